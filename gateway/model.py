@@ -181,6 +181,8 @@ class Decision:
     """For the audit record: refs pushed, tool called, values narrowed or recorded."""
     enforced: bool = True
     """False for a denial that report mode lets through."""
+    quiet: bool = False
+    """True for an expected denial, which a run's summary leaves out."""
 
     @property
     def allowed(self) -> bool:

@@ -141,6 +141,7 @@ def build_deny(name: str, origin: Origin[schema.DenySpec], scope: Scope) -> Deny
         unless=_exemptions(spec, scope),
         origin=origin,
         message=spec.message or None,
+        quiet=spec.quiet,
     )
 
 

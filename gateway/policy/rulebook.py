@@ -153,4 +153,5 @@ def _refusal(rule: DenyRule, readings: Readings) -> Decision:
         detail = f"The rule {rule.name} covers this host, and cannot see into a raw tunnel. {ASK}"
     else:
         detail = f"The rule {rule.name} forbids this request.{doubt} {ASK}"
-    return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=rule.details(readings))
+    details = rule.details(readings)
+    return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=details, quiet=rule.quiet)

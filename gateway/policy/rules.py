@@ -135,6 +135,7 @@ class RestrictingRule(Rule):
 class DenyRule(RestrictingRule):
     origin: Origin[DenySpec]
     message: str | None
+    quiet: bool
 
 
 @dataclass(frozen=True, slots=True)

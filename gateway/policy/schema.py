@@ -204,6 +204,7 @@ class AllowSpec(RuleSpec):
 
 class DenySpec(RuleSpec):
     message: values.Prose | None = None
+    quiet: values.FixedFlag = False
 
 
 class ApprovalSpec(RuleSpec):

@@ -67,6 +67,8 @@ class Summary:
     def finished(
         self, request_id: str, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
+        if decision.quiet:
+            return
         allowed, reason = verdict(decision, outcome)
         if allowed:
             self.allowed += 1

@@ -156,7 +156,10 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "max": "Fields, and the numbers that they may not exceed. An absent one is set.",
         "remove": "Fields to take out.",
     },
-    schema.DenySpec: {"message": "What the sandbox is told."},
+    schema.DenySpec: {
+        "message": "What the sandbox is told.",
+        "quiet": "An expected denial, such as telemetry: recorded, but not in a run's summary.",
+    },
     schema.SandboxSpec: {
         "read": "More paths that the command may read.",
         "write": "The paths that it may write. By default the working directory.",

@@ -7,6 +7,7 @@ import pytest
 from gateway.model import Decision, Reason, Request
 from gateway.protocols.git_routes import FETCH_TYPE
 from gateway.sandbox.summary import Summary
+from tests.policy.kit import policy_of
 
 HOST = "code.example.com"
 
@@ -53,3 +54,14 @@ def test_an_uncommon_method_is_named():
 )
 def test_what_cannot_be_named_plainly_gets_no_rule(odd):
     assert suggested(odd) == []
+
+
+@pytest.mark.parametrize(("quiet", "denied"), [(True, 0), (False, 1)])
+def test_a_quiet_denial_is_neither_shown_nor_counted(quiet, denied):
+    policy = policy_of(deny=[{"hosts": [HOST], "quiet": quiet}])
+    request, summary = asked("POST", "/events"), Summary()
+    decision = policy.decide(request)
+    summary.finished("id", request, decision, None)
+    assert decision.reason is Reason.DENIED_BY_RULE
+    first, *rest = summary.lines(policy)
+    assert (first, bool(rest)) == (f"gateway: 0 allowed, {denied} denied", not quiet)
