@@ -80,6 +80,7 @@ class Denial(Exception):
         *,
         retry_after: float | None = None,
         approval: str | None = None,
+        quiet: bool = False,
     ) -> None:
         super().__init__(detail)
         self.reason = reason
@@ -88,6 +89,7 @@ class Denial(Exception):
         self.details = details or {}
         self.retry_after = retry_after
         self.approval = approval
+        self.quiet = quiet
 
 
 class NeedsBody(Exception):

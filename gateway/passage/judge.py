@@ -19,7 +19,9 @@ _QUICK = 2 * 1024
 
 def enforce(decision: Decision) -> None:
     if not decision.passes:
-        raise Denial(decision.reason, decision.detail, decision.rule, decision.details)
+        raise Denial(
+            decision.reason, decision.detail, decision.rule, decision.details, quiet=decision.quiet
+        )
 
 
 class Judge:

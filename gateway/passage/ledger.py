@@ -72,7 +72,13 @@ class Ledger:
             self._audit.outcome(passage.id, outcome)
             self._tell(passage, request, allowed, outcome)
         elif denial is not None:
-            decision = Decision(denial.reason, denial.rule, denial.detail, details=denial.details)
+            decision = Decision(
+                denial.reason,
+                denial.rule,
+                denial.detail,
+                details=denial.details,
+                quiet=denial.quiet,
+            )
             if stored:
                 try:
                     await self.record(passage, request, decision)

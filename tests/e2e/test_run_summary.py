@@ -84,3 +84,13 @@ def test_a_deny_rule_is_named(runs):
 def test_hostile_paths_reach_neither_the_terminal_nor_a_suggestion(runs):
     assert all(map(str.isprintable, runs.summary.split("\n")))
     assert "*" not in runs.summary
+
+
+def test_a_quiet_denial_is_recorded_but_neither_shown_nor_counted():
+    with Project() as project:
+        project.policy_file.write_text(
+            "version: 1\ndeny: [{name: telemetry, hosts: [events.example.com], quiet: true}]"
+        )
+        answers, summary = statuses(project, ["https://events.example.com/"])
+        assert (answers, summary) == (["403"], "gateway: 0 allowed, 0 denied\n")
+        assert [row["rule"] for row in project.audit("query")] == ["telemetry"]
