@@ -17,11 +17,13 @@ from gateway.policy.guard import PREFIX
 from gateway.policy.hosts import HostSet
 from gateway.policy.includes import Expansion
 from gateway.policy.parts import Origin, Part
+from gateway.policy.presets import name_of
 from gateway.policy.problems import MOST_PROBLEMS, PolicyError, Problem, quoted
 from gateway.policy.quotas import rule_quotas, top_quotas
 from gateway.policy.rulebook import Rulebook
 from gateway.policy.rules import AnyRule
 from gateway.policy.schema import AllowSpec, ApprovalSpec, CredentialSpec, RuleSpec
+from gateway.policy.source import EVERYTHING, Selection
 from gateway.policy.source_schema import PermitSpec
 from gateway.policy.validation import Context
 
@@ -41,7 +43,14 @@ class Contents:
 class Assembly:
     """Raises PolicyError with every problem that can be found before the parameters are given."""
 
-    def __init__(self, expansion: Expansion, limits: Limits, *, is_guardrails: bool) -> None:
+    def __init__(
+        self,
+        expansion: Expansion,
+        limits: Limits,
+        *,
+        is_guardrails: bool,
+        selection: Selection = EVERYTHING,
+    ) -> None:
         self.parts = parts = expansion.parts
         self._limits = limits
         self._is_guardrails = is_guardrails
@@ -69,6 +78,7 @@ class Assembly:
         problems += lint.sandbox_errors(parts, credentials)
         if problems:
             raise PolicyError(problems)
+        entries = _selected(entries, selection) if selection else entries
         self.quotas = top_quotas(parts, is_guardrails=is_guardrails)
         allow = {self._name(e): e for e in entries.values() if isinstance(e.spec, AllowSpec)}
         self._rule_quotas = rule_quotas(allow, is_guardrails=is_guardrails)
@@ -218,6 +228,22 @@ class Assembly:
             {**base.origins, **origins},
             base.permits + permits,
         )
+
+
+def _selected(entries: _Entries, selection: Selection) -> _Entries:
+    """Only credentials and allow rules are left out, never a rule that restricts."""
+    unused = {
+        name
+        for name, each in _credentials(entries).items()
+        if name not in selection.get(name_of(each.part.file.path) or "", [name])
+    }
+
+    def stays(entry: Origin[Any]) -> bool:
+        if isinstance(entry.spec, AllowSpec):
+            return entry.part.is_in(selection) and entry.spec.credential not in unused
+        return not isinstance(entry.spec, CredentialSpec) or entry.location[1] not in unused
+
+    return {order: entry for order, entry in entries.items() if stays(entry)}
 
 
 def _slot(entry: Origin[Any]) -> Slot:

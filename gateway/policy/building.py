@@ -17,12 +17,14 @@ from gateway.policy.when import When
 
 
 def build_confinement(specs: list[schema.SandboxSpec]) -> Confinement:
-    """All that any of the files lists, under the tightest of their caps."""
+    """All that any of the files lists, under the tightest of their caps. A variable has the value
+    of the first file that sets it, so a policy overrides what it includes."""
     writes = [spec.write for spec in specs if "write" in spec.model_fields_set]
     return Confinement(
         read=_joined(spec.read for spec in specs),
         write=_joined(writes or [schema.SandboxSpec().write]),
         env=_joined(spec.env for spec in specs),
+        set_env={name: value for spec in reversed(specs) for name, value in spec.set_env.items()},
         memory=_least(spec.memory for spec in specs),
         cpu=_least(spec.cpu for spec in specs),
         processes=_least(spec.processes for spec in specs),

@@ -1,6 +1,7 @@
 """A policy's `sandbox` section: what a command under `gateway run` can see, and its caps."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,6 +11,7 @@ class Confinement:
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = (".",)
     env: tuple[str, ...] = ()
+    set_env: Mapping[str, str] = field(default_factory=dict)
     memory: int | None = None
     cpu: float | None = None
     processes: int | None = None

@@ -12,6 +12,7 @@ from gateway.policy.guardrails import Guardrails
 from gateway.policy.includes import Expansion, Read
 from gateway.policy.policy import Policy
 from gateway.policy.problems import PolicyError, Problem
+from gateway.policy.source import EVERYTHING, Selection
 from gateway.policy.template import NO_PARAMS, Template
 
 __all__ = ["PolicyError", "load", "load_guardrails", "load_template", "parse", "read"]
@@ -34,9 +35,14 @@ def read(path: Path, limits: Limits) -> bytes:
     raise PolicyError([Problem(str(path), 1, 1, message)])
 
 
-def load_template(path: Path, limits: Limits = _DEFAULT_LIMITS, read: Read = read) -> Template:
+def load_template(
+    path: Path,
+    limits: Limits = _DEFAULT_LIMITS,
+    read: Read = read,
+    selection: Selection = EVERYTHING,
+) -> Template:
     """Every file but the presets is read through `read`, once."""
-    return Template(_expanded(read(path, limits), path, limits, read), limits)
+    return Template(_expanded(read(path, limits), path, limits, read), limits, selection)
 
 
 def load_guardrails(path: Path, limits: Limits = _DEFAULT_LIMITS, read: Read = read) -> Guardrails:

@@ -8,7 +8,9 @@ from gateway.policy.blanks import BLANK, Scope, Text, fill
 from gateway.policy.document import Location
 from gateway.policy.files import PolicyFile
 from gateway.policy.params import TENANT
+from gateway.policy.presets import name_of
 from gateway.policy.problems import Problem
+from gateway.policy.source import Selection
 
 
 class Part:
@@ -42,6 +44,10 @@ class Part:
     def roots(self, names: Iterable[str]) -> set[str]:
         """The policy's own parameters, and `tenant`, on which these of this part's depend."""
         return set().union(*(self._roots.get(name, ()) for name in names))
+
+    def is_in(self, selection: Selection) -> bool:
+        """False for a preset that is left out, and for all that it includes."""
+        return all(selection.get(name_of(file.path) or "", True) for file in self.chain)
 
     def problem(self, location: Location, message: str) -> Problem:
         return self.traced(self.file.document.problem(location, message))

@@ -36,6 +36,8 @@ class Policy:
     origins: Mapping[str, Origin[CredentialSpec]]
     """Where each credential is written."""
     sandbox: Confinement
+    presets: frozenset[str] = frozenset()
+    """The names of those that it is made of."""
     files: Sequence[Path]
     """What it was read from, the policy's own file first."""
     rules: Rulebook

@@ -1,5 +1,6 @@
 """Where the policies that ship with the gateway are found."""
 
+from functools import cache
 from pathlib import Path
 
 from gateway.policy.problems import quoted, suggestion
@@ -15,16 +16,25 @@ def path_of(name: str) -> Path:
     return found[name]
 
 
+def name_of(path: Path) -> str | None:
+    """The preset that this file is, whether it was included or given as the policy."""
+    return path.stem if path.parent == _directory() else None
+
+
 def check_prefix(include: str) -> None:
     """Raises ValueError for a preset's name that lacks its `preset:`."""
     if set(include).isdisjoint("./:") and include in _all():
         raise ValueError(f'write "preset:{include}" for the preset, or ./{include} for a file')
 
 
-def _all() -> dict[str, Path]:
+@cache
+def _directory() -> Path:
     installed = _PACKAGE / "presets"
-    directory = installed if installed.is_dir() else _PACKAGE.parent / "policies" / "presets"
-    return {path.stem: path for path in sorted(directory.glob("*.yaml"))}
+    return installed if installed.is_dir() else _PACKAGE.parent / "policies" / "presets"
+
+
+def _all() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_directory().glob("*.yaml"))}
 
 
 def _hint(name: str, names: list[str]) -> str:

@@ -1,7 +1,7 @@
 """The keys of a policy file."""
 
 from abc import abstractmethod
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
@@ -13,7 +13,7 @@ from gateway.policy.mcp import Mcp
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.section import FilledSection, Section
 from gateway.policy.source_schema import PermitSpec, SourceSpec
-from gateway.policy.validation import Entry, Many, Some, is_spent
+from gateway.policy.validation import Entry, Many, Some, checked, is_spent
 
 
 class ParamSpec(Section):
@@ -216,6 +216,9 @@ class SandboxSpec(Section):
     read: Many[values.Filled] = Field(default_factory=list)
     write: Many[values.Filled] = Field(default_factory=lambda: ["."])
     env: Many[values.Variable] = Field(default_factory=list)
+    set_env: dict[values.Variable, Entry[Annotated[str, checked(str)]]] = Field(
+        default_factory=dict
+    )
     memory: values.Memory | None = None
     cpu: values.Duration | None = None
     processes: values.Count | None = None

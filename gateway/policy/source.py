@@ -3,6 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
+
+type Selection = Mapping[str, frozenset[str]]
+"""For some presets, which of their credentials to keep. The others are left out, with the allow
+rules that name them. A preset that keeps none loses all its allow rules and its `sandbox` too."""
+
+EVERYTHING: Selection = MappingProxyType({})
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,3 +20,4 @@ class PolicySource:
     guardrails: Path | None = None
     trust_keys: tuple[Path, ...] = ()
     """If there are any, the policy and the guardrails must be signed by one of them."""
+    selection: Selection = field(default_factory=dict)

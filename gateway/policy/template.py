@@ -12,7 +12,9 @@ from gateway.policy.guardrails import Guardrails
 from gateway.policy.includes import Expansion
 from gateway.policy.params import TENANT
 from gateway.policy.policy import Policy
+from gateway.policy.presets import name_of
 from gateway.policy.problems import PolicyError, Problem, quoted, suggestion
+from gateway.policy.source import EVERYTHING, Selection
 from gateway.policy.tests import tests_of
 
 NO_PARAMS: Mapping[str, str] = MappingProxyType({})
@@ -21,8 +23,10 @@ NO_PARAMS: Mapping[str, str] = MappingProxyType({})
 class Template:
     """Raises PolicyError with every problem that shows before the parameters are given."""
 
-    def __init__(self, expansion: Expansion, limits: Limits) -> None:
-        self._assembly = Assembly(expansion, limits, is_guardrails=False)
+    def __init__(
+        self, expansion: Expansion, limits: Limits, selection: Selection = EVERYTHING
+    ) -> None:
+        self._assembly = Assembly(expansion, limits, is_guardrails=False, selection=selection)
         self._limits = limits
         self.parts = expansion.parts
         self._root = root = self.parts[0]
@@ -32,7 +36,9 @@ class Template:
         self.written = self._assembly.written
         self.params = root.file.params
         self.tests = tests_of(root.file)
-        sections = (part.file.spec.sandbox for part in self.parts)
+        selected = [part for part in self.parts if part.is_in(selection)]
+        self._presets = frozenset(filter(None, (name_of(part.file.path) for part in selected)))
+        sections = (part.file.spec.sandbox for part in selected)
         self._sandbox = build_confinement([each for each in sections if each is not None])
 
     def bind(
@@ -61,6 +67,7 @@ class Template:
             credentials=contents.credentials,
             origins=contents.origins,
             sandbox=self._sandbox,
+            presets=self._presets,
             files=[*self.files, *guardrails.files] if guardrails else self.files,
             rules=contents.rules,
             guard=guardrails.over(contents, tenant) if guardrails else None,

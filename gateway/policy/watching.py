@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -136,7 +137,7 @@ class PolicyWatcher:
         self, source: PolicySource, limits: Limits, *, sleep: Callable[[float], object] = time.sleep
     ) -> None:
         def build(signed: Signed) -> Policy:
-            template = signed(load_template, source.path)
+            template = signed(partial(load_template, selection=source.selection), source.path)
             guardrails = signed(load_guardrails, source.guardrails) if source.guardrails else None
             return template.bind(source.params, source.tenant, guardrails)
 

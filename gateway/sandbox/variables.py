@@ -42,6 +42,12 @@ def sandbox_environment(
     secret = secret_variables(policy.credentials) | hidden
     names = [name for name in (*_SAFE, *policy.sandbox.env) if name not in secret]
     passed = {name: inherited[name] for name in names if name in inherited}
+    # What `env` names comes first, so that a user can override a preset from the shell.
+    passed |= {
+        name: value
+        for name, value in policy.sandbox.set_env.items()
+        if name not in policy.sandbox.env or name not in passed
+    }
     # Loopback is the sandbox's own, unless a rule names it and so means the gateway's.
     ruled = {host.name for rule in policy.allow for host in rule.hosts if not host.wildcard}
     ours = client_environment(

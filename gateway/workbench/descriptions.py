@@ -164,6 +164,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "read": "More paths that the command may read.",
         "write": "The paths that it may write. By default the working directory.",
         "env": "Variables to pass in.",
+        "set_env": "Variables to set, with their values.",
         "memory": "A cap on memory, such as 4GiB.",
         "cpu": "A cap on CPU time, such as 10m.",
         "processes": "A cap on the number of processes.",
