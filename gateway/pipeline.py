@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gateway.credentials.identity import anonymised
+from gateway.credentials.scrubbing.stored import CompressedRange, without_range
 from gateway.grants.authority import Authority
 from gateway.model import Limits
 from gateway.passage.between import Between
@@ -80,4 +81,16 @@ class Pipeline:
         request = self.ledger.onward(passage, request)
         client, once = passage.client, (passage.claim or passage.approval) is not None
         upstream = await self.network.open(request, destination, client, passage.grant, once=once)
-        return await relay(passage, upstream)
+        try:
+            return await relay(passage, upstream)
+        except CompressedRange:
+            if once or request.method != "GET" or client.has_body:
+                raise
+
+        # A range of a compressed body can only be checked, and cut, from the body's start.
+        request = without_range(request)
+        if name:
+            request = credentials.inject(request, name, secret, body_as_sent(passage, decision))
+        whole = await self.network.open(request, destination, client, passage.grant, once=False)
+        upstream.close()
+        return await relay(passage, whole)

@@ -1,5 +1,6 @@
 """The type that holds a secret, and what a source's bytes must be to count as one."""
 
+import base64
 import codecs
 import hmac
 import re
@@ -17,6 +18,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LAYOUT = re.compile(r"[\r\n\t]")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
 _SHORTEST_OF_A_KEY = 24
+_FIXED_PASSWORDS = (b"x-oauth-basic", b"api_token")  # Beside a token in the user's place.
 
 
 class SecretError(Exception):
@@ -54,7 +56,8 @@ class Secret:
     ) -> None:
         self._value = value
         self._parts = parts or {}
-        self._traces = frozenset([*map(trace, (value, *self._parts.values())), *related]) - {()}
+        known = (value, *self._parts.values(), *_decoded_login(value))
+        self._traces = frozenset([*map(trace, known), *related]) - {()}
         self.fingerprint = hmac.digest(fingerprint_key, value, "sha256")[:8].hex()
         self.origin = origin
         """The source, as the policy names it."""
@@ -88,6 +91,20 @@ def trace(value: bytes) -> Trace:
         # A PEM's armour is no secret, and a stub of a last line would only slow the search.
         lines = [line for line in lines if len(line) >= _SHORTEST_OF_A_KEY and line[:5] != "-----"]
     return tuple(line for line in map(str.encode, lines) if len(line) >= SHORTEST)
+
+
+def _decoded_login(value: bytes) -> tuple[bytes, ...]:
+    """If the value is text in base64, as a Basic login is: that text, and its secret half."""
+    encoded = value.removeprefix(b"Basic ")
+    try:
+        login = base64.b64decode(encoded + b"=" * (-len(encoded) % 4), b"-_", validate=True).strip()
+        if _CONTROL.search(login.decode()):
+            return ()
+    except ValueError:
+        return ()
+    user, _, password = login.partition(b":")
+    # A user's name is no secret, and responses are full of it.
+    return login, user if len(password) < SHORTEST or password in _FIXED_PASSWORDS else password
 
 
 def tidy(raw: bytes, *, lines: bool = False) -> bytes:

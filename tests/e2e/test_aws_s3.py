@@ -1,5 +1,6 @@
 """Real boto3 and curl, through a real gateway, against an S3 server that checks signatures."""
 
+import gzip
 import io
 import random
 import subprocess
@@ -7,7 +8,7 @@ from hashlib import sha256
 
 import pytest
 from boto3.s3.transfer import TransferConfig
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, ResponseStreamingError
 
 from tests.e2e.sources.aws import USER
 from tests.e2e.sources.seaweed import BUCKET, HOST, Seaweed, client
@@ -152,3 +153,34 @@ def test_curl_needs_no_signature_of_its_own(store, sandbox, tmp_path):
     curl("-T", tmp_path / "a", f"{URL}/{BUCKET}/work/curl")
     assert curl(f"{URL}/{BUCKET}/work/curl") == read(store.direct, "work/curl") == b"from curl"
     assert b"ListBucketResult" in curl(f"{URL}/{BUCKET}?prefix=public/x+y&list-type=2")
+
+
+def store_gzipped(store, key, plain):
+    packed = gzip.compress(plain, 1)
+    store.direct.put_object(Bucket=BUCKET, Key=key, Body=packed, ContentEncoding="gzip")
+    return packed
+
+
+@pytest.mark.parametrize("size", [2_000_000, 9_000_000])
+def test_gzipped_object_arrives_as_stored_whole_and_in_ranges(s3, store, size):
+    key = f"public/{size}.gz"
+    packed = store_gzipped(store, key, random.Random(0).randbytes(size))
+    answer = s3.get_object(Bucket=BUCKET, Key=key, ChecksumMode="ENABLED")
+    assert answer["ContentEncoding"].startswith("gzip")
+    assert answer["ContentLength"] == len(packed)
+    assert answer["ChecksumCRC32"]
+    assert answer["Body"].read() == packed
+    file = io.BytesIO()
+    s3.download_fileobj(BUCKET, key, file)  # In ranges, from 8 MiB on.
+    assert file.getvalue() == packed
+    assert read(s3, key, Range="bytes=1500000-1500009") == packed[1_500_000:1_500_010]
+    assert read(s3, key, Range="bytes=-8") == packed[-8:]
+
+
+def test_gzipped_object_with_the_key_in_it_is_broken_off_whole_and_in_ranges(s3, store):
+    key, noise = "public/leak.gz", random.Random(0).randbytes(2 * MIB)
+    packed = store_gzipped(store, key, noise + USER.secret.encode() * 50 + noise)
+    assert read(s3, key, Range="bytes=0-99") == packed[:100]
+    for options in ({}, {"Range": "bytes=0-"}, {"Range": f"bytes={2 * MIB}-{3 * MIB}"}):
+        with pytest.raises(ResponseStreamingError):
+            read(s3, key, **options)

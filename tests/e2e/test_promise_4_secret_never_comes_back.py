@@ -234,6 +234,33 @@ def test_encoding_that_cannot_be_read_is_not_offered_and_is_refused_if_it_comes(
     assert (answer.status, answer.reason) == (502, "upstream_unreadable")
 
 
+def test_plain_body_with_a_charset_for_its_encoding_is_masked(lane):
+    path = lane.upstream.answer(b"<" + RAW + b">", headers={"Content-Encoding": "UTF-8"})
+    assert lane.get("api", path).body == b"<" + b"*" * len(RAW) + b">"
+
+
+@pytest.mark.parametrize(("method", "status", "sent"), [("GET", 206, 2), ("POST", 502, 1)])
+def test_only_a_get_is_sent_again_to_check_a_compressed_range(lane, method, status, sent):
+    packed = gzip.compress(b"harmless")
+
+    def ranges(wire, request):
+        wire.read_body(request)
+        # The range is not the object's, so it must not be what arrives.
+        body = RAW[:5] if request.header("range") else packed
+        headers = {"Content-Encoding": "gzip", "Content-Length": len(body)}
+        if request.header("range"):
+            headers["Content-Range"] = f"bytes 10-14/{len(packed)}"
+        wire.respond(206 if request.header("range") else 200, headers)
+        wire.write(body)
+        wire.end()
+
+    path = lane.upstream.script(ranges)
+    with lane.open("api") as client:
+        answer = client.request(method, path, {"Range": "bytes=10-14"})
+    assert (answer.status, len(lane.upstream.seen(path))) == (status, sent)
+    assert (answer.body == packed[10:15]) == (method == "GET")
+
+
 def test_cookie_from_a_credentialed_request_is_dropped(lane):
     path = lane.upstream.answer(headers={"Set-Cookie": "session=1"})
     assert lane.get("api", path).header("set-cookie") is None

@@ -6,5 +6,5 @@ hold     the end of what has come, kept back because the next bytes may complete
 release  a point that no form can cross: a line break, or the end of a message or body
 coding   a Content-Encoding
 turn     an empty piece, at which the caller lets the event loop serve others
-body     a reader of one kind of body: plain, compressed, gRPC or WebSocket
+body     a reader of one kind of body: plain, compressed, gRPC, AWS events or WebSocket
 """

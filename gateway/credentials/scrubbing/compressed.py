@@ -12,21 +12,21 @@ from gateway.protocols.codings import Coding, Encoder, decode
 
 LARGEST_HELD = 1024 * 1024
 _LARGEST_RECODED = 4 * LARGEST_HELD
-_CUT_SHORT = "its compressed body is cut short"
+CUT_SHORT = "its compressed body is cut short"
 
-_DIGESTS = (b"content-digest", b"content-md5", b"digest", b"repr-digest")
+DIGESTS = (b"content-digest", b"content-md5", b"digest", b"repr-digest")
 
 
 def recoded_head(head: ResponseHead, length: int | None) -> ResponseHead:
     """Without what was true only of the upstream's bytes."""
-    headers = fields.without(head.headers, _DIGESTS)
+    headers = fields.without(head.headers, DIGESTS)
     if length is None:
         return replace(head, headers=fields.without(headers, (b"content-length",)))
     sized = tuple((n, b"%d" % length if n.lower() == b"content-length" else v) for n, v in headers)
     return replace(head, headers=sized)
 
 
-def _decoded(coding: Coding, data: bytes) -> Iterator[bytes]:
+def decoded(coding: Coding, data: bytes) -> Iterator[bytes]:
     try:
         yield from decode(coding, data)
     except ValueError as error:
@@ -45,7 +45,7 @@ class Recoder:
     def feed(self, data: bytes) -> Iterator[bytes]:
         self._empty = self._empty and not data
         written = False
-        for plain in _decoded(self._coding, data):
+        for plain in decoded(self._coding, data):
             cleared = yield from _with_turns(self._body, plain)
             written = written or bool(cleared)
             yield self._encoding().write(cleared) if cleared else TURN
@@ -56,7 +56,7 @@ class Recoder:
         if self._empty:
             return
         if not self._coding.complete:
-            raise unreadable(_CUT_SHORT)
+            raise unreadable(CUT_SHORT)
         encoder = self._encoding()
         yield encoder.write(self._body.finish()) + encoder.finish()
 
@@ -117,13 +117,13 @@ class HeldBody:
         trial = self._masker.fork()
         coding = self._coding()
         body = self._body(trial)
-        for plain in _decoded(coding, data):
+        for plain in decoded(coding, data):
             yield from _with_turns(body, plain)
             if trial.redactions:
                 return False
             yield TURN
         if not coding.complete:
-            raise unreadable(_CUT_SHORT)
+            raise unreadable(CUT_SHORT)
         body.finish()
         if trial.redactions:
             return False

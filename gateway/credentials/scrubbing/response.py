@@ -1,5 +1,6 @@
 """Scrubs one response: its heads, the body in whichever shape it has, and its trailers."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -10,9 +11,11 @@ from gateway.credentials.scrubbing.compressed import (
     Recoder,
     recoded_head,
 )
+from gateway.credentials.scrubbing.eventstream import EventStreamBody, is_event_stream
 from gateway.credentials.scrubbing.grpc import GrpcBody, is_framed
 from gateway.credentials.scrubbing.masker import Masker
 from gateway.credentials.scrubbing.offer import readable_offer
+from gateway.credentials.scrubbing.stored import CompressedRange, Range, StoredBody, is_stored
 from gateway.credentials.scrubbing.websocket import WebSocketBody
 from gateway.model import End, Headers, Request, ResponseHead, ResponsePart
 from gateway.protocols import fields
@@ -22,6 +25,13 @@ from gateway.protocols.codings import CODINGS
 _COOKIES = (b"set-cookie", b"set-cookie2")
 _FRAMED_STEP = 16 * 1024  # So that the first messages of a burst do not wait for the last.
 
+# Labels that servers and uploaders put on a body that is not encoded. S3-compatible stores repeat
+# an upload's aws-chunked. Any other label might be a coding in which a secret would go unseen.
+_NO_CODING = re.compile(
+    rb"identity|aws-chunked|none|null|binary|[78]bit|raw|plain|text(/[\w.+-]+)?|application/json"
+    rb"|(charset=)?(utf[-_]?8(-sig)?|(us-)?ascii|iso[-_]?8859[-_]\d+|latin-?\d|(windows-|cp)125\d)"
+)
+
 
 class ResponseScrubber:
     def __init__(self, masker: Masker, budget: Budget, *, credentialed: bool) -> None:
@@ -30,7 +40,8 @@ class ResponseScrubber:
         self._credentialed = credentialed
         self._reserved = 0
         self._body: Body = PlainBody(masker)
-        self._compressed: Recoder | HeldBody | None = None
+        self._compressed: Recoder | HeldBody | StoredBody | None = None
+        self._range: Range | None = None
 
     @property
     def redactions(self) -> int:
@@ -56,6 +67,8 @@ class ResponseScrubber:
             yield replace(part, trailers=self._fields(part.trailers)) if part.trailers else part
         elif self._compressed is not None:
             yield from self._compressed.feed(part)
+            if isinstance(self._compressed, StoredBody) and self._range and self._compressed.done:
+                yield End()
         else:
             for piece in pieces(part, STEP if isinstance(self._body, PlainBody) else _FRAMED_STEP):
                 yield from self._body.feed(piece)
@@ -72,21 +85,25 @@ class ResponseScrubber:
         codings = []
         if b"content-encoding" in named:
             codings = fields.tokens(head.headers, b"content-encoding")
-            # S3-compatible stores repeat an upload's aws-chunked on a body that is not.
-            codings = [each for each in codings if each not in (b"identity", b"aws-chunked")]
+            codings = [each for each in codings if not _NO_CODING.fullmatch(each)]
         if phrase != head.phrase or headers is not head.headers:
             head = replace(head, phrase=phrase, headers=headers)
 
+        if self._range is not None and (head.status == 101 or not head.is_interim):
+            self._range.check_part_of(head)
+            start, stop = self._range.start, self._range.stop
+            self._compressed = StoredBody(self._range.coding(), self._masker, start, stop)
+            return self._range.head
         if head.status == 101:
             if b"sec-websocket-extensions" in named:
                 raise unreadable("it uses a WebSocket extension that was not offered")
             self._body = WebSocketBody(self._masker)
         elif head.has_body and not head.is_interim:
-            framed = is_framed(named.get(b"content-type", b""))
+            body = _reader(named.get(b"content-type", b""))
             if codings:
-                return self._begin_compressed(head, codings, GrpcBody if framed else PlainBody)
-            if framed:
-                self._body = GrpcBody(self._masker)
+                return self._begin_compressed(head, codings, body)
+            if body is not PlainBody:
+                self._body = body(self._masker)
         return head
 
     def _begin_compressed(
@@ -100,12 +117,16 @@ class ResponseScrubber:
             return head
         if len(codings) > 1 or codings[0] not in CODINGS:
             raise unreadable("its Content-Encoding is not one of gzip, deflate, br and zstd")
-        if head.status == 206:
-            raise unreadable("it is a range of a compressed body; ask for the whole")
         coding = CODINGS[codings[0]]
+        if head.status == 206:
+            self._range = Range.of(head, coding)
+            raise CompressedRange
         if length is not None and length <= LARGEST_HELD and self._take(length):
             self._compressed = HeldBody(head, coding, body, self._masker, self._take)
             return None
+        if length is not None and is_stored(head):
+            self._compressed = StoredBody(coding(), self._masker, 0, length)
+            return head
         self._compressed = Recoder(coding(), body(self._masker))
         return recoded_head(head, None)
 
@@ -120,3 +141,9 @@ class ResponseScrubber:
         if taken:
             self._reserved += size
         return taken
+
+
+def _reader(content_type: bytes) -> type[Body]:
+    if is_framed(content_type):
+        return GrpcBody
+    return EventStreamBody if is_event_stream(content_type) else PlainBody

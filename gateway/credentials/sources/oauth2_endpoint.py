@@ -12,6 +12,9 @@ from gateway.credentials.sources.reader import Issued
 from gateway.policy.credential import OAuth2Source
 
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
+# Servers leave token_type out, or give a bearer token a name of their own: Slack's is "bot".
+# These need a proof with each request, or are no access token at all (RFC 8693, 2.2.1).
+_NOT_BEARER = ("dpop", "pop", "mac", "n_a")
 
 _LIFETIME_UNSAID = 300.0
 _LONGEST_LIFETIME = 86400.0
@@ -61,8 +64,7 @@ class TokenEndpoint:
             raise _refusal(answer)
         fields = answer.fields
         value = answer.token("access_token")
-        # The RFC requires token_type, but servers that know only one leave it out.
-        if str(fields.get("token_type") or "bearer").lower() != "bearer" or (
+        if str(fields.get("token_type")).lower() in _NOT_BEARER or (
             fields.get("issued_token_type") == TOKEN_TYPE + "refresh_token"
         ):
             raise SecretError(

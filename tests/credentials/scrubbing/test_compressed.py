@@ -98,6 +98,15 @@ def test_bomb_is_decoded_in_bounded_steps(name, compress, expand):
     assert max(sizes) <= STEP
 
 
+@pytest.mark.parametrize("label", ["UTF-8", "utf8", "ISO-8859-1", "none", "binary", "text/plain"])
+def test_label_that_names_no_coding_is_passed_over(label):
+    labelled = head(content_encoding=label, content_length=len(SECRET))
+    out = feed(scrubber(), labelled, SECRET, End())
+    assert (out[0], body(out)) == (labelled, MASK)
+    out = feed(scrubber(), head(content_encoding=f"{label}, gzip"), gzip.compress(SECRET), End())
+    assert gzip.decompress(body(out)) == MASK
+
+
 def test_zstd_window_over_8_mib_is_refused():
     stream = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 24})
     refused(head(content_encoding="zstd"), stream.compress(b"x") + stream.flush())
@@ -144,7 +153,7 @@ def test_truncated_body_is_refused(name, compress, expand, held):
     "unreadable",
     [
         head(content_encoding="compress"),
-        head(content_encoding="gzip, br"),
+        *[head(content_encoding=name) for name in ("gzip, br", "bzip2", "UTF-16", "UTF-8, xz")],
         ResponseHead(200, b"", ((b"Content-Encoding", b"gzip"), (b"content-encoding", b"gzip"))),
         head(206, content_encoding="gzip"),
     ],
@@ -165,9 +174,11 @@ def test_empty_body_with_a_coding_passes(empty):
     assert feed(scrubber(), empty, b"", End()) == [empty, End()]
 
 
-def test_large_body_streams_without_its_length_or_digest():
-    large = head(content_encoding="gzip", content_length=2**20 + 1, content_md5="x", etag="e")
-    assert feed(scrubber(), large) == [head(content_encoding="gzip", etag="e")]
+def test_body_that_is_compressed_again_streams_without_its_length_or_digest():
+    large = head(content_encoding="gzip", content_length=2**20 + 1, etag="W/e")
+    assert feed(scrubber(), large) == [head(content_encoding="gzip", etag="W/e")]
+    unsized = head(content_encoding="gzip", content_md5="x", etag="e")
+    assert feed(scrubber(), unsized) == [head(content_encoding="gzip", etag="e")]
 
 
 def test_held_body_that_grows_too_much_streams_instead():

@@ -153,6 +153,7 @@ def test_strange_answer_fails_without_a_second_call(client, server, answer, caus
         ({"expires_in": "3599"}, 3599),
         ({"expires_in": 10**15}, 86400),
         ({"token_type": "bearer", "scope": None}, 3600),
+        *[({"token_type": value}, 3600) for value in ("bot", "user", "BearerToken", "JWT")],
         ({"token_type": None, "scope": ["read"]}, 3600),
         ({"scope": "read,offline_access"}, 3600),
     ],
@@ -166,7 +167,7 @@ def test_dialects_are_understood(client, server, amend, lifetime):
     ("amend", "cause"),
     [
         *[({"expires_in": value}, "expires_in") for value in (0, -1, "nan", True)],
-        *[({"token_type": value}, "no bearer") for value in ("DPoP", "N_A")],
+        *[({"token_type": value}, "no bearer") for value in ("DPoP", "N_A", "PoP", "mac")],
         ({"issued_token_type": TYPE + "refresh_token"}, "no bearer"),
         *[({"scope": v}, "more scopes") for v in ("read admin", "read,admin", ["admin"], "READ")],
         ({"access_token": "one\r\nX-Two: 2"}, "no usable access_token"),
