@@ -1,5 +1,6 @@
 """The tests that a rule makes of an HTTP request, each in a strict and a generous form."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -7,12 +8,19 @@ from gateway.policy.globs import Glob, PathPattern, as_sent, loosened
 from gateway.policy.readings import Readings, form_decoded, header_key, query_key, subscripts
 
 _MOST_LISTED = 8
+_LONGEST_NAME = 80
 
 
 class Condition(Protocol):
     """Either test raises ValueError for a request of which it cannot be told.
 
     One that reads the body may raise NeedsBody, and may have `details(readings)` for the record.
+
+    For a denial's text, one may also have these, under the same limit as `wants`:
+
+    `cause(readings)`     what in the request makes `strictly` false, or None if `wants` says it all
+    `match(readings)`     what makes `generously` true. The default is `wants`
+    `concerns(readings)`  False if the request's head shows that it is of another protocol
     """
 
     @property
@@ -47,6 +55,12 @@ def one_of(choices: Iterable[str]) -> str:
     return " or ".join(listed)
 
 
+def first_of(names: Iterable[str]) -> str:
+    """One of the names that the sandbox chose, as printable text of a bounded length."""
+    first, *others = dict.fromkeys(names)
+    return json.dumps(first[:_LONGEST_NAME]) + (f" and {len(others)} more" if others else "")
+
+
 def with_head(methods: Iterable[str]) -> frozenset[str]:
     """GET includes HEAD."""
     named = frozenset(methods)
@@ -59,13 +73,21 @@ class Methods:
 
     @property
     def wants(self) -> str:
-        return f"the method {one_of(sorted(self._methods))} (also in any method override)"
+        return f"the method {one_of(sorted(self._methods))}"
 
     def strictly(self, readings: Readings) -> bool:
         return readings.methods <= self._methods
 
     def generously(self, readings: Readings) -> bool:
         return not self._methods.isdisjoint(readings.methods)
+
+    def cause(self, readings: Readings) -> str | None:
+        own = readings.request.method.upper() in self._methods
+        return "a method override asks for another" if own else None
+
+    def match(self, readings: Readings) -> str:
+        own = readings.request.method.upper()
+        return f"the method {own}" if own in self._methods else "its method override"
 
 
 class Paths:
@@ -82,6 +104,10 @@ class Paths:
     def generously(self, readings: Readings) -> bool:
         path = readings.loose_path
         return any(p.generously(path) for p in self._patterns) or self.strictly(readings)
+
+    def match(self, readings: Readings) -> str:
+        matching = (each for each in self._patterns if Paths([each]).generously(readings))
+        return f"a path that matches {next(matching).text}"
 
 
 class _Values:
@@ -106,9 +132,14 @@ def _loose_value(text: str) -> str:
     return loosened(text).replace("+", " ")
 
 
+def _absent_or_other(*, present: bool) -> str:
+    return "it has another value" if present else "it is absent"
+
+
 class QueryKey:
     def __init__(self, name: str, patterns: Sequence[str]) -> None:
         self.wants = f"the query key {name}, with only values that the rule lists"
+        self._written = name
         self._name = as_sent(name)
         self._key = query_key(self._name)
         self._subscripts = subscripts(self._name)
@@ -129,6 +160,12 @@ class QueryKey:
 
     def generously(self, readings: Readings) -> bool:
         return any(map(self._values.generously, self._possible_values(readings)))
+
+    def cause(self, readings: Readings) -> str:
+        return _absent_or_other(present=self._name in readings.query_values)
+
+    def match(self, readings: Readings) -> str:
+        return f"the value of the query key {self._written}"
 
     def _possible_values(self, readings: Readings) -> list[str]:
         # `page[size]` and `page[number]` are two keys, but plain `page` may stand for either.
@@ -152,6 +189,12 @@ class NoOtherQueryKeys:
         """Adding a key never gets a request around a restriction."""
         return True
 
+    def cause(self, readings: Readings) -> str | None:
+        # Text with no `=` may be a value, and so may what follows a `;`.
+        keys = (form_decoded(name) for name, value in readings.pairs if value.strip("="))
+        others = [key for key in keys if key not in self._names]
+        return f"it has the key {first_of(others)}" if others else None
+
 
 class HeaderField:
     def __init__(self, name: str, patterns: Sequence[str]) -> None:
@@ -171,6 +214,13 @@ class HeaderField:
         if len(fields) > 1 and self._values.generously(", ".join(value for _, value in fields)):
             return True
         return any(self._values.generously(value) for _, value in fields)
+
+    def cause(self, readings: Readings) -> str:
+        fields = readings.headers.get(self._key, ())
+        return _absent_or_other(present=any(name == self._name for name, _ in fields))
+
+    def match(self, readings: Readings) -> str:
+        return f"the value of the header {self._name}"
 
     def _permits(self, value: str) -> bool:
         # `a, b` is the same as the header twice (RFC 9110, 5.3).

@@ -44,6 +44,8 @@ class Expression:
         self.reads: dict[str, set[str] | None] = {}
         """The request's fields that are read, each with the keys read of it, or None for any."""
         self.literals = [token.value for token in self._tokens if token.value is not None]
+        self.places: dict[str, None] = {}
+        """What is read of the request and the grant, such as `request.json.tool.name`."""
         selected = []
         for index, token in enumerate(self._tokens):
             if self._text(index - 1) != ".":
@@ -118,10 +120,21 @@ class Expression:
             raise ValueError(f"{variable} has no field {field}: {_choices(field, fields)}")
         if [self._text(index + n) for n in (-2, -1, 3)] == ["has", "(", ")"]:
             raise ValueError(f"has() tests a key, as in has(request.json.KEY), not {field} itself")
+        self.places[self._place(index)] = None
         if variable == "request":
             keys = self.reads.setdefault(field, set())
             key = self._key_after(index + 2) or self._key_before(index)
             self.reads[field] = None if keys is None or key is None else keys | {key}
+
+    def _place(self, index: int) -> str:
+        steps, end = [self._text(index), self._text(index + 2)], index + 2
+        while (key := self._key_after(end)) is not None:
+            steps.append(key)
+            end += 2 if self._text(end + 1) == "." else 3
+        # In JSON, the left side of `in` may be a list's value.
+        if len(steps) == 2 and steps[1] != "json" and (key := self._key_before(index)):
+            steps.append(key)
+        return ".".join(steps)
 
     def _key_after(self, index: int) -> str | None:
         """The `key` of `map.key` or `map["key"]`."""
@@ -137,6 +150,19 @@ class Expression:
         if alone and self._text(index - 1) == "in" and self._text(index - 3) in _BEFORE_AN_OPERAND:
             return self._tokens[index - 2].value
         return None
+
+
+def clauses(text: str) -> list[str]:
+    """The parts that `&&` joins outside any bracket, or the whole if it is no such chain."""
+    found, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+        if depth == 0 and token[0] in ("||", "?"):
+            return [text]
+        if depth == 0 and token[0] == "&&":
+            found.append(text[start : token.start()])
+            start = token.end()
+    return [*found, text[start:]]
 
 
 def _choices(name: str, known: Iterable[str]) -> str:

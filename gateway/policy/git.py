@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from weakref import WeakKeyDictionary
 
-from gateway.policy.conditions import one_of
+from gateway.policy.conditions import first_of, one_of
 from gateway.policy.globs import PathPattern, as_sent, folded, strict_readings
 from gateway.policy.names import recorded
 from gateway.policy.readings import Readings
@@ -37,6 +37,16 @@ _FAR_REACHING_OPTION = re.compile(
 @Remembered
 def _push(readings: Readings) -> Push:
     return read_push(readings.body_start)
+
+
+def _may_push(readings: Readings) -> bool:
+    return PUSH_TYPE in git_routes.media_types(readings.request) or any(
+        pattern.generously(readings.loose_path) for pattern in _PUSH_PATHS
+    )
+
+
+def _may_be_git(readings: Readings) -> bool:
+    return _may_push(readings) or any(each.generously(readings.loose_path) for each in _GIT_PATHS)
 
 
 class _Repository:
@@ -128,19 +138,37 @@ class Git:
         return bool(self._refs)
 
     def generously(self, readings: Readings) -> bool:
-        path = readings.loose_path
         if not self._is_about(readings):
             return False
-        pushes = PUSH_TYPE in git_routes.media_types(readings.request) or any(
-            pattern.generously(path) for pattern in _PUSH_PATHS
-        )
         if not self._refs and not self._delete:
-            return pushes or any(pattern.generously(path) for pattern in _GIT_PATHS)
-        if not pushes:
+            return _may_be_git(readings)
+        if not _may_push(readings):
             return False
         covered = [each.ref for each in _push(readings).updates if self._covers(each)]
         self._at_fault[readings] = covered
         return bool(covered)
+
+    def concerns(self, readings: Readings) -> bool:
+        return self._is_about(readings) and _may_be_git(readings)
+
+    def cause(self, readings: Readings) -> str | None:
+        route = git_routes.route(readings.request)
+        if route is None:
+            return "it is no request of git's smart HTTP or of Git LFS"
+        if not self._is_about(readings):
+            return "it is for another repository"
+        if self._refs and route.call is Call.LFS_UNLOCK:
+            return "it breaks a lock, which takes `delete: true`"
+        push = _push.so_far(readings)
+        refused = [each for each in (push.updates if push else ()) if not self._permits(each)]
+        if deleted := [each.ref for each in refused if each.deletes]:
+            return f"it deletes {first_of(deleted)}"
+        return f"it pushes {first_of(each.ref for each in refused)}" if refused else None
+
+    def match(self, readings: Readings) -> str:
+        if covered := self._at_fault.get(readings):
+            return f"a git {'push to' if self._refs else 'deletion of'} {first_of(covered)}"
+        return "a git request for this repository"
 
     def details(self, readings: Readings) -> Mapping[str, object]:
         # Saying nothing of other repositories has a denial name the rule for this one.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from gateway.policy.conditions import one_of
+from gateway.policy.conditions import first_of, one_of
 from gateway.policy.names import Names, recorded
 from gateway.policy.readings import Readings
 from gateway.policy.remembering import Remembered
@@ -16,6 +16,13 @@ _FIELD = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]*")
 @Remembered
 def _operations(readings: Readings) -> tuple[Operation, ...]:
     return read_operations(readings.request, readings.body)
+
+
+def _named(fields: Sequence[str], readings: Readings) -> str:
+    """A document in the URL is a query value, which no denial quotes."""
+    if readings.request.query:
+        return "a root field that the rule restricts"
+    return f"the root field {first_of(fields)}"
 
 
 class GraphQL:
@@ -51,6 +58,25 @@ class GraphQL:
             operation.kind in self._kinds and any(map(self._fields.generously, operation.fields))
             for operation in _operations(readings)
         )
+
+    def cause(self, readings: Readings) -> str | None:
+        operations = _operations(readings)
+        if not operations:
+            return "it has no GraphQL operation"
+        if others := [each.kind for each in operations if each.kind not in self._kinds]:
+            return f"it is a {others[0]}"
+        names = (name for each in operations for name in each.fields if name != "__typename")
+        refused = [name for name in names if not self._fields.strictly(name)]
+        return f"it has {_named(refused, readings)}" if refused else "it is no GET or POST"
+
+    def match(self, readings: Readings) -> str:
+        kind, name = next(
+            (operation.kind, name)
+            for operation in _operations(readings)
+            for name in operation.fields
+            if operation.kind in self._kinds and self._fields.generously(name)
+        )
+        return f"a GraphQL {kind} with {_named([name], readings)}"
 
     def details(self, readings: Readings) -> Mapping[str, object]:
         operations = _operations.so_far(readings) or ()

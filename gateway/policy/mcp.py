@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from gateway.policy.conditions import first_of
 from gateway.policy.names import Names, recorded
 from gateway.policy.readings import Readings
 from gateway.policy.remembering import Remembered
@@ -11,6 +12,12 @@ from gateway.protocols.mcp import CALL, Message, opens_stream_or_ends_session, r
 @Remembered
 def _messages(readings: Readings) -> tuple[Message, ...]:
     return read_messages(readings.request, readings.body)
+
+
+def _named(messages: Sequence[Message]) -> str:
+    if tools := [message.tool for message in messages if message.tool is not None]:
+        return f"the tool {first_of(tools)}"
+    return f"the method {first_of(message.method or '' for message in messages)}"
 
 
 class Mcp:
@@ -46,6 +53,14 @@ class Mcp:
         if not self._tools and not self._methods:
             return bool(_messages(readings)) or opens_stream_or_ends_session(readings.request)
         return any(map(self._covers, _messages(readings)))
+
+    def cause(self, readings: Readings) -> str | None:
+        refused = [each for each in _messages.so_far(readings) or () if not self._permits(each)]
+        return f"it asks for {_named(refused)}" if refused else None
+
+    def match(self, readings: Readings) -> str:
+        covered = list(filter(self._covers, _messages(readings)))
+        return f"an MCP request for {_named(covered)}" if covered else "an MCP request"
 
     def details(self, readings: Readings) -> Mapping[str, object]:
         messages = _messages.so_far(readings) or ()

@@ -123,8 +123,9 @@ class Rulebook:
                 wants.insert(0, one_of(origins))
             seen = rule.details(readings)
             details = seen | details
-            # A rule that knows the request's protocol is nearer than one that misses as much.
-            ranked.append(((elsewhere, len(wants), not seen), rule.name, tuple(wants)))
+            # A rule for this endpoint is nearest. One that knows the protocol breaks a tie.
+            distance = (elsewhere, not rule.restricts(readings), len(wants), not seen)
+            ranked.append((distance, rule.name, tuple(wants)))
         if not ranked:
             return None
         return NearMiss(*min(ranked, key=lambda entry: entry[0])[1:], details)
@@ -152,6 +153,6 @@ def _refusal(rule: DenyRule, readings: Readings) -> Decision:
     elif readings.request.is_tunnel and rule.conditions:
         detail = f"The rule {rule.name} covers this host, and cannot see into a raw tunnel. {ASK}"
     else:
-        detail = f"The rule {rule.name} forbids this request.{doubt} {ASK}"
+        detail = f"The rule {rule.name} forbids this request. {rule.grounds(readings)}{doubt} {ASK}"
     details = rule.details(readings)
     return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=details, quiet=rule.quiet)

@@ -1,11 +1,18 @@
 """The kinds of rule. Whatever lets a request out is strict; whatever keeps it in is generous."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from gateway.model import ApprovalNeeded, Denial, NeedsBody, Network, Quota
-from gateway.policy.conditions import Condition, holds_generously, holds_strictly
+from gateway.policy.conditions import (
+    Condition,
+    Methods,
+    Paths,
+    holds_generously,
+    holds_strictly,
+    one_of,
+)
 from gateway.policy.hosts import HostPattern, HostSet
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.parts import Origin
@@ -32,6 +39,9 @@ class Exemption:
         if self.hosts is not None and not self.hosts.generously(readings.request):
             return False
         return _applies(self.conditions, holds_generously, (), Exemption.strictly, readings)
+
+    def match(self, readings: Readings) -> str:
+        return _matches(self.conditions, readings) or "this host"
 
 
 def _applies(
@@ -100,25 +110,65 @@ class AllowRule(Rule):
 
     def misses(self, readings: Readings) -> list[str]:
         """What the rule wants and the request lacks, but for the host. It asks for no body."""
-        missed = []
-        for condition in self.conditions:
-            readings.doubt = None
-            with suppress(NeedsBody, Denial):
-                if not holds_strictly(condition, readings):
-                    missed.append(_with_doubt(condition.wants, readings))
+        missed = list(_misses(self.conditions, readings))
         if readings.request.websocket and not self.websocket:
             missed.append("a request that is no WebSocket upgrade (it lacks `websocket: true`)")
         for exemption in self.unless:
             readings.doubt = None
             with suppress(NeedsBody, Denial):
                 if exemption.generously(readings):
-                    wants = "a request that its `unless` does not cover"
-                    return [*missed, _with_doubt(wants, readings)]
+                    cause = _doubt(readings) or f"that covers {exemption.match(readings)}"
+                    return [*missed, f"a request outside its `unless` ({cause})"]
         return missed
 
+    def restricts(self, readings: Readings) -> bool:
+        """Whether it is meant for this endpoint, and tests more than the method and the path.
 
-def _with_doubt(wants: str, readings: Readings) -> str:
-    return wants if readings.doubt is None else f"{wants} (this cannot be told: {readings.doubt})"
+        A plain rule for the same request would then undo it. It goes by the request's head alone.
+        """
+        # A WebSocket, or GraphQL by GET, reaches the same endpoint by another method.
+        any_method = readings.request.websocket or self.origin.spec.graphql is not None
+        tests_more = bool(self.unless)
+        for condition in self.conditions:
+            if isinstance(condition, Methods) and any_method:
+                continue
+            if isinstance(condition, Methods | Paths):
+                if not holds_generously(condition, readings):
+                    return False
+                continue
+            tests_more = True
+            concerns = getattr(condition, "concerns", None)
+            with suppress(ValueError):
+                if concerns and not concerns(readings):
+                    return False
+        return tests_more
+
+
+def _misses(conditions: Iterable[Condition], readings: Readings) -> Iterator[str]:
+    for condition in conditions:
+        readings.doubt = None
+        with suppress(NeedsBody, Denial):
+            if not holds_strictly(condition, readings):
+                doubt = _doubt(readings)
+                causes = "; ".join(filter(None, [_said(condition, "cause", readings), doubt]))
+                yield f"{condition.wants} ({causes})" if causes else condition.wants
+
+
+def _matches(conditions: Iterable[Condition], readings: Readings) -> str:
+    """For conditions that all hold generously."""
+    return " and ".join(_said(each, "match", readings) or each.wants for each in conditions)
+
+
+def _said(condition: Condition, question: str, readings: Readings) -> str | None:
+    if not readings.request.is_tunnel and (ask := getattr(condition, question, None)):
+        with suppress(ValueError, NeedsBody, Denial):
+            answer: str | None = ask(readings)
+            return answer
+    return None
+
+
+def _doubt(readings: Readings) -> str | None:
+    return readings.doubt and f"this cannot be told: {readings.doubt}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +186,17 @@ class DenyRule(RestrictingRule):
     origin: Origin[DenySpec]
     message: str | None
     quiet: bool
+
+    def grounds(self, readings: Readings) -> str:
+        """Why it matches a request: what its conditions cover, and what would be exempt."""
+        covered = f"It covers {_matches(self.conditions, readings) or 'the whole host'}"
+        lacking = [
+            miss
+            for each in self.unless
+            if each.hosts is None or each.hosts.strictly(readings.request)
+            if (miss := next(_misses(each.conditions, readings), None))
+        ]
+        return f"{covered}, and its `unless` needs {one_of(lacking)}." if lacking else f"{covered}."
 
 
 @dataclass(frozen=True, slots=True)

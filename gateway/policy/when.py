@@ -8,12 +8,12 @@ half a second.
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import product
 from math import prod
 from typing import TYPE_CHECKING
 
-from gateway.policy.expression import QUOTED, Expression
+from gateway.policy.expression import QUOTED, Expression, clauses
 from gateway.policy.readings import Readings
 from gateway.policy.spellings import Spellings
 
@@ -49,17 +49,56 @@ class When:
             "params": dict(params),
             QUOTED: {name: _NOT_A_WORD.sub(r"\\\g<0>", value) for name, value in params.items()},
         }
-        # Not the expression itself, which may name header and query values.
-        read = _listed([name for field in self._fields for name in _names(parsed, field)])
-        self.wants = f"its `when` expression to hold{' for ' if read else ''}{read}"
+        self._text = expression
+        self._values = params
+
+    @property
+    def wants(self) -> str:
+        return f"its `when` expression to hold{self._places if len(self._clauses) == 1 else ''}"
 
     def strictly(self, readings: Readings) -> bool:
-        return all(self._results(readings))
+        return all(_result(self._program, data) for data in self._variables(readings))
 
     def generously(self, readings: Readings) -> bool:
-        return any(self._results(readings))
+        return any(_result(self._program, data) for data in self._variables(readings))
 
-    def _results(self, readings: Readings) -> Iterator[bool]:
+    def cause(self, readings: Readings) -> str | None:
+        """The first clause that does not hold, by its number and by what it reads."""
+        if len(self._clauses) == 1:
+            return None
+        first = len(self._clauses)
+        for data in self._variables(readings):
+            earlier = enumerate(self._clauses[:first])
+            first = next((n for n, (program, _) in earlier if not _holds(program, data)), first)
+        if first == len(self._clauses):  # Only together do they take too many iterations.
+            return None
+        return f"clause {first + 1} of {len(self._clauses)} does not hold{self._clauses[first][1]}"
+
+    def match(self, readings: Readings) -> str:
+        return f"its `when` expression{self._places}"
+
+    @cached_property
+    def _clauses(self) -> list[tuple["cel.Expression", str]]:
+        return [
+            (_compiled(Expression(text, self._values, _value_of).source), self._read_by(text))
+            for text in clauses(self._text)
+        ]
+
+    @cached_property
+    def _places(self) -> str:
+        return self._read_by(self._text)
+
+    def _read_by(self, text: str) -> str:
+        """Names alone. The text and the parameters may hold the value that would be let through."""
+        blanks = {name: f"${{{name}}}" for name in self._values}
+        places = list(Expression(text, blanks, _value_of).places)
+        wholes = [each for each in places if any(p.startswith(f"{each}.") for p in places)]
+        named = [each for each in places if each not in wholes]
+        named += [f"the rest of {each}" for each in wholes]
+        return f" for {_listed(named)}" if named else ""
+
+    def _variables(self, readings: Readings) -> Iterator[dict[str, object]]:
+        """For each reading."""
         choices = [self._spellings.of(field, readings) for field in self._fields]
         count = prod(map(len, choices))
         if count > _MOST_READINGS or (
@@ -74,25 +113,27 @@ class When:
             data["grant.labels"] = dict(grant.labels)
         for values in product(*choices):
             data.update(zip([f"request.{field}" for field in self._fields], values, strict=True))
-            try:
-                result = self._program.eval(data=data).value()
-            except RuntimeError as error:
-                result = str(error)
-            if not isinstance(result, bool):
-                said = result.lower() if isinstance(result, str) else ""
-                causes = (cause for word, cause in _CAUSES if word in said)
-                cause = next(causes, "it gives neither true nor false")
-                raise ValueError(f"`when` fails on this request: {cause}")
-            yield result
+            yield data
 
 
-def _names(parsed: Expression, field: str) -> list[str]:
-    """The keys that are read of a field, and the field itself if it is read as a whole."""
-    whole, keys = f"request.{field}", parsed.reads[field]
-    if keys:
-        return [f"{whole}.{key}" for key in sorted(keys)]
-    selected = re.findall(rf"\brequest\.{field}\.\w++(?!\s*\()", parsed.source)
-    return [*sorted(set(selected)), f"the rest of {whole}" if selected else whole]
+def _result(program: "cel.Expression", data: Mapping[str, object]) -> bool:
+    try:
+        result = program.eval(data=data).value()
+    except RuntimeError as error:
+        result = str(error)
+    if isinstance(result, bool):
+        return result
+    said = result.lower() if isinstance(result, str) else ""
+    causes = (cause for word, cause in _CAUSES if word in said)
+    cause = next(causes, "it gives neither true nor false")
+    raise ValueError(f"`when` fails on this request: {cause}")
+
+
+def _holds(program: "cel.Expression", data: Mapping[str, object]) -> bool:
+    try:
+        return _result(program, data)
+    except ValueError:
+        return False
 
 
 def _listed(names: list[str]) -> str:
