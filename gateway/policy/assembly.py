@@ -16,13 +16,21 @@ from gateway.policy.files import BOUND, Slot
 from gateway.policy.guard import PREFIX
 from gateway.policy.hosts import HostSet
 from gateway.policy.includes import Expansion
+from gateway.policy.narrowing import Narrowing
 from gateway.policy.parts import Origin, Part
 from gateway.policy.presets import name_of
 from gateway.policy.problems import MOST_PROBLEMS, PolicyError, Problem, quoted
 from gateway.policy.quotas import rule_quotas, top_quotas
 from gateway.policy.rulebook import Rulebook
 from gateway.policy.rules import AnyRule
-from gateway.policy.schema import AllowSpec, ApprovalSpec, CredentialSpec, RuleSpec
+from gateway.policy.schema import (
+    AllowSpec,
+    ApprovalSpec,
+    CredentialSpec,
+    IncludeSpec,
+    NarrowSpec,
+    RuleSpec,
+)
 from gateway.policy.source import EVERYTHING, Selection
 from gateway.policy.source_schema import PermitSpec
 from gateway.policy.validation import Context
@@ -81,7 +89,7 @@ class Assembly:
         entries = _selected(entries, selection) if selection else entries
         self.quotas = top_quotas(parts, is_guardrails=is_guardrails)
         allow = {self._name(e): e for e in entries.values() if isinstance(e.spec, AllowSpec)}
-        self._rule_quotas = rule_quotas(allow, is_guardrails=is_guardrails)
+        self._rule_quotas = rule_quotas(allow, parts, is_guardrails=is_guardrails)
         self.used = {
             name for p in parts for names in p.file.uses.values() for name in p.roots(names)
         }
@@ -130,8 +138,13 @@ class Assembly:
 
     def _is_open(self, entry: Origin[Any], scopes: _Scopes) -> bool:
         """Whether it has to be checked and built again for each grant."""
-        name = entry.spec.credential if isinstance(entry.spec, AllowSpec) else None
-        return not _is_known(entry, scopes) or (name is not None and self._reach.get(name) is None)
+        if isinstance(entry.spec, AllowSpec):
+            name = entry.spec.credential
+            if name is not None and self._reach.get(name) is None:
+                return True
+            if not all(_is_known(each, scopes) for each in entry.part.includes):
+                return True
+        return not _is_known(entry, scopes)
 
     def _name(self, rule: Origin[Any]) -> str:
         part, (key, index) = rule.part, rule.location
@@ -203,17 +216,25 @@ class Assembly:
                 yield from lint.credential_errors(spec, reach, hosts_known=hosts_known)
         yield from lint.rule_errors(spec)
 
-    def _rule(self, entry: Origin[Any], scope: Scope) -> AnyRule:
+    def _rule(
+        self, entry: Origin[Any], scope: Scope, inherited: Mapping[Part, list[Origin[Narrowing]]]
+    ) -> AnyRule:
         name = self._name(entry)
         if isinstance(entry.spec, AllowSpec):
-            return building.build_allow(name, entry, scope, self._rule_quotas.get(name))
+            quotas = self._rule_quotas[name]
+            return building.build_allow(name, entry, scope, quotas, inherited[entry.part])
         if isinstance(entry.spec, ApprovalSpec):
             return building.build_approval(name, entry, scope)
         return building.build_deny(name, entry, scope)
 
     def _built(self, entries: _Entries, scopes: _Scopes, base: Contents | None) -> Contents:
+        allowing = dict.fromkeys(e.part for e in entries.values() if isinstance(e.spec, AllowSpec))
+        inherited = {
+            part: [_narrowing(each, scopes) for each in part.includes if each.spec.narrow]
+            for part in allowing
+        }
         rules = {
-            order: self._rule(each, scopes[each.part])
+            order: self._rule(each, scopes[each.part], inherited)
             for order, each in entries.items()
             if isinstance(each.spec, RuleSpec)
         }
@@ -244,6 +265,18 @@ def _selected(entries: _Entries, selection: Selection) -> _Entries:
         return not isinstance(entry.spec, CredentialSpec) or entry.location[1] not in unused
 
     return {order: entry for order, entry in entries.items() if stays(entry)}
+
+
+def _narrowing(include: Origin[IncludeSpec], scopes: _Scopes) -> Origin[Narrowing]:
+    """With the includer's parameters filled in. Raises PolicyError."""
+    part, slot = include.part, _slot(include)
+    written: Any = part.file.written[slot]
+    try:
+        spec = NarrowSpec.model_validate(written["narrow"], context=Context(scopes[part]))
+    except ValidationError as error:
+        found = problems_of(error, part.file.document, (*slot, "narrow"))
+        raise PolicyError([part.traced(each) for each in found]) from None
+    return Origin(part, slot, spec.narrowing())
 
 
 def _slot(entry: Origin[Any]) -> Slot:

@@ -9,7 +9,9 @@ from gateway.policy.blanks import Scope, read_by
 from gateway.policy.confinement import Confinement
 from gateway.policy.hosts import HostSet
 from gateway.policy.includes import settled
+from gateway.policy.narrowing import Narrowing
 from gateway.policy.parts import Origin
+from gateway.policy.problems import PolicyError
 from gateway.policy.recording import Recording
 from gateway.policy.rules import AllowRule, ApprovalRule, DenyRule, Exemption
 from gateway.policy.source_schema import SourceSpec
@@ -114,7 +116,11 @@ def _injection(spec: schema.InjectSpec | None) -> credential.Injection:
 
 
 def build_allow(
-    name: str, origin: Origin[schema.AllowSpec], scope: Scope, quota: Quota | None
+    name: str,
+    origin: Origin[schema.AllowSpec],
+    scope: Scope,
+    quotas: tuple[Quota, ...],
+    inherited: Iterable[Origin[Narrowing]],
 ) -> AllowRule:
     spec = origin.spec
     return AllowRule(
@@ -127,11 +133,28 @@ def build_allow(
         anonymous=spec.anonymous and spec.credential is None,
         websocket=spec.websocket,
         private=tuple(filter(None, spec.private or ())),
-        narrowing=spec.narrow.narrowing() if spec.narrow else None,
+        narrowing=_narrowing(name, origin, inherited),
         recording=Recording(spec.record) if spec.record else None,
         once=spec.once,
-        quota=quota,
+        quotas=quotas,
     )
+
+
+def _narrowing(
+    name: str, rule: Origin[schema.AllowSpec], inherited: Iterable[Origin[Narrowing]]
+) -> Narrowing | None:
+    """Raises PolicyError if an include's `narrow` does not go with the rule."""
+    narrowing = rule.spec.narrow.narrowing() if rule.spec.narrow else None
+    for include in inherited:
+        try:
+            if any(host.is_tunnel for host in rule.spec.hosts):
+                raise ValueError("a tls:// or tcp:// host is not read: move it to another file")
+            inner = narrowing or Narrowing()
+            narrowing = inner.under(include.spec, has_fields=rule.spec.git is None)
+        except ValueError as error:
+            message = f"this cannot be added to the rule {name}, at {rule}: {error}"
+            raise PolicyError([include.problem(message, "narrow")]) from None
+    return narrowing if narrowing and narrowing.changes else None
 
 
 def build_deny(name: str, origin: Origin[schema.DenySpec], scope: Scope) -> DenyRule:

@@ -20,6 +20,21 @@ class Change:
     verb: Literal["set", "max", "remove"]
     field: FieldName
     value: Any = None
+    is_inherited: bool = False
+    """Whether it comes from an include, and not from the rule itself."""
+
+    def implies(self, other: "Change") -> bool:
+        """Whether a request that this has changed is as the other wants it."""
+        if self.field != other.field:
+            return False
+        if other.verb == "max":
+            return self.number is not None and self.number <= other.value
+        return (self.verb, self.text) == (other.verb, other.text)
+
+    @property
+    def number(self) -> float | None:
+        is_number = isinstance(self.value, int | float) and not isinstance(self.value, bool)
+        return self.value if is_number else None
 
     @property
     def text(self) -> str:

@@ -77,7 +77,7 @@ class PolicyFile:
             self.uses = {
                 slot: names
                 for slot, each in self.written.items()
-                if slot[0] in BOUND and (names := self.named(each))
+                if (names := self.named(_bound(slot, each)))
             }
 
     def has(self, key: str) -> bool:
@@ -123,6 +123,13 @@ class PolicyFile:
         rest = {key: value for key, value in self._root.items() if key not in _ENTRIES}
         sound = _sound(schema.PolicySpec, rest | {"version": "1"}, scope)
         return sound or schema.PolicySpec.model_construct(version=1)
+
+
+def _bound(slot: Slot, entry: Value) -> Value:
+    """What a grant's parameters can change in an entry. An include's `with` only passes them on."""
+    if slot[0] == "include" and isinstance(entry, dict):
+        return entry.get("narrow")
+    return entry if slot[0] in BOUND else None
 
 
 def _sound[S: Section](section: type[S], value: object, scope: dict[str, None]) -> S | None:

@@ -36,8 +36,8 @@ class Guard:
         if not self.rules.has_quotas:
             return ()
         rules = (rule for rule, _ in self.rules.for_host(readings.request))
-        # A rule comes once for each of its hosts that matches.
-        found = {r.quota.key: r.quota for r in rules if r.quota and r.matches(readings)}
+        # A rule comes once for each of its hosts that matches, and rules share an include's quota.
+        found = {q.key: q for r in rules if r.quotas and r.matches(readings) for q in r.quotas}
         return tuple(found.values())
 
     def bounded(self, decision: Decision, readings: Readings) -> Decision:

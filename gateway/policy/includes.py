@@ -12,7 +12,7 @@ from gateway.model import Limits
 from gateway.policy import presets
 from gateway.policy.document import MOST_VALUES, Location
 from gateway.policy.files import PolicyFile
-from gateway.policy.parts import Part
+from gateway.policy.parts import Origin, Part
 from gateway.policy.problems import MOST_PROBLEMS, PolicyError, Problem, quoted, suggestion
 from gateway.policy.schema import IncludeSpec
 
@@ -42,7 +42,7 @@ class Expansion:
         self._read = read
         self._loaded: dict[Path, PolicyFile | None] = {_identity(root.path): root}
         self._digests = [root.digest]
-        self._seen: set[object] = set()
+        self._seen: dict[object, Part] = {}
         self._names = Counter[str]()
         self._includes = 0
         self._size, self._count = root.size, root.document.count
@@ -66,10 +66,12 @@ class Expansion:
             if slot[0] != "include":
                 continue
             included = self._include(part, slot, spec) if isinstance(spec, IncludeSpec) else None
-            if included is None:
+            if included is None or not isinstance(spec, IncludeSpec):
                 self.is_whole = False
-            elif (key := (included.file, *included.formulas.items())) not in self._seen:
-                self._seen.add(key)
+                continue
+            first = self._seen.setdefault((included.file, *included.formulas.items()), included)
+            first.included_by.append(Origin(part, slot, spec))
+            if first is included:
                 self._charge(part, slot, included.file)
                 self._names[included.name] += 1
                 if (number := self._names[included.name]) > 1:

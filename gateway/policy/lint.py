@@ -8,7 +8,7 @@ from gateway.policy.files import PolicyFile
 from gateway.policy.hosts import HostSet
 from gateway.policy.parts import Origin, Part
 from gateway.policy.problems import Problem, quoted, suggestion
-from gateway.policy.schema import AllowSpec, ConditionsSpec, CredentialSpec, RuleSpec
+from gateway.policy.schema import AllowSpec, ConditionsSpec, CredentialSpec, IncludeSpec, RuleSpec
 from gateway.policy.section import EMPTY
 
 type Finding = tuple[Location, str]
@@ -40,7 +40,7 @@ def file_errors(file: PolicyFile, *, is_root: bool, is_guardrails: bool) -> Iter
         yield file.at_key(("params",), "guardrails have no `params` but ${tenant}: take it out")
     # A preset serves policies too. As a ceiling, it counts for what it matches.
     for slot, spec in () if file.preset else file.entries.items():
-        if isinstance(spec, AllowSpec):
+        if isinstance(spec, AllowSpec | IncludeSpec):
             keys += [(*slot, key) for key in _SHAPING if key in spec.model_fields_set]
     for key in keys:
         yield file.at_key(key, f"guardrails only bound a policy: move `{key[-1]}` into one")

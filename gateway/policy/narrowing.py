@@ -1,16 +1,17 @@
-"""A rule's `narrow`: which changes go together, and the request that they make."""
+"""A rule's or an include's `narrow`: which changes go together, and the request they make."""
 
 import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 from urllib.parse import quote
 
 from gateway.model import Denial, Headers, Narrowed, Reason
 from gateway.policy.edits import ABSENT, NUMBER, Change, in_form, in_headers, in_json, without
 from gateway.policy.field_names import EACH, FieldName, FormKey, json_key
+from gateway.policy.globs import PathPattern
 from gateway.policy.readings import Readings, header_key
 from gateway.protocols import fields, json_body
 from gateway.protocols.body import FORM
@@ -24,6 +25,23 @@ _ABOUT_THE_OLD_BODY = frozenset(
     {"content-length", "content-encoding", "content-md5", "content-digest", "repr-digest", "digest"}
 )
 _CHECKSUMS = ("x-amz-checksum-", "x-amz-sdk-checksum-", "x-amz-content-sha256", "x-goog-hash")
+_BODILESS = frozenset({"GET", "HEAD", "OPTIONS", "DELETE"})
+# Model APIs refuse a field that they do not know, and these take none of those that shape a reply.
+_NO_REPLY = [
+    PathPattern(path)
+    for path in (
+        "/v1/messages/count_tokens",
+        "/v1/responses/input_tokens",
+        "/v1/responses/compact",
+        "/v1/embeddings",
+        "/*/models/*:countTokens",
+        "/*/models/*:embedContent",
+        "/*/models/*:batchEmbedContents",
+        "/*/projects/*/locations/*/publishers/*/models/*:countTokens",
+        "/*/projects/*/locations/*/publishers/anthropic/models/count-tokens:rawPredict",
+        "/model/*/count-tokens",
+    )
+]
 
 
 class Narrowing:
@@ -41,7 +59,27 @@ class Narrowing:
             _check(change)
         for one, other in combinations([change.field for change in changes], 2):
             _check_apart(one, other)
-        self._changes = changes
+        self._take(changes)
+
+    def under(self, outer: "Narrowing", *, has_fields: bool = True) -> "Narrowing":
+        """These changes, then an include's. Raises ValueError if that would undo one of these.
+
+        Without `has_fields`, the rule's bodies are neither JSON nor forms, and are left alone.
+        """
+        added = [
+            replace(change, is_inherited=True)
+            for change in outer.changes
+            if has_fields or change.field.place not in ("json", "form")
+        ]
+        for first, second in product(self.changes, added):
+            if not (first.implies(second) or second.implies(first) or _caps(second, first)):
+                _check_apart(first.field, second.field)
+        both = Narrowing()
+        both._take([*self.changes, *added])
+        return both
+
+    def _take(self, changes: list[Change]) -> None:
+        self.changes = changes
         in_query = [quote(c.field.name) for c in changes if c.field.place == "query"]
         self._overriding = {
             change.field: [k for k in _in_query(change.field) if not any(map(k.may_be, in_query))]
@@ -58,9 +96,13 @@ class Narrowing:
         headers, query, body = request.headers, request.query or "", None
         document: Any = ABSENT
         done: dict[str, object] = {}
-        for change in self._changes:
+        applied: list[Change] = []
+        for change in self.changes:
             field = change.field
             try:
+                if change.is_inherited and _has_no_place(change, readings):
+                    continue
+                applied.append(change)
                 before = (headers, query, document)
                 if field.place == "headers":
                     headers = in_headers(headers, change)
@@ -81,7 +123,7 @@ class Narrowing:
 
         if document is not ABSENT:
             held = readings.body
-            if any(change.field.place == "form" for change in self._changes):
+            if any(change.field.place == "form" for change in applied):
                 # A server that ignores Content-Encoding would not find what was checked.
                 if held.codings or document != held.form_text:
                     body = document.encode("latin-1")
@@ -95,6 +137,24 @@ class Narrowing:
         sent_query = request.query if query == (request.query or "") else query or None
         narrowed = Narrowed(replace(request, headers=headers, query=sent_query), body)
         return narrowed, {"narrowed": done} if done else {}
+
+
+def _caps(change: Change, other: Change) -> bool:
+    """Whether it is a `max` on a number that the other sets."""
+    return change.verb == "max" and change.field == other.field and other.number is not None
+
+
+def _has_no_place(change: Change, readings: Readings) -> bool:
+    """An include's `narrow` meets all that its rules let out, also requests it is not meant for."""
+    place = change.field.place
+    if place not in ("json", "form"):
+        return False
+    if readings.methods <= _BODILESS and not readings.body.content:
+        return True
+    if place == "json" and any(path.strictly(readings.strict_path) for path in _NO_REPLY):
+        document = readings.body.json_if_labelled
+        return in_json(document, replace(change, verb="remove")) is document
+    return False
 
 
 def _limit(name: str, value: object) -> int | float:

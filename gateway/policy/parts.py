@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from gateway.policy.blanks import BLANK, Scope, Text, fill
 from gateway.policy.document import Location
@@ -10,6 +11,7 @@ from gateway.policy.files import PolicyFile
 from gateway.policy.params import TENANT
 from gateway.policy.presets import name_of
 from gateway.policy.problems import Problem
+from gateway.policy.schema import IncludeSpec
 from gateway.policy.source import Selection
 
 
@@ -29,6 +31,8 @@ class Part:
         self.is_repeat = False
         """Whether an earlier part is the same file with other values."""
         self.includer = includer
+        self.included_by: list[Origin[IncludeSpec]] = []
+        """Each include that names this file with these values, the includer's first."""
         self._place = place
         self._given = given or {}
         self.chain: tuple[PolicyFile, ...] = (*includer.chain, file) if includer else (file,)
@@ -40,6 +44,16 @@ class Part:
             text = self._given.get(key, param.default or "")
             self._roots[key] = owner.roots(BLANK.findall(text)) | (set() if includer else {key})
             self.formulas[key] = owner._formula(text) if includer else f"\0{key}\0"
+
+    @cached_property
+    def includes(self) -> "list[Origin[IncludeSpec]]":
+        """Those with `narrow` or `limits` that lead here by any way, the nearest first."""
+        found, seen = list(self.included_by), {self}
+        for include in found:  # It grows on the way.
+            if include.part not in seen:
+                seen.add(include.part)
+                found += include.part.included_by
+        return [each for each in found if each.spec.narrow or each.spec.limits]
 
     def roots(self, names: Iterable[str]) -> set[str]:
         """The policy's own parameters, and `tenant`, on which these of this part's depend."""

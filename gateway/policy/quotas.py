@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gateway.model import Quota
+from gateway.policy.document import Location
 from gateway.policy.parts import Origin, Part
 from gateway.policy.schema import AllowSpec, ConditionsSpec, LimitsSpec
 
@@ -27,11 +28,17 @@ def top_quotas(parts: Sequence[Part], *, is_guardrails: bool) -> tuple[Quota, ..
     )
 
 
-def rule_quotas(rules: Mapping[str, Origin[AllowSpec]], *, is_guardrails: bool) -> dict[str, Quota]:
-    """By the name of each rule that has `limits`. No two have one key."""
+def rule_quotas(
+    rules: Mapping[str, Origin[AllowSpec]], parts: Sequence[Part], *, is_guardrails: bool
+) -> dict[str, tuple[Quota, ...]]:
+    """By each rule's name: its own, and those that it shares with the rest of an include."""
+    shared = _include_quotas(parts, is_guardrails)
     quotas, twins = {}, Counter[tuple[Part, str]]()
     for name, origin in rules.items():
         spec, part = origin.spec, origin.part
+        quotas[name] = tuple(
+            shared[each.part, each.location] for each in part.includes if each.spec.limits
+        )
         if spec.limits is None:
             continue
         steps = ["rule", name]
@@ -39,15 +46,39 @@ def rule_quotas(rules: Mapping[str, Origin[AllowSpec]], *, is_guardrails: bool) 
             digest = _what_it_matches(origin)
             twins[part, digest] += 1
             steps = ["match", _included_as(part), digest, str(twins[part, digest])]
-        quotas[name] = _quota(spec.limits, _key(part, is_guardrails, *steps), name)
+        own = _quota(spec.limits, _key(part, is_guardrails, *steps), name)
+        quotas[name] = (own, *quotas[name])
+    return quotas
+
+
+def _include_quotas(
+    parts: Sequence[Part], is_guardrails: bool
+) -> dict[tuple[Part, Location], Quota]:
+    """An include is known by its includer, the name of its file, and its `with` as written."""
+    quotas, twins = {}, Counter[tuple[str, ...]]()
+    for part in parts:
+        for each in part.included_by:
+            if each.spec.limits is not None:
+                steps = (
+                    "include",
+                    _included_as(each.part),
+                    part.file.name,
+                    _digest(each.spec.given),
+                )
+                twins[steps] += 1
+                key = _key(part, is_guardrails, *steps, str(twins[steps]))
+                quotas[each.part, each.location] = _quota(each.spec.limits, key, None)
     return quotas
 
 
 def _what_it_matches(rule: Origin[AllowSpec]) -> str:
     """As written, so that it is the same whatever the parameters' values."""
     written: Any = rule.part.file.written["allow", rule.location[1]]
-    matching = {key: written[key] for key in _MATCHING if key in written}
-    return hashlib.sha256(json.dumps(matching, sort_keys=True).encode()).hexdigest()[:32]
+    return _digest({key: written[key] for key in _MATCHING if key in written})
+
+
+def _digest(written: object) -> str:
+    return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _included_as(part: Part) -> str:

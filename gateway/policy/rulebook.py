@@ -48,7 +48,7 @@ class Rulebook:
             for host in rule.hosts:
                 if isinstance(rule, AllowRule):
                     self._allow.add(order, host, (rule, _permission(rule, host)))
-                    self.has_quotas |= rule.quota is not None
+                    self.has_quotas |= bool(rule.quotas)
                 elif isinstance(rule, ApprovalRule):
                     self._approval.add(order, host, rule)
                     self._asks = True
@@ -140,7 +140,7 @@ def _permission(rule: AllowRule, host: HostPattern) -> Decision:
         anonymous=rule.anonymous,
         private=rule.private + itself,
         once=rule.once,
-        quotas=(rule.quota,) if rule.quota else (),
+        quotas=rule.quotas,
     )
 
 

@@ -98,7 +98,8 @@ class AllowRule(Rule):
     narrowing: Narrowing | None
     recording: Recording | None
     once: float | None
-    quota: Quota | None
+    quotas: tuple[Quota, ...]
+    """Its own, and those of the includes over it."""
 
     def matches(self, readings: Readings) -> bool:
         """For a request to one of its hosts."""

@@ -29,16 +29,6 @@ class ParamSpec(Section):
         return value
 
 
-class IncludeSpec(Section):
-    use: values.Include
-    given: dict[str, Entry[values.Unfilled]] = Field(default_factory=dict, alias="with")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: object) -> object:
-        return {"use": value} if isinstance(value, str) else value
-
-
 class SigV4Spec(Section):
     region: source_values.Region | None = None
     service: source_values.Service | None = None
@@ -189,6 +179,18 @@ class LimitsSpec(Section):
                 "this limits nothing: give rate, requests, upload, download or timeout"
             )
         return self
+
+
+class IncludeSpec(Section):
+    use: values.Include
+    given: dict[str, Entry[values.Unfilled]] = Field(default_factory=dict, alias="with")
+    narrow: NarrowSpec | None = None
+    limits: LimitsSpec | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        return {"use": value} if isinstance(value, str) else value
 
 
 class AllowSpec(RuleSpec):

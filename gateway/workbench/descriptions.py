@@ -31,6 +31,8 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     schema.IncludeSpec: {
         "use": "A path that starts at this file, or preset:NAME.",
         "with": "Values for the included file's parameters.",
+        "narrow": "Fields to set, cap or remove, after what each included allow rule does itself.",
+        "limits": "A rate and totals for all the included allow rules together.",
     },
     schema.CredentialSpec: {
         "hosts": "The only places that the secret can go. Plain HTTP only with http://.",

@@ -33,6 +33,12 @@ class Code(StrEnum):
         "The first matching rule supplies the credential and the narrowing, so this one has no "
         "effect. Move it up, or take it out.",
     )
+    HIDDEN_RESTRICTION = (
+        "hidden_restriction",
+        "An allow rule lets out requests that a stricter included rule is there to check.",
+        "One allow rule is enough, and only the first to match narrows and counts a request. To "
+        "cap an included rule, put `limits` or `narrow` on the include.",
+    )
     CANCELLED_RULE = (
         "cancelled_rule",
         "A deny rule refuses all that this allow rule matches.",

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from gateway.model import Decision, Reason
 from gateway.policy.conditions import Condition
-from gateway.policy.field_names import FieldName
 from gateway.policy.policy import Policy
 from gateway.policy.readings import Readings
 from gateway.policy.rulebook import Rulebook
@@ -83,12 +82,11 @@ class Suppositions:
 
 def _read_to_narrow(rule: AllowRule, judged_again: bool) -> str | None:
     """Narrowing may refuse a request, or make it one that the guardrails refuse or that waits."""
-    if (spec := rule.origin.spec.narrow) is None:
-        return None
-    fields = [*(spec.set or ()), *(spec.max or ()), *(spec.remove or ())]
-    if any(FieldName.parse(field).place in ("json", "form") for field in fields):
+    changes = rule.narrowing.changes if rule.narrowing else []
+    if any(change.field.place in ("json", "form") for change in changes):
         return BODY
-    return "the values to narrow" if spec.max or judged_again else None
+    is_read = any(judged_again or change.verb == "max" for change in changes)
+    return "the values to narrow" if is_read else None
 
 
 @dataclass(frozen=True, slots=True)
