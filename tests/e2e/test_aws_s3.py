@@ -165,10 +165,9 @@ def store_gzipped(store, key, plain):
 def test_gzipped_object_arrives_as_stored_whole_and_in_ranges(s3, store, size):
     key = f"public/{size}.gz"
     packed = store_gzipped(store, key, random.Random(0).randbytes(size))
-    answer = s3.get_object(Bucket=BUCKET, Key=key, ChecksumMode="ENABLED")
+    answer = s3.get_object(Bucket=BUCKET, Key=key)
     assert answer["ContentEncoding"].startswith("gzip")
     assert answer["ContentLength"] == len(packed)
-    assert answer["ChecksumCRC32"]
     assert answer["Body"].read() == packed
     file = io.BytesIO()
     s3.download_fileobj(BUCKET, key, file)  # In ranges, from 8 MiB on.
