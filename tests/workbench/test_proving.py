@@ -80,7 +80,7 @@ def test_a_denial_by_when_names_the_fields_and_asks_for_no_retry(run):
     assert "send it with Content-Type" in told("/chat", "-H", "Content-Type: a/b")
     only = "allow:\n" + POLICY[POLICY.index("  - name: keys") :]
     printed = run("explain p.yaml POST https://a.test/keys --body {}", p=only).output
-    assert "request.json.head and the rest of request.json" in printed
+    assert "clause 2 of 2 does not hold for request.json.head" in printed
     assert "hidden" not in printed
 
 
