@@ -122,6 +122,8 @@ class Request:
     """What the upstream gets as `Host` or `:authority`."""
     websocket: bool = False
     """Whether the sandbox asks for the upgrade to WebSocket."""
+    event: str | None = None
+    """For a WebSocket message that is judged as a POST: its `type`, which the body then lacks."""
 
     @property
     def is_tunnel(self) -> bool:
@@ -181,6 +183,8 @@ class Decision:
     quotas: tuple[Quota, ...] = ()
     details: Mapping[str, object] = field(default_factory=dict)
     """For the audit record: refs pushed, tool called, values narrowed or recorded."""
+    judges_messages: bool = False
+    """For a WebSocket handshake: each message from the sandbox must be judged as a request."""
     enforced: bool = True
     """False for a denial that report mode lets through."""
     quiet: bool = False

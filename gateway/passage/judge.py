@@ -1,6 +1,7 @@
 """Asks the policy in force about a request, reading as much of the body as its rules need."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from time import monotonic
@@ -36,7 +37,7 @@ class Judge:
         self._thread_for_heads = ThreadPoolExecutor(1, "heads")
 
     async def decide(self, passage: Passage, request: Request) -> Decision:
-        if not passage.client.has_body:
+        if passage.body is None and not passage.client.has_body:
             passage.body = Body(request, b"", limits=self._limits)
         authority = passage.authority
         while True:
@@ -77,6 +78,13 @@ class Judge:
         if self._report and decision.reason is Reason.NO_MATCHING_RULE:
             return replace(decision, enforced=False)
         return decision
+
+    async def parse[T](self, passage: Passage, read: Callable[[bytes], T], data: bytes) -> T:
+        """Where bodies are parsed: in their thread, unless it is quick."""
+        if len(data) <= _QUICK:
+            return read(data)
+        async with passage.tenancy.turn:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, read, data)
 
     def narrow(self, passage: Passage, request: Request, decision: Decision) -> Request:
         if decision.narrowed is None:

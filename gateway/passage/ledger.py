@@ -29,7 +29,7 @@ class Ledger:
             await self._audit.decision(
                 passage.id,
                 request,
-                replace(decision, details={**decision.details, **passage.notes})
+                replace(decision, details={**passage.notes, **decision.details})
                 if passage.notes
                 else decision,
                 grant=passage.grant,

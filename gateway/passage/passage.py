@@ -33,6 +33,8 @@ class Passage:
     grant: Grant
     policy: Policy
     """These two are the authority's, as they were when the request was last judged."""
+    is_message: bool = False
+    """It is one message on a WebSocket, whose upstream belongs to the handshake's passage."""
     id: str = field(default_factory=new_id)
     timing: Timing = field(default_factory=Timing)
 
@@ -103,7 +105,7 @@ class Passage:
         task, self._task = self._task, None
         while self.on_exit:
             self.on_exit.pop()()
-        if self.upstream is not None:
+        if self.upstream is not None and not self.is_message:
             self.upstream.close()
         if self.scrubber is not None:
             self.scrubber.close()

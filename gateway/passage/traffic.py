@@ -139,6 +139,8 @@ def _asks_more(before: Decision, after: Decision) -> bool:
     """Whether the new decision has a step or a bound that the request has gone without."""
     if after.narrowed not in (None, before.narrowed) or (after.approval and not before.approval):
         return True
+    if after.judges_messages != before.judges_messages:
+        return True
     had = {quota.key: _bounds(quota) for quota in before.quotas}
     return any(
         new < old

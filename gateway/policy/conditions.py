@@ -76,6 +76,8 @@ class Methods:
         return f"the method {one_of(sorted(self._methods))}"
 
     def strictly(self, readings: Readings) -> bool:
+        if readings.judges_messages and readings.methods == {"GET"} and "POST" in self._methods:
+            return True  # Its messages count as POSTs.
         return readings.methods <= self._methods
 
     def generously(self, readings: Readings) -> bool:

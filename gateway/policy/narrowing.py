@@ -90,7 +90,7 @@ class Narrowing:
 
     def apply(self, readings: Readings) -> tuple[Narrowed | None, dict[str, object]]:
         """None if the request is as it should be. Raises a Denial, or NeedsBody."""
-        if readings.request.websocket and self._reads_body:
+        if readings.request.websocket and self._reads_body and not readings.judges_messages:
             raise Denial(Reason.DENIED_BY_RULE, "the rule narrows a body, and a WebSocket has none")
         request = readings.request
         headers, query, body = request.headers, request.query or "", None
@@ -101,6 +101,8 @@ class Narrowing:
             field = change.field
             try:
                 if change.is_inherited and _has_no_place(change, readings):
+                    continue
+                if field.place in ("json", "form") and _is_for_other_messages(change, readings):
                     continue
                 applied.append(change)
                 before = (headers, query, document)
@@ -155,6 +157,14 @@ def _has_no_place(change: Change, readings: Readings) -> bool:
         document = readings.body.json_if_labelled
         return in_json(document, replace(change, verb="remove")) is document
     return False
+
+
+def _is_for_other_messages(change: Change, readings: Readings) -> bool:
+    """A handshake has no body, and an event that only acts on a response takes no added field."""
+    if readings.request.event in (None, "response.create"):
+        return readings.judges_messages
+    document = readings.body.json_if_labelled
+    return in_json(document, replace(change, verb="remove")) is document
 
 
 def _limit(name: str, value: object) -> int | float:

@@ -45,10 +45,17 @@ class Readings:
     """Text is one character for each byte. Any property may raise ValueError: it cannot be told."""
 
     def __init__(
-        self, request: Request, body: Body | None = None, grant: Grant | None = None
+        self,
+        request: Request,
+        body: Body | None = None,
+        grant: Grant | None = None,
+        *,
+        judges_messages: bool = False,
     ) -> None:
         self.request = request
         self.grant = grant
+        self.judges_messages = judges_messages
+        """This is a handshake, and what a rule says of a body waits for the socket's messages."""
         self._body = body
         self.form_keys: dict[str, str] = {}
         """The `form_key` of each name that a rule has looked at, kept for the next rule."""

@@ -57,9 +57,13 @@ class When:
         return f"its `when` expression to hold{self._places if len(self._clauses) == 1 else ''}"
 
     def strictly(self, readings: Readings) -> bool:
+        if readings.judges_messages and self._reads_body:
+            return True
         return all(_result(self._program, data) for data in self._variables(readings))
 
     def generously(self, readings: Readings) -> bool:
+        if readings.judges_messages and self._reads_body:
+            return False
         return any(_result(self._program, data) for data in self._variables(readings))
 
     def cause(self, readings: Readings) -> str | None:

@@ -49,7 +49,7 @@ def render(
         headers += ((b"Proxy-Authenticate", b'Basic realm="sandbox-gateway"'),)
     if denial.retry_after is not None:
         headers += ((b"Retry-After", b"%d" % max(1, math.ceil(denial.retry_after))),)
-    sentence = f"sandbox-gateway: {reason}: {denial.detail} ({_origin(denial, request_id)})"
+    sentence = as_sentence(denial, request_id)
     asked_as = _asked_as(raw)
 
     if raw.version == "2" and asked_as.partition(b"+")[0] == b"application/grpc":
@@ -86,6 +86,10 @@ def render(
     has_body = raw.method != b"HEAD"
     head = ResponseHead(status, HTTPStatus(status).phrase.encode(), headers, has_body)
     return head, content if has_body else b""
+
+
+def as_sentence(denial: Denial, request_id: str) -> str:
+    return f"sandbox-gateway: {denial.reason}: {denial.detail} ({_origin(denial, request_id)})"
 
 
 def hears_only_after_sending(raw: RawRequest) -> bool:
