@@ -129,7 +129,7 @@ class AllowRule(Rule):
         """
         # A WebSocket, or GraphQL by GET, reaches the same endpoint by another method.
         any_method = readings.request.websocket or self.origin.spec.graphql is not None
-        tests_more = bool(self.unless)
+        tests_more = bool(self.unless or self.narrowing)
         for condition in self.conditions:
             if isinstance(condition, Methods) and any_method:
                 continue

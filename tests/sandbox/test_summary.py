@@ -1,67 +1,182 @@
-"""Which rules are suggested, worked out without starting a sandbox."""
+"""What the summary says and suggests, worked out without starting a sandbox."""
 
 import re
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
-from gateway.model import Decision, Reason, Request
-from gateway.protocols.git_routes import FETCH_TYPE
+from gateway.model import Decision, Denial, Reason, Request
+from gateway.policy.loading import load
+from gateway.policy.presets import path_of
+from gateway.protocols.body import Body
 from gateway.sandbox.summary import Summary
-from tests.policy.kit import policy_of
+from tests.policy.kit import policy_of, quick, request
+from tests.policy.test_causes import GIT, HOST, call, get, post, push
 
-HOST = "code.example.com"
-
-
-class NoRules:
-    def mentions(self, host, port):
-        return False
+KEY = {"credentials": {"key": HOST | {"source": {"env": "KEY"}}}}
+FETCH = "/acme/shop.git/info/refs?service=git-upload-pack"
 
 
-def asked(method, path="", query=None, headers=()):
-    return Request(method, "https", HOST, 443, path, query, headers)
+def decide(policy, sent):
+    asked, body = sent
+    return policy.decide(asked, Body(asked, body))
 
 
-def suggested(*requests):
+def summary_of(policy, *requests):
     summary = Summary()
-    for request in requests:
-        summary.finished("id", request, Decision(Reason.NO_MATCHING_RULE), None)
-    return re.findall(rf"- {{hosts: \[{HOST}\](.*)", "\n".join(summary.lines(NoRules())))
+    for sent in requests:
+        summary.finished("id", sent[0], decide(policy, sent), None)
+    return "\n".join(summary.lines(policy))
 
 
-def test_a_fetch_gets_a_git_rule_for_its_repository_alone():
-    refs = asked("GET", "/acme/shop.git/info/refs", "service=git-upload-pack")
-    pack = asked("POST", "/acme/shop.git/git-upload-pack", None, ((b"content-type", FETCH_TYPE),))
-    assert suggested(refs, pack) == [', git: {repos: ["acme/shop"]}}']
+def suggested(text):
+    return [yaml.safe_load(line)[0] for line in re.findall("add under `allow`: (.*)", text)]
 
 
-def test_a_push_leaves_the_branch_to_the_user():
-    [rule] = suggested(asked("GET", "/acme/shop/info/refs", "service=git-receive-pack"))
-    assert 'push: ["refs/heads/BRANCH"]}}  # fill in BRANCH' in rule
+def pasted(*requests, allow=(), **keys):
+    """The policy with the suggestions before its own rules, where they can undo the most."""
+    rules = suggested(summary_of(policy_of(allow=list(allow), **keys), *requests))
+    return policy_of(allow=[*rules, *allow], **keys)
 
 
-def test_an_unused_tunnel_does_not_widen_the_methods():
-    rules = suggested(asked("CONNECT"), asked("GET", "/left-pad"))
-    assert rules == [", methods: [GET]}  # on every path"]
+def upgrade(path):
+    return get(path, "Connection: Upgrade", "Upgrade: websocket")
 
 
-def test_an_uncommon_method_is_named():
-    assert suggested(asked("PROPFIND", "/")) == [', methods: ["PROPFIND"]}  # on every path']
+@pytest.mark.parametrize(
+    ("rule", "asked", "neighbours"),
+    [
+        ({"paths": "/z"}, [get("/a"), post({}, "/b")], [get("/b"), post({}, "/a"), get("/a/b")]),
+        ({"paths": "/z"}, [(request("/a", "PROPFIND"), b"")], [get("/a")]),
+        ({"paths": "/z"}, [upgrade("/a")], [upgrade("/z")]),
+        ({"paths": "/z"}, [get(FETCH)], [get(FETCH.replace("shop", "bank")), push("refs/heads/a")]),
+        (GIT, [get("/acme/shop/issues")], [push("refs/heads/main")]),
+        (GIT, [push("refs/heads/fix")], [push("refs/heads/main"), push("refs/heads/fix", "0")]),
+        (GIT, [push("refs/heads/agent/a", "0")], [push("refs/heads/agent/b", "0")]),
+        ({"mcp": {"tools": "read"}}, [call("write")], [call("erase")]),
+        (
+            {"graphql": {"operations": "query"}},
+            [post({"query": "mutation { star }"})],
+            [post({"query": "mutation { erase }"})],
+        ),
+    ],
+)
+def test_a_pasted_rule_allows_the_request_with_the_credential_and_no_neighbour(
+    rule, asked, neighbours
+):
+    policy = pasted(*asked, allow=[HOST | rule | {"credential": "key"}], **KEY)
+    assert {decide(policy, sent).credential for sent in asked} == {"key"}
+    assert not any(decide(policy, sent).allowed for sent in neighbours)
+
+
+@pytest.mark.parametrize(
+    ("rule", "sent"),
+    [
+        ({"paths": "/a", "when": "request.json.n < 5"}, post({"n": 9}, "/a")),
+        ({"paths": "/a", "methods": "POST", "when": "request.json.n < 5"}, upgrade("/a")),
+        ({"paths": "/a", "query": {"*": []}}, get("/A?debug=1")),
+        ({"paths": "/a", "narrow": {"set": {"query.n": "1"}}}, upgrade("/a")),
+        ({"headers": {"x-team": "a"}}, get("/a")),
+        ({"unless": {"paths": "/admin/**"}}, get("/admin/users")),
+        (GIT, post({}, "/acme/shop.git/git-receive-pack")),
+        (GIT | {"limits": {"requests": 1}}, push("refs/heads/main")),
+        ({"mcp": {"tools": "read"}}, call("*")),
+        ({"mcp": {"tools": "read"}, "headers": {"x-team": "a"}}, call("write")),
+        ({"graphql": {"operations": "query"}, "methods": "POST"}, get("/graphql")),
+    ],
+)
+def test_no_rule_is_suggested_that_would_undo_a_stricter_one(rule, sent):
+    text = summary_of(policy_of(allow=HOST | rule | {"name": "strict"}), sent)
+    assert suggested(text) == []
+    assert "The nearest, strict, needs " in text
+    assert "change the rule strict, at p.yaml:" in text
+
+
+def test_no_raw_tunnel_is_suggested_to_a_host_that_has_rules():
+    tunnel = Request("CONNECT", "tls", "a.test", 443), b""
+    assert suggested(summary_of(policy_of(allow=HOST | {"paths": "/a"}), tunnel)) == []
+    assert suggested(summary_of(policy_of(), tunnel)) == [{"hosts": ["tls://a.test:443"]}]
+
+
+def test_a_suggestion_reaches_the_host_as_its_other_rules_do():
+    rule = HOST | {"paths": "/z", "anonymous": True, "private": "10.0.0.0/8"}
+    decision = decide(pasted(get("/a"), allow=[rule]), get("/a"))
+    assert (decision.anonymous, list(map(str, decision.private))) == (True, ["10.0.0.0/8"])
+
+
+def test_a_credential_is_not_suggested_for_plain_http():
+    decision = decide(pasted(get("http://a.test/a"), **KEY), get("http://a.test/a"))
+    assert (decision.allowed, decision.credential) == (True, None)
+
+
+def test_many_paths_are_widened_only_on_a_host_with_no_rule_and_no_credential():
+    many = [get(f"/simple/p{n}") for n in range(30)]
+    assert '["/simple/*"]}  # widened from 30 paths' in summary_of(policy_of(), *many)
+    for keys in (KEY, {"allow": HOST | {"paths": "/z"}}):
+        text = summary_of(policy_of(**keys), *many)
+        assert "*" not in text
+        assert "# of 30 paths" in text
+
+
+def test_a_push_that_named_no_ref_leaves_the_branch_to_the_user():
+    sent = get(FETCH.replace("upload", "receive"))
+    for policy in (policy_of(), policy_of(allow=HOST | {"git": {"repos": "acme/shop"}})):
+        assert 'push: ["refs/heads/BRANCH"]}}  # fill in BRANCH' in summary_of(policy, sent)
 
 
 @pytest.mark.parametrize(
     "odd",
-    [asked("CONNECT"), asked("*", "/"), asked("GET", "/**/info/refs", "service=git-upload-pack")],
+    [
+        (Request("CONNECT", "https", "a.test", 443), b""),
+        (Request("*", "https", "a.test", 443, "/"), b""),
+        get("/**/info/refs?service=git-upload-pack"),
+        get("/a", "X-HTTP-Method-Override: DELETE"),
+    ],
 )
-def test_what_cannot_be_named_plainly_gets_no_rule(odd):
-    assert suggested(odd) == []
+def test_what_cannot_be_named_exactly_gets_no_rule(odd):
+    assert "no rule to suggest" in summary_of(policy_of(), odd)
+
+
+@quick
+@given(st.text("a/%2Ff*${}[]\"',#: ;.\\é", max_size=12))
+def test_a_suggestion_for_any_path_loads_and_allows_it(path):
+    try:
+        sent = get(f"/{path}")
+    except (Denial, ValueError):
+        return
+    text = summary_of(policy_of(), sent)
+    assert decide(pasted(sent), sent).allowed == ("no rule to suggest" not in text)
+    assert not decide(pasted(sent), get("/other")).allowed
+
+
+def test_each_deny_rule_is_shown_with_its_cause():
+    deny = [HOST | {"name": name, "paths": f"/{name}"} for name in ("one", "two")]
+    text = summary_of(policy_of(deny=deny), get("/one"), get("/two"))
+    for name in ("one", "two"):
+        assert f"forbids this request. It covers a path that matches /{name}.\n" in text
+        assert f"change the rule {name}, at p.yaml:" in text
+
+
+def test_a_run_under_a_preset_alone_is_told_how_to_get_a_policy_file():
+    assert "`gateway init`" in summary_of(load(path_of("openai")), get("/a"))
+    assert "`gateway init`" not in summary_of(policy_of(include="preset:openai"), get("/a"))
+
+
+def test_each_removed_field_is_named_once_as_plain_text():
+    summary = Summary()
+    for names in (["new"], ["new", "\x1b[2J"], [f"f{n}" * 99 for n in range(100)]):
+        decision = Decision(Reason.ALLOWED, details={"removed_fields": names})
+        summary.finished("id", request("/"), decision, None)
+    text = " ".join(summary.lines(policy_of()))
+    assert text.count('"new"') == 1
+    assert '"\\u001b[2J"' in text
+    assert "and more" in text
+    assert len(text) < 2000
 
 
 @pytest.mark.parametrize(("quiet", "denied"), [(True, 0), (False, 1)])
 def test_a_quiet_denial_is_neither_shown_nor_counted(quiet, denied):
-    policy = policy_of(deny=[{"hosts": [HOST], "quiet": quiet}])
-    request, summary = asked("POST", "/events"), Summary()
-    decision = policy.decide(request)
-    summary.finished("id", request, decision, None)
-    assert decision.reason is Reason.DENIED_BY_RULE
-    first, *rest = summary.lines(policy)
+    first, *rest = summary_of(policy_of(deny=HOST | {"quiet": quiet}), get("/")).split("\n")
     assert (first, bool(rest)) == (f"gateway: 0 allowed, {denied} denied", not quiet)
