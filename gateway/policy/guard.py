@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from gateway.model import Decision, Network, Quota, Reason
 from gateway.policy.hosts import origin
+from gateway.policy.model_calls import has_model, unlisted_fields
 from gateway.policy.readings import Readings
 from gateway.policy.rulebook import AGAIN, Rulebook
 
@@ -30,6 +31,15 @@ class Guard:
         )
         details = near.details if near else {}
         return Decision(Reason.DENIED_BY_RULE, CEILING, detail, details=details)
+
+    def unlisted_fields(self, readings: Readings) -> list[str]:
+        """What must go from a model call, under the rule of the ceiling that takes the least."""
+        found = self.rules.unlisted_fields(readings)
+        rules = [rule for rule, _ in self.rules.for_host(readings.request)]
+        if any(has_model(rule.conditions) for rule in rules):
+            each = (unlisted_fields(r.conditions, readings) for r in rules if r.matches(readings))
+            found += min(each, key=len, default=[])
+        return found
 
     def quotas(self, readings: Readings) -> tuple[Quota, ...]:
         """Those of every rule of the ceiling that matches, since its order means nothing."""

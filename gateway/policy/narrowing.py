@@ -129,11 +129,11 @@ class Narrowing:
                 # A server that ignores Content-Encoding would not find what was checked.
                 if held.codings or document != held.form_text:
                     body = document.encode("latin-1")
-                    headers = _describing(headers, body, None if held.media_type == FORM else FORM)
+                    headers = describing(headers, body, None if held.media_type == FORM else FORM)
             elif document is not held.json_if_labelled or not held.is_labelled_json:
                 body = json_body.write(document)
                 label = None if held.is_labelled_json else b"application/json"
-                headers = _describing(headers, body, label)
+                headers = describing(headers, body, label)
         if not done and body is None:
             return None, {}
         sent_query = request.query if query == (request.query or "") else query or None
@@ -233,7 +233,7 @@ def _in_query(field: FieldName) -> list[FormKey]:
     return [FormKey(steps[0] + "".join(f"[{s}]" for s in steps[1:])), FormKey(".".join(steps))]
 
 
-def _describing(headers: Headers, body: bytes, media_type: bytes | None) -> Headers:
+def describing(headers: Headers, body: bytes, media_type: bytes | None) -> Headers:
     kept = []
     for name, value in headers:
         key = header_key(name.decode("latin-1"))

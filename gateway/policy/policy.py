@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from gateway.model import Decision, Denial, Grant, Limits, Quota, Reason, Request
+from gateway.model import Decision, Denial, Grant, Limits, Narrowed, Quota, Reason, Request
 from gateway.policy.conditions import Methods, holds_generously
 from gateway.policy.confinement import Confinement
 from gateway.policy.credential import Credential
 from gateway.policy.guard import Guard
 from gateway.policy.hosts import origin
+from gateway.policy.model_calls import unlisted_fields, with_removed, without_fields
 from gateway.policy.parts import Origin
 from gateway.policy.readings import Readings
 from gateway.policy.rulebook import ASK, NearMiss, Rulebook
@@ -98,34 +99,60 @@ class Policy:
     ) -> tuple[Decision, Readings]:
         """The rule's decision with its details and narrowing, and the request that will be sent."""
         details, narrowed = rule.details(readings), None
+        if unlisted := unlisted_fields(rule.conditions, readings):
+            narrowed, details = without_fields(unlisted, readings), with_removed(details, unlisted)
+            readings, body = self._as_sent(narrowed, readings, body)
         if rule.narrowing is not None:
             try:
-                narrowed, changes = rule.narrowing.apply(readings)
+                further, changes = rule.narrowing.apply(readings)
             except Denial as denial:
                 if denial.reason is not Reason.DENIED_BY_RULE:
                     raise
                 return Decision(denial.reason, rule.name, denial.detail, details=details), readings
             details |= changes
-        if narrowed is not None:
-            if narrowed.body is not None:
-                body = Body(narrowed.request, narrowed.body, limits=self.limits)
-            elif body is not None:  # Its headers say how it is read.
-                body = Body(narrowed.request, body.data, complete=body.complete, limits=self.limits)
-            readings = Readings(narrowed.request, body, readings.grant)
-            # Or a policy could write into a request what the guardrails forbid.
-            if refusal := self.guard and self.guard.refusal(readings):
-                return replace(refusal, details=details | dict(refusal.details)), readings
+            if further is not None:
+                readings, body = self._as_sent(further, readings, body)
+                keeps_body = narrowed is not None and further.body is None
+                narrowed = replace(further, body=readings.body.data) if keeps_body else further
+        # Or a policy could write into a request what the guardrails forbid.
+        if refusal := narrowed and self.guard and self.guard.refusal(readings):
+            return replace(refusal, details=details | dict(refusal.details)), readings
         if rule.recording is not None:
             details |= rule.recording.of(readings)
         if details or narrowed:
             decision = replace(decision, details=details, narrowed=narrowed)
         return decision, readings
 
+    def _pruned(self, decision: Decision, sent: Readings) -> tuple[Decision, Readings]:
+        """Without the unknown fields of a model call that an `unless` or the ceiling lets out."""
+        unlisted = self.rules.unlisted_fields(sent)
+        if self.guard:
+            unlisted += self.guard.unlisted_fields(sent)
+        if not unlisted:
+            return decision, sent
+        narrowed, details = without_fields(unlisted, sent), with_removed(decision.details, unlisted)
+        sent, _ = self._as_sent(narrowed, sent, None)
+        if refusal := self.guard and self.guard.refusal(sent):
+            return replace(refusal, details=details | dict(refusal.details)), sent
+        return replace(decision, details=details, narrowed=narrowed), sent
+
+    def _as_sent(
+        self, narrowed: Narrowed, readings: Readings, body: Body | None
+    ) -> tuple[Readings, Body | None]:
+        if narrowed.body is not None:
+            body = Body(narrowed.request, narrowed.body, limits=self.limits)
+        elif body is not None:  # Its headers say how it is read.
+            body = Body(narrowed.request, body.data, complete=body.complete, limits=self.limits)
+        return Readings(narrowed.request, body, readings.grant), body
+
     def _limited(self, decision: Decision) -> Decision:
         return replace(decision, quotas=decision.quotas + self.quotas) if self.quotas else decision
 
     def _restricted(self, decision: Decision, asked: Readings, sent: Readings) -> Decision:
         """With the approval and the ceiling's quotas, whichever rule lets the request out."""
+        decision, sent = self._pruned(decision, sent)
+        if decision.reason is Reason.DENIED_BY_RULE:
+            return decision
         if self.guard and (quotas := self.guard.quotas(sent)):
             decision = replace(decision, quotas=decision.quotas + quotas)
         for rules in (self.guard.rules, self.rules) if self.guard else (self.rules,):

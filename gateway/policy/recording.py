@@ -78,7 +78,7 @@ def _capped(value: Any) -> object:
         if len(text) <= LONGEST and _is_plain(value):
             return json.loads(text)
     # PostgreSQL stores no NUL.
-    text = text[: LONGEST + 1].replace("\x00", "\ufffd")
+    text = json_body.well_formed(text[: LONGEST + 1]).replace("\x00", "\ufffd")
     return text if len(text) <= LONGEST else text[:LONGEST] + "…"
 
 
@@ -88,5 +88,5 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
     if isinstance(value, list):
         return depth < _DEEPEST and all(_is_plain(member, depth + 1) for member in value)
     if isinstance(value, str):
-        return "\x00" not in value
+        return "\x00" not in value and json_body.well_formed(value) == value
     return value is None or abs(value) <= 2**53

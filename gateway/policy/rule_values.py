@@ -14,11 +14,13 @@ from gateway.policy.globs import PathPattern, as_sent, loosened
 from gateway.policy.graphql import GraphQL
 from gateway.policy.hosts import HostPattern
 from gateway.policy.mcp import Mcp
+from gateway.policy.model_calls import ModelCalls, listed, server_tools
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.recording import Recording
 from gateway.policy.validation import any_text, anywhere, check_declared, checked, filled_in
 from gateway.policy.values import METHOD, Scalar, as_json, header_name, not_empty, tried, valid_name
 from gateway.policy.when import When
+from gateway.protocols.models.shapes import ServerTool
 
 
 def _method(text: str) -> str:
@@ -87,6 +89,9 @@ Operation = Annotated[str, checked(tried(lambda t: GraphQL([t], None)), anywhere
 RootField = Annotated[str, checked(tried(lambda t: GraphQL(None, [t])), check_pattern)]
 Tool = Annotated[str, checked(tried(lambda t: Mcp([t], None)), check_pattern)]
 McpMethod = Annotated[str, checked(tried(lambda t: Mcp(None, [t])), check_pattern)]
+ModelName = Annotated[str, checked(tried(lambda t: ModelCalls([t])), check_pattern)]
+ServerTools = Annotated[list[ServerTool], checked(server_tools, anywhere)]
+ExtraFields = Annotated[list[str], checked(listed, check_pattern)]
 Expression = Annotated[str, PlainValidator(_expression, json_schema_input_type=str)]
 
 CredentialName = Annotated[str | None, checked(_or_none(valid_name), anywhere)]

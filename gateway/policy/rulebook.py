@@ -9,6 +9,7 @@ from typing import Literal
 from gateway.model import Decision, Reason, Request
 from gateway.policy.conditions import one_of
 from gateway.policy.hosts import HostIndex, HostPattern, origin
+from gateway.policy.model_calls import has_model, unlisted_fields
 from gateway.policy.readings import Readings
 from gateway.policy.rules import AllowRule, AnyRule, ApprovalRule, DenyRule
 from gateway.protocols.hosts import is_address
@@ -44,7 +45,9 @@ class Rulebook:
         self._approval: HostIndex[ApprovalRule] = base._approval.layer() if base else HostIndex()
         self._asks: bool = base is not None and base._asks
         self.has_quotas: bool = base is not None and base.has_quotas
+        self._exempts_models: bool = base is not None and base._exempts_models
         for order, rule in rules.items():
+            self._exempts_models |= any(has_model(each.conditions) for each in rule.unless)
             for host in rule.hosts:
                 if isinstance(rule, AllowRule):
                     self._allow.add(order, host, (rule, _permission(rule, host)))
@@ -80,6 +83,20 @@ class Rulebook:
             if host.generously(request) and rule.matches(readings):
                 return rule
         return None
+
+    def unlisted_fields(self, readings: Readings) -> list[str]:
+        """Those that a `model` condition overlooked, where it exempts the request from a rule."""
+        if not self._exempts_models:
+            return []
+        request = readings.request
+        return [
+            name
+            for index in (self._deny, self._approval)
+            for _, host, rule in index.near(request.host)
+            for each in rule.unless
+            if has_model(each.conditions) and host.generously(request) and each.strictly(readings)
+            for name in unlisted_fields(each.conditions, readings)
+        ]
 
     def match(self, readings: Readings) -> Match | None:
         request = readings.request

@@ -15,7 +15,7 @@ from gateway.policy.expression import Expression
 from gateway.policy.field_names import FormKey, form_key, json_key
 from gateway.policy.readings import Readings, header_key
 from gateway.protocols import forms
-from gateway.protocols.json_body import folded
+from gateway.protocols.json_body import folded, well_formed
 from gateway.protocols.paths import fully_decoded
 
 # Respelling is slow. Once a map's values are over the first size together, only short ones are.
@@ -235,6 +235,7 @@ class _JsonReading:
 
     def of(self, value: Any) -> Any:
         if isinstance(value, str):
+            value = well_formed(value)
             if "\x00" not in value:
                 return value
             self.has_nul = True

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from gateway.model import Denial, Limits, NeedsBody, Reason, Request
-from gateway.protocols import fields, forms, json_body
+from gateway.protocols import fields, forms, json_body, models
+from gateway.protocols.models import conversations
 
 FORM = b"application/x-www-form-urlencoded"
 LONGEST_START = 16 * 1024 * 1024
@@ -40,6 +41,7 @@ class Body:
         self.complete = complete
         self.limits = limits
         self._headers = request.headers
+        self._path = request.path
         self._known: dict[str, object] = {}
         self._failures: dict[str, str] = {}
 
@@ -79,21 +81,42 @@ class Body:
     def json(self) -> Any:
         """The body as JSON, if no server could find other fields in it by reading it as a form."""
         value = self.json_if_labelled
+        self._check_no_form()
+        return value
+
+    @property
+    def json_text(self) -> bytes:
+        """What `json` would read, for a reader of its own."""
+        self._check_may_be_json()
+        self._check_no_form()
+        return self.content
+
+    def _check_no_form(self) -> None:
         if self.is_labelled_json or self.media_type == b"text/plain":
-            return value
+            return
         # `curl -d '{"a": 1}'` says that it sends a form, but as a form that has no field.
         if self.codings or any(separator in self.data for separator in b"=&;"):
             raise ValueError(f"a server could read the body as a form: {_SAY_JSON}")
-        return value
 
     @property
     def json_if_labelled(self) -> Any:
         """The body as JSON, for a caller who will see to it that Content-Type says so."""
+        self._check_may_be_json()
+        return self._once("json", self._read_json)
+
+    def _read_json(self) -> Any:
+        try:
+            return json_body.read(self.content)
+        except ValueError:
+            if models.endpoint(self._path) is None or not self.content.lstrip().startswith(b"{"):
+                raise
+        return conversations.read(self.content)
+
+    def _check_may_be_json(self) -> None:
         if not self.content:
             raise ValueError("the request has no body, where JSON is expected")
         if not self.is_labelled_json and self.media_type not in _UNLABELLED:
             raise ValueError(f"the body's type is not JSON: {_SAY_JSON}")
-        return self._once("json", lambda: json_body.read(self.content))
 
     @property
     def form_text(self) -> str:

@@ -19,7 +19,6 @@ MOST_FOLDED = 500_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _DEPTH_CHANGES = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-_TOO_MANY = f"the body's JSON has more than {MOST_VALUES:,} values"
 _string = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -30,7 +29,6 @@ class Real(float):
     text: str
 
     def __new__(cls, text: str) -> Self:
-        _check_length(text)
         number = super().__new__(cls, text)
         number.text = text
         return number
@@ -46,30 +44,42 @@ def folded(text: str) -> str:
 
 def read(data: bytes) -> Any:
     """Raises ValueError."""
-    if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) or b"\x00" in data[:4]:
-        raise ValueError("the body is not JSON in UTF-8 without a byte order mark")
-    _check_bounds(data)
+    _check_start(data)
+    check_bounds(data)
+    value = decoded(
+        data,
+        object_pairs_hook=Objects().build,
+        parse_int=_integer,
+        parse_float=_real,
+        parse_constant=refuse_constant,
+    )
+    if b"\\ud" in data or b"\\uD" in data:
+        check_surrogates(value)
+    return value
+
+
+def decoded(data: bytes, **hooks: Any) -> Any:
+    """Raises ValueError."""
+    _check_start(data)
     try:
-        value = json.loads(
-            data.decode(),
-            object_pairs_hook=_Objects().build,
-            parse_int=_integer,
-            parse_float=Real,
-            parse_constant=_constant,
-        )
+        return json.loads(data.decode(), **hooks)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"the body is not one JSON value: it breaks at {where}") from None
     except UnicodeDecodeError:
         raise ValueError("the body is not JSON in UTF-8") from None
-    if b"\\ud" in data or b"\\uD" in data:
-        _check_surrogates(value)
-    return value
+    except RecursionError:
+        raise ValueError("the body's JSON is nested too deep") from None
+
+
+def well_formed(text: str) -> str:
+    """With U+FFFD for half of a surrogate pair, which a model call may hold."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def write(value: object) -> bytes:
     """Compact JSON, in which each number that `read` gave is spelled as it was."""
-    return b"".join([piece.encode() for piece in pieces(value)])
+    return b"".join([piece.encode(errors="backslashreplace") for piece in pieces(value)])
 
 
 def pieces(value: object) -> Iterator[str]:
@@ -95,23 +105,29 @@ def pieces(value: object) -> Iterator[str]:
             waiting.pop()
 
 
-def _check_bounds(data: bytes) -> None:
+def _check_start(data: bytes) -> None:
+    if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) or b"\x00" in data[:4]:
+        raise ValueError("the body is not JSON in UTF-8 without a byte order mark")
+
+
+def check_bounds(data: bytes, most_values: int = MOST_VALUES, deepest: int = DEEPEST) -> None:
     """Measured on the bytes, so that nothing is built for a body that is refused."""
+    too_many = f"the body's JSON has more than {most_values:,} values"
     if b"\\" in data:
         data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     marks = data.translate(None, _NOT_STRUCTURE)
-    if marks.count(b'"') > 4 * MOST_VALUES:
-        raise ValueError(_TOO_MANY)
+    if marks.count(b'"') > 4 * most_values:
+        raise ValueError(too_many)
     structure = b"".join(marks.split(b'"')[::2])
-    changes = structure[: 4 * MOST_VALUES].translate(_DEPTH_CHANGES, b",")
-    if max(accumulate(array("b", changes)), default=0) > DEEPEST:
-        raise ValueError(f"the body's JSON is nested more than {DEEPEST} deep")
+    changes = structure[: 4 * most_values].translate(_DEPTH_CHANGES, b",")
+    if max(accumulate(array("b", changes)), default=0) > deepest:
+        raise ValueError(f"the body's JSON is nested more than {deepest} deep")
     # Each value but the outermost follows a comma or an opening bracket.
-    if len(structure) > 4 * MOST_VALUES or sum(map(structure.count, b",[{")) > MOST_VALUES:
-        raise ValueError(_TOO_MANY)
+    if len(structure) > 4 * most_values or sum(map(structure.count, b",[{")) > most_values:
+        raise ValueError(too_many)
 
 
-def _check_surrogates(value: object) -> None:
+def check_surrogates(value: object) -> None:
     waiting = [value]
     while waiting:
         value = waiting.pop()
@@ -123,7 +139,7 @@ def _check_surrogates(value: object) -> None:
             raise ValueError("the body's JSON has half of a surrogate pair")
 
 
-class _Objects:
+class Objects:
     def __init__(self) -> None:
         self._folded = 0
 
@@ -140,6 +156,17 @@ class _Objects:
         return found
 
 
+def number(text: str, *, any_length: bool) -> int | Real:
+    if any_length and len(text) > LONGEST_NUMBER:
+        return Real(text)
+    return _integer(text) if text.lstrip("-").isdigit() else _real(text)
+
+
+def _real(text: str) -> Real:
+    _check_length(text)
+    return Real(text)
+
+
 def _integer(text: str) -> int | Real:
     _check_length(text)
     return Real(text) if text == "-0" else int(text)
@@ -150,5 +177,5 @@ def _check_length(number: str) -> None:
         raise ValueError(f"the body's JSON has a number of more than {LONGEST_NUMBER} characters")
 
 
-def _constant(name: str) -> NoReturn:
+def refuse_constant(name: str) -> NoReturn:
     raise ValueError("the body has NaN or Infinity, which JSON does not have")
