@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from gateway.deferred import Deferred
+from gateway.environment.java import agent_jar
 from gateway.environment.publishing import BUNDLE, JAVA_STORE
 from gateway.environment.trust import Bundle, gather
 from gateway.environment.variables import client_environment
@@ -25,8 +26,9 @@ def publish(state: State, bundle: Bundle) -> tuple[Path, Path]:
     pem = state.path / f"trust-{bundle.digest()}.pem"
     java_store = pem.with_suffix(".p12")
     state.publish(pem, bundle.pem())
-    if not java_store.exists():
-        state.publish(java_store, bundle.java_store())
+    jar = agent_jar()
+    if not (java_store.exists() and java_store.read_bytes().endswith(jar)):
+        state.publish(java_store, bundle.java_store() + jar)
     return pem, java_store
 
 

@@ -1,12 +1,15 @@
+import io
 import os
 import subprocess
-from pathlib import PurePath
+import zipfile
+from pathlib import Path, PurePath
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.environment.java import tool_options
+from gateway.environment import java
+from gateway.environment.java import agent_jar, tool_options
 
 PROXY = "http://127.0.0.1:3128"
 
@@ -37,3 +40,9 @@ def test_options_from_an_earlier_gateway_are_replaced_whole(path):
     earlier = tool_options("http://[::1]:1", PurePath(path), "-Xmx1g")
     store = PurePath("/new.p12")
     assert tool_options(PROXY, store, earlier) == tool_options(PROXY, store, "-Xmx1g")
+
+
+def test_agent_jar_was_built_from_the_present_source():
+    built_from = zipfile.ZipFile(io.BytesIO(agent_jar())).read("ProxyAgent.java")
+    source = Path(java.__file__).with_name("ProxyAgent.java").read_bytes()
+    assert built_from == source, "run scripts/build-java-agent"
