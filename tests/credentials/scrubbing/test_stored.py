@@ -86,6 +86,25 @@ def test_unfinished_block_is_held_though_it_has_decoded_to_nothing_yet():
     assert len(body(out)) <= len(clean)
 
 
+def test_start_of_a_secret_is_held_however_many_bytes_encode_it():
+    stream = zlib.compressobj()
+    pieces = [stream.compress(b) + stream.flush(zlib.Z_SYNC_FLUSH) for b in kit.bytewise(SECRET)]
+    pieces.append(stream.flush())
+    out = read(whole("deflate", sum(map(len, pieces))), *pieces)
+    assert "holds a secret" in out[-1].detail
+    assert body(out) == b""
+
+
+def test_start_of_a_secret_is_held_though_it_decodes_to_other_text():
+    secret = b"L" * 30  # As deflate, these bytes are a run of harmless literals.
+    wire = b"\x4b" + secret
+    assert len(zlib.decompressobj(-15).decompress(wire)) > 20
+    newlines = b"\xe3" + b"\xe2" * 3
+    out = read(whole("deflate", len(wire)), *kit.bytewise(wire), secret=secret)
+    assert isinstance(out[-1], Denial)
+    assert b"L" not in body(out)
+
+
 def test_secret_in_a_part_that_is_never_decoded_stops_the_object():
     secret = b"file-name-secret"
     wire = gzip_named(secret.decode())
