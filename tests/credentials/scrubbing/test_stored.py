@@ -96,13 +96,12 @@ def test_start_of_a_secret_is_held_however_many_bytes_encode_it():
 
 
 def test_start_of_a_secret_is_held_though_it_decodes_to_other_text():
-    secret = b"L" * 30  # As deflate, these bytes are a run of harmless literals.
-    wire = b"\x4b" + secret
-    assert len(zlib.decompressobj(-15).decompress(wire)) > 20
-    newlines = b"\xe3" + b"\xe2" * 3
-    out = read(whole("deflate", len(wire)), *kit.bytewise(wire), secret=secret)
-    assert isinstance(out[-1], Denial)
-    assert b"L" not in body(out)
+    stream = zlib.compressobj(wbits=-15)
+    start = stream.compress(b"\n" * 40_000) + stream.flush(zlib.Z_SYNC_FLUSH) + b"\xa2"
+    secret = b"t" * 30  # As deflate, these bytes copy line breaks from before them.
+    out = read(whole("deflate", 999), start, *kit.bytewise(secret), b"\n", secret=secret)
+    assert "holds a secret" in out[-1].detail
+    assert start.startswith(body(out))
 
 
 def test_secret_in_a_part_that_is_never_decoded_stops_the_object():
