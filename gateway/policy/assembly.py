@@ -94,7 +94,12 @@ class Assembly:
             name for p in parts for names in p.file.uses.values() for name in p.roots(names)
         }
         """The policy's own parameters, and `tenant`, as far as any entry depends on them."""
-        self._open = {order: each for order, each in entries.items() if self._is_open(each, scopes)}
+        # A grant may override a default, so an entry that uses one is not fixed either.
+        unknown = self.scopes(dict.fromkeys(parts[0].file.params), [])
+        for name, each in credentials.items():
+            if not _is_known(each, unknown, "hosts"):
+                self._reach = {**self._reach, name: None}
+        self._open = {order: e for order, e in entries.items() if self._is_open(e, unknown)}
         fixed = {order: each for order, each in entries.items() if order not in self._open}
         self._fixed = self._built(fixed, scopes, None)
         self.written = [
@@ -196,6 +201,7 @@ class Assembly:
         reach = dict(self._reach)
         for name, each in _credentials(entries).items():
             reach[name] = HostSet(each.spec.hosts) if _is_known(each, scopes, "hosts") else None
+        entries |= {order: _within_reach(each, scopes, reach) for order, each in entries.items()}
         for entry in entries.values():
             if isinstance(entry.spec, RuleSpec) and len(problems) <= MOST_PROBLEMS:
                 found = islice(self._findings(entry, scopes, reach), MOST_PROBLEMS + 1)
@@ -277,6 +283,16 @@ def _narrowing(include: Origin[IncludeSpec], scopes: _Scopes) -> Origin[Narrowin
         found = problems_of(error, part.file.document, (*slot, "narrow"))
         raise PolicyError([part.traced(each) for each in found]) from None
     return Origin(part, slot, spec.narrowing())
+
+
+def _within_reach(entry: Origin[Any], scopes: _Scopes, reach: lint.Reach) -> Origin[Any]:
+    """Of a service's several names, a preset's rule keeps those that its credential may go to."""
+    spec = entry.spec
+    if not (entry.part.file.preset and isinstance(spec, AllowSpec) and _is_known(entry, scopes)):
+        return entry
+    covered = reach.get(spec.credential or "")
+    hosts = [host for host in spec.hosts if covered is not None and covered.includes(host)]
+    return replace(entry, spec=spec.model_copy(update={"hosts": hosts})) if hosts else entry
 
 
 def _slot(entry: Origin[Any]) -> Slot:

@@ -7,6 +7,9 @@ from gateway.model import ApprovalNeeded, Quota
 from gateway.policy import conditions, credential, schema
 from gateway.policy.blanks import Scope, read_by
 from gateway.policy.confinement import Confinement
+from gateway.policy.git import Git
+from gateway.policy.globs import PathPattern
+from gateway.policy.has_body import HasBody
 from gateway.policy.hosts import HostSet
 from gateway.policy.includes import settled
 from gateway.policy.narrowing import Narrowing
@@ -191,10 +194,12 @@ def _exemptions(spec: schema.RuleSpec, scope: Scope) -> tuple[Exemption, ...]:
 
 def _conditions(spec: schema.ConditionsSpec, scope: Scope) -> tuple[conditions.Condition, ...]:
     found: list[conditions.Condition] = []
+    ignore_case = isinstance(spec, schema.AllowSpec) and spec.ignore_case
     if spec.methods is not None:
         found.append(conditions.Methods(spec.methods))
     if spec.paths is not None:
-        found.append(conditions.Paths(spec.paths))
+        paths = [PathPattern(p.text, ignore_case=True) if ignore_case else p for p in spec.paths]
+        found.append(conditions.Paths(paths))
     if spec.query is not None:
         names = [name for name in spec.query if name != "*"]
         found += [conditions.QueryKey(name, spec.query[name]) for name in names]
@@ -202,7 +207,11 @@ def _conditions(spec: schema.ConditionsSpec, scope: Scope) -> tuple[conditions.C
             found.append(conditions.NoOtherQueryKeys(names))
     if spec.headers is not None:
         found += [conditions.HeaderField(name, values) for name, values in spec.headers.items()]
-    found += [each.condition() for each in (spec.git, spec.graphql, spec.mcp) if each is not None]
+    if spec.has_body is not None:
+        found.append(HasBody(expected=spec.has_body))
+    if git := spec.git:
+        found.append(Git(git.repos, git.push, git.delete, ignore_case=ignore_case))
+    found += [each.condition() for each in (spec.graphql, spec.mcp) if each is not None]
     if spec.when is not None:
         read = read_by(spec.when, scope)
         found.append(When(spec.when, {n: v.text for n, v in scope.items() if v and n in read}))

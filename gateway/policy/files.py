@@ -67,7 +67,7 @@ class PolicyFile:
         self.spec = self._validated()
         self.name = self.spec.name or path.stem
         self.params = {
-            name: Param(name, spec.pattern, spec.default, spec.description)
+            name: Param(name, spec.pattern, spec.default, spec.description, spec.wildcard)
             for (_, name), spec in self.entries.items()
             if isinstance(spec, schema.ParamSpec) and isinstance(name, str)
         }

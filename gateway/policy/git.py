@@ -50,7 +50,7 @@ def _may_be_git(readings: Readings) -> bool:
 
 
 class _Repository:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, ignore_case: bool) -> None:
         if "://" in text or text.startswith("git@"):
             raise ValueError(
                 "a repository is its path alone, as in acme/shop; the host is in `hosts`"
@@ -58,7 +58,7 @@ class _Repository:
         name = text.strip("/").removesuffix(".git")
         if not name or "//" in name:
             raise ValueError('a repository is a path such as acme/shop; "**" is any')
-        self.strict = PathPattern(f"/{name}")
+        self.strict = PathPattern(f"/{name}", ignore_case=ignore_case)
         endings = [""] if name.endswith("*") else ["", ".git", ".git.git"]
         self.loose = [PathPattern(f"/{name}{ending}/**") for ending in endings]
 
@@ -99,11 +99,16 @@ class Git:
     """Raises ValueError with the cause and the fix."""
 
     def __init__(
-        self, repos: Sequence[str] | None, push: Sequence[str] | None, delete: bool | None
+        self,
+        repos: Sequence[str] | None,
+        push: Sequence[str] | None,
+        delete: bool | None,
+        *,
+        ignore_case: bool = False,
     ) -> None:
         if repos is not None and not repos:
             raise ValueError('`repos` is empty: list some, or write "**" for all')
-        self._repositories = [_Repository(text) for text in repos or ["**"]]
+        self._repositories = [_Repository(r, ignore_case=ignore_case) for r in repos or ["**"]]
         self._refs = [_Refs(text) for text in push or ()]
         self._delete = bool(delete)
         self._at_fault: WeakKeyDictionary[Readings, list[str]] = WeakKeyDictionary()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress, islice
+from string import ascii_lowercase, ascii_uppercase
 
 from gateway.protocols.json_body import folded as folded
 from gateway.protocols.paths import fully_decoded, has_dot_segment
@@ -15,6 +16,7 @@ _PARAMETERS = re.compile(r";[^/]*")
 _SEPARATORS = b"/\\"
 _BLANKS = bytes(range(1, 0x21))
 _PATH_ENDS = b"\x00?#"
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 def as_sent(text: str) -> str:
@@ -131,7 +133,7 @@ def _run(starts: int, over: int) -> int:
 class PathPattern:
     """An entry of `paths`. Raises ValueError with the cause and the fix."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, ignore_case: bool = False) -> None:
         if not text.startswith("/"):
             raise ValueError('a path starts with /; "/**" is any path')
         if " " in text or ",/" in text:
@@ -145,8 +147,11 @@ class PathPattern:
         if has_dot_segment(as_sent(text)):
             raise ValueError("a request with a . or .. segment is always refused: take it out")
         self.text = text
+        self._ignore_case = ignore_case
 
     def strictly(self, readings: list[list[str]]) -> bool:
+        if self._ignore_case:
+            readings = [[part.translate(_ASCII_LOWER) for part in each] for each in readings]
         # `/secret.txt;.json` is no `/*.json` to a server that drops parameters.
         return self._fits(readings[0]) and (
             len(readings) == 1 or ";" in self.text or self._fits(readings[1])
@@ -176,7 +181,8 @@ class PathPattern:
     def _runs(self) -> list[list[Glob]]:
         """The runs of segments that lie between the `**`."""
         runs: list[list[Glob]] = [[]]
-        for segment in _normalised(as_sent(self.text)).split("/")[1:]:
+        text = _normalised(as_sent(self.text))
+        for segment in (text.translate(_ASCII_LOWER) if self._ignore_case else text).split("/")[1:]:
             if segment == "**":
                 runs.append([])
             else:

@@ -43,13 +43,15 @@ class Param:
     default: str | None = None
     """As written: it may name earlier parameters."""
     description: str | None = None
+    wildcard: bool = False
+    """Whether the value `*` stands for any text, as if the author had written it."""
 
     def fault(self, value: str) -> str | None:
         if len(value) > LONGEST_VALUE:
             return f"give at most {LONGEST_VALUE} characters"
         if not value.isprintable():
             return "take out the line break or invisible character"
-        if value == "" == self.default:
+        if value == "" == self.default or (self.wildcard and value == "*"):
             return None
         if self.pattern is None and not _SEGMENT.fullmatch(value):
             return "give letters, digits, . _ and - only, or declare a `pattern` that allows it"
@@ -68,6 +70,8 @@ class Param:
             fault = f"make it of at most {_MOST_SPANS} other values"
         if fault is not None:
             raise ValueError(f"{quoted(value.text)} does not fit ${{{self.name}}}: {fault}")
+        if self.wildcard and value.text == "*":
+            return value  # Its spans stay, so an includer's plain parameter cannot supply it.
         own = Span(self.name, 0, len(value.text), self.pattern is not None)
         return Text(value.text, (*value.spans, own))
 

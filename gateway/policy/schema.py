@@ -20,6 +20,7 @@ class ParamSpec(Section):
     pattern: values.Regex | None = None
     default: values.Unfilled | None = None
     description: values.Prose | None = None
+    wildcard: values.FixedFlag = False
 
     @model_validator(mode="before")
     @classmethod
@@ -148,6 +149,7 @@ class ConditionsSpec(Section):
     headers: dict[rule_values.HeaderName, Some[rule_values.ValuePattern]] | None = Field(
         None, min_length=1
     )
+    has_body: values.FixedFlag | None = None
     git: GitSpec | None = None
     graphql: GraphQLSpec | None = None
     mcp: McpSpec | None = None
@@ -196,6 +198,7 @@ class IncludeSpec(Section):
 class AllowSpec(RuleSpec):
     credential: rule_values.CredentialName = None
     anonymous: values.FixedFlag = False
+    ignore_case: values.FixedFlag = False
     websocket: values.FixedFlag = False
     private: Many[rule_values.Range] | None = None
     narrow: NarrowSpec | None = None

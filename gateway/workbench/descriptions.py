@@ -27,6 +27,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "pattern": "A regular expression for the whole value. By default one path segment.",
         "default": "The value if none is given.",
         "description": "What the parameter is for.",
+        "wildcard": "Also take the value *, which then matches as a * in a pattern does.",
     },
     schema.IncludeSpec: {
         "use": "A path that starts at this file, or preset:NAME.",
@@ -108,6 +109,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "query": 'Patterns for the values of query keys. "*": [] forbids all other keys.',
         "headers": "Patterns for the values of headers.",
         "git": "Git over HTTP, with LFS.",
+        "has_body": "Whether the request has a body of one byte or more.",
         "graphql": "GraphQL operations, seen through aliases, fragments and batches.",
         "mcp": "Model Context Protocol messages.",
         "when": "A CEL expression over request, params and grant.",
@@ -134,6 +136,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     schema.AllowSpec: {
         "credential": "The credential to add. The rule's hosts must lie within its hosts.",
         "anonymous": "Drop the sandbox's own Authorization, Cookie and API-key headers.",
+        "ignore_case": "Match `paths` and `git.repos` in any letter case.",
         "websocket": "Permit the upgrade to WebSocket.",
         "private": "The non-public ranges (CIDR) that these hosts may resolve to.",
         "narrow": "Changes to make before sending, on json.*, form.*, query.* and headers.*.",

@@ -19,6 +19,7 @@ from gateway.policy.conditions import (
     holds_strictly,
 )
 from gateway.policy.git import Git
+from gateway.policy.has_body import HasBody
 from gateway.policy.mcp import Mcp
 from gateway.policy.readings import Pairs, Readings
 from gateway.protocols import git_routes
@@ -86,6 +87,8 @@ class Evidence:
         """Raises Unrecorded."""
         test = holds_strictly if strictly else holds_generously
         past = self._past
+        if isinstance(condition, HasBody):
+            return self._had_body() == condition.expected
         try:
             return test(condition, self._readings)
         except NeedsBody:
@@ -111,6 +114,15 @@ class Evidence:
             if not test(condition, Readings(replace(past.request, query=query))):
                 return False
         raise Unrecorded(missing)
+
+    def _had_body(self) -> bool:
+        """A GET whose row shows no body is taken to have had none."""
+        past = self._past
+        if past.row["bytes_up"] or past.details.get("has_body"):
+            return True
+        if past.request.method in ("GET", "HEAD") or (past.went_out and past.row["status"]):
+            return False
+        raise Unrecorded(BODY)
 
     @cached_property
     def _as_git(self) -> list[Readings]:

@@ -55,7 +55,8 @@ def test_the_ceiling_bounds_private_ranges(under):
 def test_a_preset_can_be_the_ceiling_for_each_tenant(under):
     guardrails = "include: {use: 'preset:python-index', with: {host: '${tenant}.test'}}"
     policy = under(guardrails, tenant="a")
-    assert policy.decide(request("/simple/six/")).allowed
+    sent = request("/simple/six/")
+    assert policy.decide(sent, Body(sent, b"")).allowed
     assert not policy.decide(request("https://b.test/simple/six/")).allowed
 
 

@@ -6,6 +6,7 @@ import pytest
 from gateway.model import Limits
 from gateway.policy.confinement import Confinement
 from gateway.policy.loading import load, load_template, read
+from gateway.protocols.body import Body
 from tests.policy.kit import refusal_of, request, save
 
 MIRROR = """
@@ -65,7 +66,8 @@ def test_a_value_passed_on_still_cannot_add_a_label(tmp_path):
 
 def test_a_preset_is_found_and_its_rules_carry_its_name(tmp_path):
     policy = load(save(tmp_path, p="include: {use: 'preset:python-index', with: {host: a.test}}"))
-    assert policy.decide(request("/simple/six/")).rule.startswith("python-index/")
+    sent = request("/simple/six/")
+    assert policy.decide(sent, Body(sent, b"")).rule.startswith("python-index/")
     assert policy.files == [tmp_path / "p.yaml"]
 
 

@@ -9,7 +9,7 @@ from gateway.model import Limits
 from gateway.policy.loading import load_template
 from gateway.policy.problems import PolicyError
 from gateway.protocols.body import Body
-from tests.policy.kit import quick, request
+from tests.policy.kit import quick, request, save
 
 ANY = "params: {x: {pattern: '.*'}}\n"
 PLAIN = "params: {x: {}}\n"
@@ -200,3 +200,42 @@ def test_a_tests_body_is_text_or_typed_json():
     assert first.body == b'{"a": true, "b": "1", "c": "${x}"}'
     assert first.headers == ((b"Content-Type", b"application/json"),)
     assert (second.body, second.headers, second.params) == (b"12", (), {"a": "1"})
+
+
+def _template(directory, **files):
+    return load_template(save(directory, **files))
+
+
+def test_given_value_replaces_the_default_where_no_other_parameter_stands(tmp_path):
+    text = """
+params: {closed: {default: x}}
+allow: {hosts: a.test}
+deny: {hosts: a.test, paths: "/${closed}"}
+"""
+    loaded = _template(tmp_path, p=text)
+    for params, closed in (({"closed": "y"}, "/y"), ({}, "/x")):
+        policy = loaded.bind(params)
+        assert [p for p in ("/x", "/y") if not policy.decide(request(p)).allowed] == [closed]
+
+
+def test_rule_is_checked_against_the_hosts_that_replace_a_credentials_default(tmp_path):
+    text = """
+params: {host: {default: a.test}}
+credentials: {key: {hosts: "${host}", source: {env: KEY}}}
+allow: {hosts: a.test, credential: key}
+"""
+    with pytest.raises(PolicyError, match="not within the hosts"):
+        _template(tmp_path, p=text).bind({"host": "b.test"})
+
+
+def test_wildcard_is_taken_only_if_each_parameter_that_passes_it_on_says_so(tmp_path):
+    inner = "params: {x: {wildcard: true}}\nallow: {hosts: a.test, paths: '/a/${x}'}"
+    outer = "params: {x: %s}\ninclude: ./inner.yaml"
+    loaded = _template(tmp_path, p=outer % "{wildcard: true}", inner=inner)
+    assert loaded.bind({"x": "*"}).decide(request("/a/b")).allowed
+    assert not loaded.bind({"x": "*"}).decide(request("/a/b/c")).allowed
+    for value in ("**", "b*"):
+        with pytest.raises(PolicyError, match="does not fit"):
+            loaded.bind({"x": value})
+    with pytest.raises(PolicyError, match="is a literal"):
+        _template(tmp_path, p=outer % "{pattern: '.*'}").bind({"x": "*"})

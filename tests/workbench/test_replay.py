@@ -208,3 +208,9 @@ def test_a_row_that_went_through_connect_to_is_decided(replay, load):
     template = load(allow=HOST)
     past = row("GET /", ALLOWED, address="10.0.0.1") | {"policy_digest": template.bind().digest}
     assert Replay(template, None, {}).of(past).result == "same"
+
+
+def test_get_is_taken_to_have_had_a_body_only_if_its_row_shows_one(replay):
+    allow = HOST | {"has_body": False}
+    assert replay(row("GET /a", UNMATCHED), allow=allow).new.allowed
+    assert not replay(row("GET /a", ALLOWED) | {"bytes_up": 4}, allow=allow).new.allowed
