@@ -4,6 +4,7 @@
 #   need_programs NAME...    programs on PATH, such as curl or nginx
 #   need_cached_packages     uv's cache, filled so that tests can install the gateway offline
 #   need_workers_runtime     tsc and workerd, in integrations/cloudflare/node_modules
+#   need_node_clients        pnpm, Yarn and Corepack, in .tools/node-clients
 #   need_uv                  the installer, which run_uv runs
 #
 # Each returns at once when there is nothing to do, writes only to standard error, keeps the
@@ -36,3 +37,4 @@ source "$ROOT/scripts/setup/python.sh"
 source "$ROOT/scripts/setup/venv.sh"
 source "$ROOT/scripts/setup/programs.sh"
 source "$ROOT/scripts/setup/workers.sh"
+source "$ROOT/scripts/setup/clients.sh"

@@ -19,6 +19,9 @@ _PROXY_VARIABLES = (
     "PIP_PROXY",
     "npm_config_proxy",
     "npm_config_https_proxy",
+    # Yarn reads no others since its version 2.
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
 )
 
 # By default empty, even for loopback: a host listed here gets no decision, no credential and no

@@ -89,6 +89,8 @@ services:
       PIP_PROXY: *proxy
       npm_config_proxy: *proxy
       npm_config_https_proxy: *proxy
+      YARN_HTTP_PROXY: *proxy
+      YARN_HTTPS_PROXY: *proxy
       no_proxy: ""
       NO_PROXY: ""
       no_grpc_proxy: ""

@@ -7,7 +7,9 @@ params:
   token_host: {pattern: *host, default: "${host}"}  # these two are the realm in the registry's 401
   token_path: {pattern: "(/[A-Za-z0-9._~+@-]+)+/?", default: /token}
   files_host: {pattern: *host, default: "${host}"}  # where blobs are redirected to
-  files_prefix: {pattern: "(/[A-Za-z0-9._~+@-]+)*", default: ""}
+  files_prefix: {pattern: &prefix "(/[A-Za-z0-9._~+@-]+)*", default: ""}
+  second_files_host: {pattern: *host, default: "${host}"}
+  second_files_prefix: {pattern: *prefix, default: "${files_prefix}"}
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}  # for a registry that needs no token
   token_credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
@@ -16,11 +18,13 @@ allow:
   - name: token
     hosts: "${token_host}"
     methods: GET
-    paths: "${token_path}"
+    has_body: false
+    paths: ["${token_path}", "${token_path}/"]
     # No other key, so no offline_token, which asks for a refresh token.
     query:
       service: "*"
-      scope: ["repository:${namespace}:pull", "repository:${namespace}/*:pull"]
+      # Amazon ECR Public's challenge names the scope `aws`, and clients repeat it.
+      scope: ["repository:${namespace}:pull", "repository:${namespace}/*:pull", aws]
       "*": []
     # One value can hold several scopes, and the * above would span them.
     unless: {query: {scope: ["*:*:*:*", "* *"]}}
@@ -31,6 +35,7 @@ allow:
   - name: pull
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths:
       - /v2/
       - "/v2/${namespace}/**/manifests/*"
@@ -44,7 +49,24 @@ allow:
     hosts: "${files_host}"
     unless: [{hosts: "${host}"}, {hosts: "${token_host}"}]
     methods: GET
+    has_body: false
     paths: "${files_prefix}/**"
+    anonymous: true
+    private: "${private}"
+  - name: second-files-elsewhere
+    hosts: "${second_files_host}"
+    unless: [{hosts: "${host}"}, {hosts: "${token_host}"}]
+    methods: GET
+    has_body: false
+    paths: "${second_files_prefix}/**"
+    anonymous: true
+    private: "${private}"
+  # Google's Artifact Registry redirects a blob to a signed path on its own host.
+  - name: files
+    hosts: "${host}"
+    methods: GET
+    has_body: false
+    paths: /artifacts-downloads/namespaces/*/repositories/*/downloads/*
     anonymous: true
     private: "${private}"
 
@@ -111,3 +133,19 @@ tests:
     params: *stored
     request: GET https://files.example.com/theirs/data
     expect: deny
+  - name: gets a token for the scope aws
+    params: *plain
+    request: GET https://images.example.com/token/?scope=aws&scope=repository:acme/a:pull&service=images
+    expect: allow
+  - name: no push token beside the scope aws
+    params: *plain
+    request: GET https://images.example.com/token/?scope=aws&scope=repository:acme/a:push&service=images
+    expect: deny
+  - name: follows a blob on the registry's own host
+    params: *plain
+    request: GET https://images.example.com/artifacts-downloads/namespaces/acme/repositories/shop/downloads/AB12==
+    expect: allow
+  - name: follows a blob to a second files host
+    params: {host: images.example.com, namespace: acme, files_host: a.example.com, second_files_host: b.example.com, second_files_prefix: /blobs}
+    request: GET https://b.example.com/blobs/ab12?signature=1
+    expect: allow

@@ -13,6 +13,7 @@ allow:
   - name: index
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths: ["${prefix}/config.json", "${prefix}/1/*", "${prefix}/2/*", "${prefix}/*/*/*"]
     query: {"*": []}
     # Three segments could also be /api/v1/me. An index's directories have two characters at most.
@@ -24,12 +25,14 @@ allow:
     hosts: "${files_host}"
     unless: {hosts: "${host}"}
     methods: GET
+    has_body: false
     paths: &files ["${files_prefix}/**/*/*/download", "${files_prefix}/**/*.crate"]
     anonymous: true
     private: "${private}"
   - name: files
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths: *files
     credential: "${credential}"
     anonymous: true

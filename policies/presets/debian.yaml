@@ -12,6 +12,7 @@ allow:
   - name: archive
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths:
       - "${prefix}/dists/**"
       - "${prefix}/pool/**"

@@ -4,7 +4,8 @@ description: As github-read, and pushes to agent/** and opens draft pull request
 
 params:
   owner: {pattern: "[A-Za-z0-9._-]+"}
-  repo: {pattern: "[A-Za-z0-9._-]+"}  # its name alone, without the owner
+  repo: {pattern: "[A-Za-z0-9._-]+", wildcard: true}  # its name alone, or * for all of the owner's
+  repo_id: {pattern: "[0-9]+", default: "0"}  # no repository has the number 0
   branch_prefix: {pattern: "[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+)*", default: agent}
   host: {pattern: &host "(https?://)?[A-Za-z0-9.-]+(:[0-9]+)?", default: github.com}
   api_host: {pattern: *host, default: api.github.com}
@@ -18,6 +19,7 @@ include:
     with:
       owner: "${owner}"
       repo: "${repo}"
+      repo_id: "${repo_id}"
       host: "${host}"
       api_host: "${api_host}"
       api_prefix: "${api_prefix}"
@@ -29,6 +31,8 @@ allow:
   - name: push
     hosts: "${host}"
     git: {repos: "${owner}/${repo}", push: "refs/heads/${branch_prefix}/**"}
+    ignore_case: true
+    unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
     anonymous: true
     private: "${private}"
@@ -36,12 +40,14 @@ allow:
     hosts: "${api_host}"
     methods: POST
     paths: "${api_prefix}/repos/${owner}/${repo}/pulls"
+    ignore_case: true
     query: {"*": []}
     # Not `issue`, which turns an issue into the pull request, nor `head_repo`.
     when: >-
-      request.json.all(key, key in ["title", "body", "head", "base", "draft", "maintainer_can_modify"])
+      request.path.matches("(?i)^${api_prefix}/repos/[^/]+/[a-z0-9._-]+/pulls$")
+      && request.json.all(key, key in ["title", "body", "head", "base", "draft", "maintainer_can_modify"])
       && (request.json.head.startsWith(params.branch_prefix + "/")
-        || request.json.head.startsWith(params.owner + ":" + params.branch_prefix + "/"))
+        || request.json.head.matches("^(?i:${owner}):${branch_prefix}/"))
     narrow: {set: {json.draft: true}}
     record: [json.title, json.head, json.base]
     credential: "${credential}"
@@ -121,3 +127,18 @@ tests:
     request: POST https://api.github.com/repos/acme/shop/pulls?draft=false
     body: {title: Fix, head: agent/fix, base: main}
     expect: deny
+  - name: pushes in another letter case
+    params: *shop
+    request: POST https://github.com/Acme/Shop.git
+    push: refs/heads/agent/fix
+    expect: allow
+  - name: a branch's letter case still counts
+    params: *shop
+    request: POST https://github.com/acme/shop.git
+    push: refs/heads/Agent/fix
+    expect: deny
+  - name: opens a pull request in another letter case
+    params: *shop
+    request: POST https://api.github.com/repos/Acme/shop/pulls
+    body: {title: Fix, head: "Acme:agent/fix", base: main}
+    expect: allow

@@ -17,6 +17,7 @@ allow:
   - name: push
     hosts: "${host}"
     git: {repos: "${owner}/${repo}", push: "refs/heads/${branch_prefix}/**"}
+    unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
     anonymous: true
     private: "${private}"
@@ -24,8 +25,10 @@ allow:
   - name: read
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths:
       - "/api/v4/projects/${project_id}/issues/**"
+      - "/api/v4/projects/${project_id}/jobs"
       - "/api/v4/projects/${project_id}/jobs/*"
       - "/api/v4/projects/${project_id}/jobs/*/trace"
       - "/api/v4/projects/${project_id}/merge_requests/**"
@@ -33,6 +36,16 @@ allow:
       - "/api/v4/projects/${project_id}/pipelines/*"
       - "/api/v4/projects/${project_id}/pipelines/*/jobs"
       - "/api/v4/projects/${project_id}/repository/**"
+      # A client starts with the path, and goes on with the number that the answers hold.
+      - "/api/v4/projects/${owner}%2F${repo}/issues/**"
+      - "/api/v4/projects/${owner}%2F${repo}/jobs"
+      - "/api/v4/projects/${owner}%2F${repo}/jobs/*"
+      - "/api/v4/projects/${owner}%2F${repo}/jobs/*/trace"
+      - "/api/v4/projects/${owner}%2F${repo}/merge_requests/**"
+      - "/api/v4/projects/${owner}%2F${repo}/pipelines"
+      - "/api/v4/projects/${owner}%2F${repo}/pipelines/*"
+      - "/api/v4/projects/${owner}%2F${repo}/pipelines/*/jobs"
+      - "/api/v4/projects/${owner}%2F${repo}/repository/**"
     unless:
       - {query: {from_project_id: "*"}}
       - {query: {sudo: "*"}}
@@ -43,7 +56,9 @@ allow:
   - name: open
     hosts: "${host}"
     methods: POST
-    paths: "/api/v4/projects/${project_id}/merge_requests"
+    paths:
+      - "/api/v4/projects/${project_id}/merge_requests"
+      - "/api/v4/projects/${owner}%2F${repo}/merge_requests"
     query: {"*": []}
     unless: {headers: {Sudo: "*"}}
     # The title makes it a draft. A line that starts with / is a quick action, such as /merge.
@@ -141,3 +156,7 @@ tests:
     headers: {Sudo: root}
     body: {title: "Draft: Fix", source_branch: agent/fix, target_branch: main}
     expect: deny
+  - name: lists jobs by the project's path beside its number
+    params: {owner: acme, repo: shop, project_id: "42"}
+    request: GET https://gitlab.com/api/v4/projects/acme%2Fshop/jobs
+    expect: allow

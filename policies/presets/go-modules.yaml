@@ -16,6 +16,7 @@ allow:
   - name: modules
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths:
       - "${prefix}/*/**/@v/list"
       - "${prefix}/*/**/@v/*.info"
@@ -34,6 +35,7 @@ allow:
     hosts: "${checksum_host}"
     unless: {hosts: "${host}"}
     methods: GET
+    has_body: false
     paths: [/latest, "/lookup/**", "/tile/**"]
     query: {"*": []}
     anonymous: true
@@ -42,6 +44,7 @@ allow:
     hosts: "${files_host}"
     unless: {hosts: "${host}"}
     methods: GET
+    has_body: false
     paths: "${files_prefix}/**/*.zip"
     anonymous: true
     private: "${private}"

@@ -13,8 +13,15 @@ allow:
   - name: index
     hosts: "${host}"
     methods: GET
+    has_body: false
     # npm asks for a scoped package as one segment, /@scope%2fname.
-    paths: ["${prefix}/*", "${prefix}/@*/*"]
+    paths:
+      - "${prefix}/*"
+      - "${prefix}/@*/*"
+      - "${prefix}/*/*.*.*"  # one version, as corepack asks for it
+      - "${prefix}/*/latest"
+      - "${prefix}/@*/*/*.*.*"
+      - "${prefix}/@*/*/latest"
     query: {"*": []}
     # Accounts and tokens are under /-/, which one segment can spell as /-%2f.
     unless: {paths: "${prefix}/-/**"}
@@ -25,13 +32,16 @@ allow:
     hosts: "${files_host}"
     unless: {hosts: "${host}"}
     methods: GET
-    paths: "${files_prefix}/**/*.tgz"
+    has_body: false
+    # The second is where GitHub Packages redirects to: OWNER/NAME/VERSION/HASH.
+    paths: ["${files_prefix}/**/*.tgz", "${files_prefix}/**/blobs/*/*/*.*.*/*"]
     anonymous: true
     private: "${private}"
   - name: files
     hosts: "${host}"
     methods: GET
-    paths: "${files_prefix}/*/**/-/**/*.tgz"
+    has_body: false
+    paths: ["${files_prefix}/*/**/-/**/*.tgz", "${prefix}/download/@*/*/*/*"]
     credential: "${credential}"
     anonymous: true
     private: "${private}"
@@ -80,4 +90,28 @@ tests:
   - name: no query
     params: *plain
     request: GET https://packages.example.com/left-pad?write=true
+    expect: deny
+  - name: reads one version
+    params: *plain
+    request: GET https://packages.example.com/pnpm/9.15.0
+    expect: allow
+  - name: reads one version of a scoped package
+    params: *plain
+    request: GET https://packages.example.com/@yarnpkg/cli-dist/4.5.0
+    expect: allow
+  - name: downloads as GitHub Packages links
+    params: *plain
+    request: GET https://packages.example.com/download/@acme/ui/1.0.0/ab12
+    expect: allow
+  - name: follows that download to the files host
+    params: {host: packages.example.com, files_host: files.example.com}
+    request: GET https://files.example.com/store/blobs/acme/ui/1.0.0/ab12?sig=1
+    expect: allow
+  - name: no other page of two segments
+    params: *plain
+    request: GET https://packages.example.com/settings/tokens
+    expect: deny
+  - name: no account that is named like a version
+    params: *plain
+    request: GET https://packages.example.com/-/a.b.c
     expect: deny

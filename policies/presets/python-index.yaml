@@ -3,7 +3,7 @@ description: Installs from a Python package index (PEP 503, 658 and 691). No upl
 
 params:
   host: {pattern: &host "(https?://)?[A-Za-z0-9.-]+(:[0-9]+)?"}
-  prefix: {pattern: &prefix "(/[A-Za-z0-9._~+@-]+)*", default: ""}  # what comes before /simple
+  prefix: {pattern: &prefix "(/[A-Za-z0-9._~+@-]+)*", default: ""}  # the index's path, less any /simple
   files_host: {pattern: *host, default: "${host}"}
   files_prefix: {pattern: *prefix, default: "${prefix}"}
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
@@ -13,8 +13,24 @@ allow:
   - name: index
     hosts: "${host}"
     methods: GET
-    paths: ["${prefix}/simple/*/", "${prefix}/simple/*"]
+    has_body: false
+    paths:
+      - "${prefix}/simple/*/"
+      - "${prefix}/simple/*"
+      - "${prefix}/pypi/*/json"  # Poetry reads these two
+      - "${prefix}/pypi/*/*/json"
     query: {"*": []}
+    credential: "${credential}"
+    anonymous: true
+    private: "${private}"
+  - name: index-without-simple
+    hosts: "${host}"
+    methods: GET
+    has_body: false
+    paths: "${prefix}/*/"
+    query: {"*": []}
+    # With %2F, one segment can spell a deeper path.
+    unless: {paths: "${prefix}/*/*/*/**"}
     credential: "${credential}"
     anonymous: true
     private: "${private}"
@@ -23,9 +39,11 @@ allow:
     hosts: "${files_host}"
     unless: {hosts: "${host}"}
     methods: GET
+    has_body: false
     paths: &files
       - "${files_prefix}/**/*.whl"
       - "${files_prefix}/**/*.tar.gz"
+      - "${files_prefix}/**/*.tar.bz2"
       - "${files_prefix}/**/*.zip"
       - "${files_prefix}/**/*.metadata"
     anonymous: true
@@ -33,6 +51,7 @@ allow:
   - name: files
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths: *files
     credential: "${credential}"
     anonymous: true
@@ -78,4 +97,16 @@ tests:
   - name: no query
     params: *plain
     request: GET https://packages.example.com/simple/six/?write=true
+    expect: deny
+  - name: reads a release as JSON
+    params: *plain
+    request: GET https://packages.example.com/pypi/six/1.16.0/json
+    expect: allow
+  - name: lists a project on an index with no /simple
+    params: {host: packages.example.com, prefix: /whl/cpu}
+    request: GET https://packages.example.com/whl/cpu/torch/
+    expect: allow
+  - name: no login in one segment
+    params: *plain
+    request: GET https://packages.example.com/account%2Flogin/
     expect: deny

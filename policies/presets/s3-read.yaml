@@ -16,10 +16,22 @@ params:
 
 allow:
   - name: get
-    hosts: "${host}"
+    # SDKs use the global name in us-east-1, and put a bucket that has a dot in the path.
+    hosts: &hosts
+      - "${host}"
+      - "${bucket}.s3.amazonaws.com"
+      - "s3.${region}.amazonaws.com"
+      - s3.amazonaws.com
     methods: GET
+    has_body: false
     paths: ["/${folder}*/**", "/${bucket}/${folder}*/**"]
-    unless: &copying {headers: {x-amz-copy-source: "*"}}
+    unless: &unless
+      - {headers: {x-amz-copy-source: "*"}}
+      # A `host` of your own takes the place of AWS's names.
+      - when: >-
+          "${host}" != "${bucket}.s3.${region}.amazonaws.com"
+          && !("${host}".lowerAscii() + ":").replace("https://", "").replace("http://", "")
+            .startsWith(request.host + ":")
     when: >-
       request.path.startsWith(
         request.host.matches("^${bucket}[.]s3[.-]([a-z0-9-]+[.])*amazonaws[.]com([.]cn)?$")
@@ -30,10 +42,11 @@ allow:
     anonymous: true
     private: "${private}"
   - name: list
-    hosts: "${host}"
+    hosts: *hosts
     methods: GET
+    has_body: false
     paths: ["/", "/${bucket}", "/${bucket}/"]
-    unless: *copying
+    unless: *unless
     when: >-
       request.host.matches("^${bucket}[.]s3[.-]([a-z0-9-]+[.])*amazonaws[.]com([.]cn)?$")
         == (request.path == "/")
@@ -117,4 +130,28 @@ tests:
     params: *store
     request: GET https://s3.example.com/reports/a.csv
     headers: {x-amz-copy-source: /payroll/a.csv}
+    expect: deny
+  - name: reads by the global name
+    params: &east {bucket: reports, folder: acme/}
+    request: GET https://reports.s3.amazonaws.com/acme/a.csv
+    expect: allow
+  - name: reads a bucket that has a dot
+    params: &dotted {bucket: acme.reports}
+    request: GET https://s3.amazonaws.com/acme.reports/a.csv
+    expect: allow
+  - name: lists in the path style of a region
+    params: *aws
+    request: GET https://s3.eu-west-1.amazonaws.com/reports?list-type=2&prefix=acme%2F
+    expect: allow
+  - name: no other bucket on AWS's shared name
+    params: *dotted
+    request: GET https://s3.amazonaws.com/theirs/a.csv
+    expect: deny
+  - name: no list of buckets there
+    params: *east
+    request: GET https://s3.amazonaws.com/
+    expect: deny
+  - name: nothing on AWS beside a store of your own
+    params: *store
+    request: GET https://reports.s3.amazonaws.com/a.csv
     expect: deny

@@ -43,6 +43,7 @@ debian_package() {
     # Debian has none on PATH, and one unknown name fails the whole installation.
     actionlint | docker-compose | etcd | helm | kube-apiserver | kubectl) return 1 ;;
     postgres | vault | weed) return 1 ;;
+    cargo) return 1 ;; # Debian 12's reads no sparse index.
     *) echo "$1" ;;
     esac
 }
@@ -50,6 +51,7 @@ debian_package() {
 conda_package() {
     case $1 in
     bwrap) echo bubblewrap ;;
+    cargo) echo rust ;;
     go) echo go-nocgo ;;
     h2load) echo nghttp2 ;;
     java | javac) echo openjdk ;;
@@ -60,7 +62,7 @@ conda_package() {
     kube-apiserver) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
     actionlint | docker-compose | etcd) echo "$1" ;;
-    curl | git | git-lfs | nginx | vault) echo "$1" ;;
+    curl | gh | git | git-lfs | nginx | vault) echo "$1" ;;
     *) return 1 ;;
     esac
 }
@@ -82,6 +84,7 @@ install_programs() {
             nginx-light | prometheus | squid-openssl)
                 as_root systemctl --quiet disable "${package%-*}" || true
                 ;;
+            docker-registry) as_root systemctl --quiet disable "$package" || true ;;
             esac
         done
     fi

@@ -12,8 +12,9 @@ TOOLS = Path(__file__).parents[3] / ".tools" / "bin"
 
 
 class Sandbox:
-    def __init__(self, gateway, inherited=None, *, had_secret=True):
+    def __init__(self, gateway, inherited=None, *, had_secret=True, namespace=None):
         self.gateway = gateway
+        self._namespace = namespace
         self.home = Path(gateway.minimal_environ["HOME"])
         path = os.pathsep.join([str(Path(sys.executable).parent), str(TOOLS), os.environ["PATH"]])
         self.environ = {"PATH": path, "HOME": str(self.home)}
@@ -28,6 +29,8 @@ class Sandbox:
 
     def run(self, *command, cwd=None, fails=False):
         """What the client printed, which never holds the secret. If it `fails`, with its errors."""
+        if self._namespace:  # Entering it leaves the working directory.
+            command = (*self._namespace.wrapper, "env", f"--chdir={cwd or self.home}", *command)
         done = subprocess.run(
             command,
             env=self.environ,
@@ -49,7 +52,8 @@ def start(serve, tmp_path_factory, policy, routes, **options):
     directory = tmp_path_factory.mktemp("sandbox") / "with space"
     directory.mkdir()
     environ = {"REAL_SECRET": SECRET}
-    return Sandbox(serve(policy, directory=directory, routes=routes, environ=environ, **options))
+    gateway = serve(policy, directory=directory, routes=routes, environ=environ, **options)
+    return Sandbox(gateway, namespace=options.get("namespace"))
 
 
 def is_masked(echo, prefix="Bearer "):
