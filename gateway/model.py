@@ -124,6 +124,8 @@ class Request:
     """Whether the sandbox asks for the upgrade to WebSocket."""
     event: str | None = None
     """For a WebSocket message that is judged as a POST: its `type`, which the body then lacks."""
+    socket_models: tuple[str, ...] = ()
+    """For such a message: the models that earlier ones called, whose responses it may continue."""
 
     @property
     def is_tunnel(self) -> bool:

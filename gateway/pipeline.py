@@ -6,15 +6,18 @@ from functools import partial
 from gateway.credentials.identity import anonymised
 from gateway.credentials.scrubbing.stored import CompressedRange, without_range
 from gateway.grants.authority import Authority
-from gateway.model import Limits
+from gateway.model import Decision, Limits, Request
 from gateway.passage.between import Between
 from gateway.passage.judge import Judge, body_as_sent, enforce
 from gateway.passage.ledger import Ledger
+from gateway.passage.messages import JudgedSocket, Message
 from gateway.passage.passage import Passage
 from gateway.passage.ports import Client, Dialler
 from gateway.passage.relay import relay, replay
 from gateway.passage.traffic import Traffic
+from gateway.protocols.body import Body
 from gateway.protocols.canonical import canonicalise
+from gateway.protocols.models import events
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,10 +44,7 @@ class Pipeline:
         # Canonicalise, decide (reading the body only if it is needed), and narrow.
         request = passage.request = canonicalise(passage.client.raw, self.limits)
         await self.traffic.admit(passage)
-        decision = await self.judge.decide(passage, request)
-        enforce(decision)
-        request = self.judge.narrow(passage, request, decision)
-        await self.traffic.check_switch(decision)
+        request, decision = await self._decide(passage, request)
 
         # Once, approve, limits.
         repeat = await self.between.once(passage, request, decision)
@@ -78,6 +78,9 @@ class Pipeline:
 
         # Upstream, scrub, sandbox.
         await self.between.commit(passage)
+        if decision.judges_messages:
+            passage.client = JudgedSocket(passage, self._handle_message, self.limits)
+            request = JudgedSocket.offer(request)
         request = self.ledger.onward(passage, request)
         client, once = passage.client, (passage.claim or passage.approval) is not None
         upstream = await self.network.open(request, destination, client, passage.grant, once=once)
@@ -94,3 +97,42 @@ class Pipeline:
         whole = await self.network.open(request, destination, client, passage.grant, once=False)
         upstream.close()
         return await relay(passage, whole)
+
+    async def _decide(self, passage: Passage, request: Request) -> tuple[Request, Decision]:
+        decision = await self.judge.decide(passage, request)
+        enforce(decision)
+        request = self.judge.narrow(passage, request, decision)
+        await self.traffic.check_switch(decision)
+        return request, decision
+
+    async def _handle_message(self, message: Message) -> None:
+        authority = message.handshake.authority
+        passage = Passage(message, authority, authority.grant, authority.policy, is_message=True)
+        try:
+            with passage:
+                await self._message_steps(passage, message)
+        finally:
+            await self.ledger.conclude(passage)
+
+    async def _message_steps(self, passage: Passage, message: Message) -> None:
+        """The same steps for a model call over WebSocket, less those that its handshake took."""
+        passage.request, passage.notes["handshake"] = message.as_request(), message.handshake.id
+        message.watch(passage.stop)
+        await self.traffic.admit(passage)
+        event = await self.judge.parse(passage, events.read, message.take())
+        request = passage.request = message.as_request(event)
+        passage.body = Body(request, event.body, limits=self.limits)
+        passage.notes["event"] = event.type
+
+        request, decision = await self._decide(passage, request)
+        message.check(request, decision)
+        destination = passage.destination = message.handshake.destination
+        assert destination is not None
+        self.network.check(destination, decision.private)
+        await self.between.approve(passage, request, decision)
+        await self.between.limit(passage, request, decision)
+
+        await self.ledger.record(passage, request, decision)
+        self.traffic.confirm(passage)
+        self.ledger.onward(passage, request)
+        await message.forward(passage, events.write(event.type, body_as_sent(passage, decision)))

@@ -3,6 +3,9 @@
 To let a request out, it must be a model call that asks for nothing but what is listed. Its unknown
 top-level fields do not count, because the policy removes them: see `unlisted_fields`. To keep a
 request in, it is enough that the call has something from each list that is given.
+
+On a handshake of OpenAI's Responses it leaves the verdict to the socket's messages, which the
+policy then has judged one by one. No other WebSocket can be read.
 """
 
 import re
@@ -10,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-from gateway.model import Narrowed
+from gateway.model import Narrowed, Request
 from gateway.policy.conditions import Condition, one_of
 from gateway.policy.globs import loosened
 from gateway.policy.names import LONGEST_RECORDED, Names, recorded
@@ -18,11 +21,13 @@ from gateway.policy.narrowing import describing
 from gateway.policy.readings import Readings
 from gateway.policy.remembering import Remembered
 from gateway.protocols import json_pairs, models
+from gateway.protocols.models import openai
 from gateway.protocols.models.shapes import ModelCall, ServerTool, shown
 
 # Nothing at which a server could end the path early, and so take it for another.
 _PLAIN_PATH = re.compile(r"(?:/(?:[\w.:@~-]|%3[Aa]|%40|%2[Ff])+)+", re.ASCII)
 _PARAMETERS = re.compile(r";[^/]*")
+_OTHER_SOCKET = "model calls can be read in no WebSocket but that of OpenAI's Responses"
 
 
 @Remembered
@@ -47,15 +52,34 @@ def _endpoint(readings: Readings) -> models.Endpoint | None:
 
 @Remembered
 def _call(readings: Readings) -> ModelCall | None:
-    endpoint = _endpoint(readings)
-    return endpoint and endpoint.read(readings.body.json_text)
+    request, endpoint = readings.request, _endpoint(readings)
+    if endpoint is None or request.websocket:
+        return None
+    if request.event is None:
+        return endpoint.read(readings.body.json_text)
+    if request.event not in openai.EVENTS:
+        raise ValueError(f"the message's type {shown(request.event)} is unknown")
+    call = replace(endpoint, shape=openai.EVENTS[request.event]).read(readings.body.json_text)
+    for name in request.socket_models if request.event in openai.CONTINUING else ():
+        call.add_model(name)
+    return call
+
+
+def _calls_no_model(readings: Readings, call: ModelCall) -> bool:
+    return readings.request.event in openai.WITHOUT_MODEL and not call.models
+
+
+def is_responses_handshake(request: Request) -> bool:
+    return request.websocket and request.path.endswith("/responses") and _is_plain(request.path)
 
 
 def _is_plainly_a_call(readings: Readings) -> bool:
-    path = readings.request.path
+    return readings.methods == {"POST"} and _is_plain(readings.request.path)
+
+
+def _is_plain(path: str) -> bool:
     return (
-        readings.methods == {"POST"}
-        and models.endpoint(path) is not None
+        models.endpoint(path) is not None
         and _PLAIN_PATH.fullmatch(path) is not None
         and ".." not in path
     )
@@ -96,13 +120,15 @@ class ModelCalls:
         return self.fault(readings) is None
 
     def fault(self, readings: Readings) -> str | None:
+        if readings.request.websocket:
+            return None if readings.judges_messages else _OTHER_SOCKET
         call = _call(readings) if _is_plainly_a_call(readings) else None
         if call is None:
             return "this is not a POST to a path of a known model API"
         for tool, place in call.server_tools.items():
             if tool not in self._server_tools:
                 return f"{place}, which needs {tool} in `server_tools`"
-        if call.unknown is None and self._names:
+        if call.unknown is None and self._names and not _calls_no_model(readings, call):
             if not call.models:
                 return "the call names no model"
             for name in call.models:
@@ -111,10 +137,14 @@ class ModelCalls:
         return call.unknown
 
     def generously(self, readings: Readings) -> bool:
+        if readings.judges_messages:
+            return False
+        if readings.request.websocket:
+            raise ValueError(_OTHER_SOCKET)
         if not (self._names or self._server_tools or self._extra_fields):
             return _endpoint(readings) is not None
         call = _call(readings)
-        if call is None:
+        if call is None or (self._names and _calls_no_model(readings, call)):
             return False
         if self._names and call.models and not any(map(self._names.generously, call.models)):
             return False

@@ -11,7 +11,12 @@ from gateway.policy.confinement import Confinement
 from gateway.policy.credential import Credential
 from gateway.policy.guard import Guard
 from gateway.policy.hosts import origin
-from gateway.policy.model_calls import unlisted_fields, with_removed, without_fields
+from gateway.policy.model_calls import (
+    is_responses_handshake,
+    unlisted_fields,
+    with_removed,
+    without_fields,
+)
 from gateway.policy.parts import Origin
 from gateway.policy.readings import Readings
 from gateway.policy.rulebook import ASK, NearMiss, Rulebook
@@ -57,7 +62,7 @@ class Policy:
         self, request: Request, body: Body | None = None, grant: Grant | None = None
     ) -> Decision:
         """Raises NeedsBody if a rule has to read more of the body, or Denial if that is large."""
-        readings = Readings(request, body, grant)
+        readings = self._readings(request, body, grant)
         if refusal := (self.guard and self.guard.refusal(readings)) or self.rules.refusal(readings):
             return refusal
         match = self.rules.match(readings)
@@ -84,7 +89,7 @@ class Policy:
         self, request: Request, body: Body | None = None, grant: Grant | None = None
     ) -> NearMiss | None:
         """For a request that no rule allows. None if no allow rule names its host."""
-        return self.rules.nearest(Readings(request, body, grant))
+        return self.rules.nearest(self._readings(request, body, grant))
 
     def tunnel_kind(self, host: str, port: int) -> Literal["tls", "tcp"] | None:
         """The kind of raw tunnel that the first allow rule for host:port gives, if it gives one."""
@@ -93,6 +98,14 @@ class Policy:
     def mentions(self, host: str, port: int) -> bool:
         """Whether some allow rule covers host:port under some scheme."""
         return self.rules.mentions(host, port)
+
+    def _readings(self, request: Request, body: Body | None, grant: Grant | None) -> Readings:
+        """Whichever rule allows a socket, one that reads model calls has its messages judged."""
+        judged = is_responses_handshake(request) and (
+            self.rules.reads_model_calls(request)
+            or (self.guard is not None and self.guard.rules.reads_model_calls(request))
+        )
+        return Readings(request, body, grant, judges_messages=judged)
 
     def _applied(
         self, rule: AllowRule, decision: Decision, readings: Readings, body: Body | None
@@ -143,13 +156,15 @@ class Policy:
             body = Body(narrowed.request, narrowed.body, limits=self.limits)
         elif body is not None:  # Its headers say how it is read.
             body = Body(narrowed.request, body.data, complete=body.complete, limits=self.limits)
-        return Readings(narrowed.request, body, readings.grant), body
+        return self._readings(narrowed.request, body, readings.grant), body
 
     def _limited(self, decision: Decision) -> Decision:
         return replace(decision, quotas=decision.quotas + self.quotas) if self.quotas else decision
 
     def _restricted(self, decision: Decision, asked: Readings, sent: Readings) -> Decision:
         """With the approval and the ceiling's quotas, whichever rule lets the request out."""
+        if asked.judges_messages:
+            decision = replace(decision, judges_messages=True)
         decision, sent = self._pruned(decision, sent)
         if decision.reason is Reason.DENIED_BY_RULE:
             return decision

@@ -84,6 +84,19 @@ class Rulebook:
                 return rule
         return None
 
+    def reads_model_calls(self, request: Request) -> bool:
+        """Whether any rule for the request's host has a `model` condition, also under `unless`."""
+        near: list[tuple[HostPattern, AnyRule]] = [
+            (host, rule) for _, host, (rule, _) in self._allow.near(request.host)
+        ]
+        for index in (self._deny, self._approval):
+            near += [(host, rule) for _, host, rule in index.near(request.host)]
+        return any(
+            has_model(rule.conditions) or any(has_model(each.conditions) for each in rule.unless)
+            for host, rule in near
+            if host.generously(request)
+        )
+
     def unlisted_fields(self, readings: Readings) -> list[str]:
         """Those that a `model` condition overlooked, where it exempts the request from a rule."""
         if not self._exempts_models:

@@ -14,6 +14,7 @@ from gateway.policy.conditions import (
     one_of,
 )
 from gateway.policy.hosts import HostPattern, HostSet
+from gateway.policy.model_calls import has_model
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.parts import Origin
 from gateway.policy.readings import Readings
@@ -101,9 +102,14 @@ class AllowRule(Rule):
     quotas: tuple[Quota, ...]
     """Its own, and those of the includes over it."""
 
+    @property
+    def _permits_upgrade(self) -> bool:
+        """A `model` condition holds only for a WebSocket whose messages are judged."""
+        return self.websocket or (self.once is None and has_model(self.conditions))
+
     def matches(self, readings: Readings) -> bool:
         """For a request to one of its hosts."""
-        if readings.request.websocket and not self.websocket:
+        if readings.request.websocket and not self._permits_upgrade:
             return False
         return _applies(
             self.conditions, holds_strictly, self.unless, Exemption.generously, readings
@@ -112,8 +118,9 @@ class AllowRule(Rule):
     def misses(self, readings: Readings) -> list[str]:
         """What the rule wants and the request lacks, but for the host. It asks for no body."""
         missed = list(_misses(self.conditions, readings))
-        if readings.request.websocket and not self.websocket:
-            missed.append("a request that is no WebSocket upgrade (it lacks `websocket: true`)")
+        if readings.request.websocket and not self._permits_upgrade:
+            cause = "it has `once`" if self.once else "it lacks `websocket: true`"
+            missed.append(f"a request that is no WebSocket upgrade ({cause})")
         for exemption in self.unless:
             readings.doubt = None
             with suppress(NeedsBody, Denial):

@@ -44,6 +44,7 @@ _MEDIA = Object(
 _PART = (
     Union()
     .of("input_text output_text reasoning_text summary_text text refusal encrypted_content")
+    .of("content_part_buffer_reference")
     .of("input_image input_file input_audio computer_screenshot", _MEDIA)
     .of("input_video_reference", _unless_client(ServerTool.STORED_FILES, _MEDIA))
 )
@@ -121,6 +122,19 @@ RESPONSES = Object(
         ),
     }
 )
+
+# What a client sends over WebSocket, by its type.
+CREATE = "response.create"
+CONTINUING = ("response.steer", "response.inject")
+"""These give more input to a response that is under way, and so name no model."""
+WITHOUT_MODEL = (
+    "response.interrupt",
+    "content_part_buffer.create",
+    "content_part_buffer.append",
+    "content_part_buffer.delete",
+)
+_OTHER_EVENT = Object({**RESPONSES.members, **opaque("response_id mode buffer_id content data")})
+EVENTS = {CREATE: RESPONSES} | dict.fromkeys(CONTINUING + WITHOUT_MODEL, _OTHER_EVENT)
 
 _CHAT_PART = (
     Union()
