@@ -95,7 +95,6 @@ class Pipeline:
         if name:
             request = credentials.inject(request, name, secret, body_as_sent(passage, decision))
         whole = await self.network.open(request, destination, client, passage.grant, once=False)
-        upstream.close()
         return await relay(passage, whole)
 
     async def _decide(self, passage: Passage, request: Request) -> tuple[Request, Decision]:

@@ -38,6 +38,7 @@ AFTER_SENDING = {
     "scrub": "gateway.credentials.scrubbing.response:ResponseScrubber.feed",
 }
 FOR_A_REPEAT = {"replay": "gateway.pipeline:replay"}
+FOR_A_RANGE = {"without_range": "gateway.pipeline:without_range"}
 AT_THE_END = {
     "outcome": "gateway.audit.recorder:Recorder.outcome",
     "observe": "gateway.admin.reporter:Reporter.finished",
@@ -61,7 +62,8 @@ def sabotage(step, place, switch):
 
 
 if __name__ == "__main__":
-    for step, place in (BEFORE_SENDING | AFTER_SENDING | FOR_A_REPEAT | AT_THE_END).items():
+    steps = BEFORE_SENDING | AFTER_SENDING | FOR_A_REPEAT | FOR_A_RANGE | AT_THE_END
+    for step, place in steps.items():
         sabotage(step, place, Path(sys.argv[1]))
     del sys.argv[:2]
     runpy.run_path(sys.argv[0], run_name="__main__")

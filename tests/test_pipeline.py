@@ -74,7 +74,8 @@ def test_every_call_of_the_pipeline_is_sabotaged_here():
     tree = ast.parse(textwrap.dedent(inspect.getsource(Pipeline._steps)))
     calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
     names = {call.attr if isinstance(call, ast.Attribute) else call.id for call in calls}
-    assert names <= {*sabotage.BEFORE_SENDING, *sabotage.AFTER_SENDING, *sabotage.FOR_A_REPEAT}
+    usual = {*sabotage.BEFORE_SENDING, *sabotage.AFTER_SENDING}
+    assert names <= {*usual, *sabotage.FOR_A_REPEAT, *sabotage.FOR_A_RANGE}
 
 
 @pytest.mark.parametrize("step", [step for step in sabotage.BEFORE_SENDING if step != "watch2"])
@@ -108,6 +109,16 @@ def test_promise_1_exception_in_answering_a_repeat_does_not_send_it_again(rig):
     again = rig.gateway.request("POST", f"https://api.example.com{path}", body=b"payload")
     rig.switch.write_text("")
     assert (first.status, again.reason) == (200, "internal_error")
+    assert len(rig.upstream.seen(path)) == 1
+
+
+def test_promise_1_exception_in_checking_a_compressed_range_passes_none_of_it(rig):
+    headers = {"Content-Encoding": "gzip", "Content-Range": "bytes 1-9/99"}
+    path = rig.upstream.answer(b"unchecked", status=206, headers=headers, sized=True)
+    rig.switch.write_text("without_range")
+    answer = rig.gateway.request("GET", f"https://api.example.com{path}", {"Range": "bytes=1-9"})
+    rig.switch.write_text("")
+    assert (answer.status, answer.reason) == (503, "internal_error")
     assert len(rig.upstream.seen(path)) == 1
 
 

@@ -11,7 +11,9 @@ from gateway.protocols import fields
 
 
 async def relay(passage: Passage, upstream: Upstream) -> None:
-    passage.upstream = upstream
+    replaced, passage.upstream = passage.upstream, upstream
+    if replaced is not None:
+        replaced.close()
     scrubber = passage.scrubber
     upload = None
     if passage.client.has_body:
