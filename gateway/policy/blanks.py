@@ -19,7 +19,7 @@ _AFTER_NAME = re.compile(r"(?::\d+)?/?")
 # Between them, these fit wherever a parameter can stand.
 _STAND_INS = (
     *("x", "1", "/x", "https", "x:1", "x/x", "refs/x", "true", "query", "10.0.0.0", "32"),
-    *("read", "1h", "900", "https://x", "arn:aws:iam::1:role/x"),
+    *("read", "1h", "900", "https://x", "arn:aws:iam::1:role/x", "mcp"),
 )
 _MOST_VARIED = 4
 

@@ -211,7 +211,7 @@ def _conditions(spec: schema.ConditionsSpec, scope: Scope) -> tuple[conditions.C
         found.append(HasBody(expected=spec.has_body))
     if git := spec.git:
         found.append(Git(git.repos, git.push, git.delete, ignore_case=ignore_case))
-    found += [each.condition() for each in (spec.graphql, spec.mcp) if each is not None]
+    found += [each.condition() for each in (spec.graphql, spec.mcp, spec.model) if each is not None]
     if spec.when is not None:
         read = read_by(spec.when, scope)
         found.append(When(spec.when, {n: v.text for n, v in scope.items() if v and n in read}))

@@ -117,9 +117,9 @@ class ModelCalls:
             self.wants += f" but {one_of(sorted(self._server_tools))}"
 
     def strictly(self, readings: Readings) -> bool:
-        return self.fault(readings) is None
+        return self.cause(readings) is None
 
-    def fault(self, readings: Readings) -> str | None:
+    def cause(self, readings: Readings) -> str | None:
         if readings.request.websocket:
             return None if readings.judges_messages else _OTHER_SOCKET
         call = _call(readings) if _is_plainly_a_call(readings) else None

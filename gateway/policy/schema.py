@@ -10,6 +10,7 @@ from gateway.policy.conditions import Condition
 from gateway.policy.git import Git
 from gateway.policy.graphql import GraphQL
 from gateway.policy.mcp import Mcp
+from gateway.policy.model_calls import ModelCalls
 from gateway.policy.narrowing import Narrowing
 from gateway.policy.section import FilledSection, Section
 from gateway.policy.source_schema import PermitSpec, SourceSpec
@@ -125,6 +126,17 @@ class McpSpec(ProtocolSpec):
         return Mcp(self.tools, self.methods)
 
 
+class ModelSpec(ProtocolSpec):
+    names: Some[rule_values.ModelName] | None = None
+    server_tools: Many[rule_values.ServerTools] | None = None
+    extra_fields: Many[rule_values.ExtraFields] | None = None
+
+    def condition(self) -> Condition:
+        tools = [tool for listed in self.server_tools or () for tool in listed]
+        fields = [name for listed in self.extra_fields or () for name in listed]
+        return ModelCalls(self.names, tools, fields)
+
+
 class NarrowSpec(FilledSection):
     set: dict[rule_values.Narrowed, Entry[rule_values.Setting]] | None = Field(None, min_length=1)
     max: dict[rule_values.Narrowed, Entry[rule_values.Number]] | None = Field(None, min_length=1)
@@ -153,6 +165,7 @@ class ConditionsSpec(Section):
     git: GitSpec | None = None
     graphql: GraphQLSpec | None = None
     mcp: McpSpec | None = None
+    model: ModelSpec | None = None
     when: rule_values.Expression | None = None
 
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from urllib.parse import quote
 
 from gateway.model import Denial, Headers, NeedsBody, Reason, ResponseHead
-from gateway.protocols import fields, mcp
+from gateway.protocols import fields, mcp, models
 from gateway.protocols.body import Body
 from gateway.protocols.canonical import RawRequest
 from gateway.protocols.git import read_push
@@ -80,6 +80,11 @@ def render(
         failure = {"code": status, "message": sentence, "data": data}
         answer = {"jsonrpc": "2.0", "id": _call_id(raw, body), "error": failure}
         kind, content = b"application/json", _json(problem | answer)
+    elif models.endpoint(raw.target.partition(b"?")[0].decode("latin-1")):
+        # boto3 shows only `message`. The other providers' SDKs look in `error`.
+        failure = {"type": reason, "code": reason, "message": sentence}
+        answer = {"message": sentence, "error": failure}
+        kind, content = b"application/problem+json", _json(problem | answer)
     else:
         kind, content = b"application/problem+json", _json(problem)
     headers += ((b"Content-Type", kind), (b"Content-Length", b"%d" % len(content)))

@@ -112,6 +112,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "has_body": "Whether the request has a body of one byte or more.",
         "graphql": "GraphQL operations, seen through aliases, fragments and batches.",
         "mcp": "Model Context Protocol messages.",
+        "model": "Calls to a language model, in the format that the path's provider takes.",
         "when": "A CEL expression over request, params and grant.",
     },
     schema.GitSpec: {
@@ -126,6 +127,11 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     schema.McpSpec: {
         "tools": "The tools that are called.",
         "methods": "Methods beyond the handshake, discovery, notifications and listings.",
+    },
+    schema.ModelSpec: {
+        "names": "Patterns for the model's name. By default any.",
+        "server_tools": "What the provider may run or fetch, such as web_search. By default none.",
+        "extra_fields": "Unknown top-level fields to pass on. The others are removed.",
     },
     schema.UnlessSpec: {"hosts": "The exemption holds only for these hosts."},
     schema.RuleSpec: {

@@ -1,5 +1,3 @@
-# The API fetches URLs, searches, runs code and calls MCP servers on request, and each is a way out
-# of the sandbox. New ones appear, so this lists the fields, tools and blocks that are known not to.
 version: 1
 description: Inference with Anthropic's Messages API, with tools that run in the sandbox only.
 
@@ -7,29 +5,15 @@ params:
   host: {pattern: "(https?://)?[A-Za-z0-9.-]+(:[0-9]+)?", default: api.anthropic.com}
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
+  server_tools: {pattern: "[a-z_, ]*", default: ""}
+  extra_fields: {pattern: "[A-Za-z0-9_, -]*", default: ""}
 
 allow:
   - name: messages
     hosts: "${host}"
     methods: POST
     paths: [/v1/messages, /v1/messages/count_tokens]
-    when: >-
-      request.json.all(key, key in ["model", "messages", "system", "max_tokens", "stream", "tools",
-        "tool_choice", "thinking", "temperature", "top_k", "top_p", "stop_sequences", "metadata",
-        "output_config", "output_format", "cache_control", "context_management", "service_tier",
-        "speed", "inference_geo"])
-      && (!has(request.json.tools) || request.json.tools.all(tool, !has(tool.type)
-        || tool.type.matches("^(custom|(bash|computer|memory|text_editor)_[0-9]+)$")))
-      && (!has(request.json.system) || type(request.json.system) == string
-        || request.json.system.all(block, block.type == "text"))
-      && request.json.messages.all(message, type(message.content) == string
-        || message.content.all(block,
-          block.type in ["text", "tool_use", "thinking", "redacted_thinking", "search_result"]
-          || block.type in ["image", "document"] && block.source.type in ["base64", "text"]
-          || block.type == "tool_result" && (!has(block.content) || type(block.content) == string
-            || block.content.all(part, part.type in ["text", "search_result", "tool_reference"]
-              || part.type in ["image", "document"] && part.source.type in ["base64", "text"]))))
-    record: json.model
+    model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
     anonymous: true
     private: "${private}"
@@ -55,6 +39,11 @@ tests:
         - role: user
           content: [{type: tool_result, content: [{type: image, source: {type: base64, data: AAAA}}]}]
     expect: allow
+  - name: searches, if that is asked for
+    params: {server_tools: "web_search, advisor"}
+    request: *send
+    body: {model: m, messages: [], tools: [{name: web_search, type: web_search_20250305}]}
+    expect: allow
   - name: lists models
     request: GET https://api.anthropic.com/v1/models
     expect: allow
@@ -62,9 +51,12 @@ tests:
     request: *send
     body: {messages: [], tools: [{name: web_fetch, type: web_fetch_20250910}]}
     expect: deny
-  - name: no tool added in mid-conversation
+  - name: no server tool added in mid-conversation
     request: *send
-    body: {messages: [{role: user, content: [{type: tool_addition, tool: {type: tool_definition}}]}]}
+    body:
+      messages:
+        - role: system
+          content: [{type: tool_addition, tool: {type: tool_definition, definition: {type: web_fetch_20250910}}}]
     expect: deny
   - name: no remote MCP server
     request: *send

@@ -1,6 +1,3 @@
-# The API fetches URLs, searches, runs code and calls MCP servers on request, and each is a way out
-# of the sandbox. New ones appear, so this lists the fields, tools and parts that are known not to.
-# A model with "search" in its name goes to the web with no tool.
 version: 1
 description: Inference with OpenAI's API, with tools that run in the sandbox only.
 
@@ -8,32 +5,15 @@ params:
   host: {pattern: "(https?://)?[A-Za-z0-9.-]+(:[0-9]+)?", default: api.openai.com}
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
+  server_tools: {pattern: "[a-z_, ]*", default: ""}
+  extra_fields: {pattern: "[A-Za-z0-9_, -]*", default: ""}
 
 allow:
   - name: responses
     hosts: "${host}"
     methods: POST
     paths: [/v1/responses, /v1/responses/compact, /v1/responses/input_tokens]
-    # Not `prompt`: a stored prompt brings its own tools.
-    when: >-
-      request.json.all(key, key in ["model", "input", "instructions", "max_output_tokens", "stream",
-        "stream_options", "tools", "tool_choice", "parallel_tool_calls", "max_tool_calls", "text",
-        "reasoning", "include", "temperature", "top_p", "top_logprobs", "truncation", "store",
-        "previous_response_id", "context_management", "metadata", "user", "safety_identifier",
-        "service_tier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"])
-      && !request.json.model.matches("(?i)search")
-      && (!has(request.json.tools) || request.json.tools.all(tool,
-        tool.type in ["function", "custom", "local_shell", "apply_patch"]))
-      && (type(request.json.input) == string || request.json.input.all(item,
-        (has(item.type) ? item.type in ["message", "reasoning", "compaction", "function_call",
-          "function_call_output", "custom_tool_call", "custom_tool_call_output", "local_shell_call",
-          "local_shell_call_output", "apply_patch_call", "apply_patch_call_output"] : has(item.role))
-        && ["content", "output"].all(key, !(key in item) || item[key] == null
-          || type(item[key]) == string || item[key].all(part,
-            part.type in ["input_text", "output_text", "reasoning_text", "refusal"]
-            || part.type == "input_image" && !has(part.file_id) && part.image_url.startsWith("data:")
-            || part.type == "input_file" && !has(part.file_id) && !has(part.file_url)))))
-    record: json.model
+    model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
     anonymous: true
     private: "${private}"
@@ -41,21 +21,7 @@ allow:
     hosts: "${host}"
     methods: POST
     paths: /v1/chat/completions
-    when: >-
-      request.json.all(key, key in ["model", "messages", "max_tokens", "max_completion_tokens", "n",
-        "stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls", "functions",
-        "function_call", "response_format", "reasoning_effort", "verbosity", "temperature", "top_p",
-        "frequency_penalty", "presence_penalty", "logit_bias", "logprobs", "top_logprobs", "seed",
-        "stop", "prediction", "modalities", "audio", "store", "metadata", "user", "safety_identifier",
-        "service_tier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"])
-      && !request.json.model.matches("(?i)search")
-      && (!has(request.json.tools) || request.json.tools.all(tool, tool.type in ["function", "custom"]))
-      && request.json.messages.all(message, !has(message.content) || message.content == null
-        || type(message.content) == string || message.content.all(part,
-          part.type in ["text", "refusal", "input_audio"]
-          || part.type == "image_url" && part.image_url.url.startsWith("data:")
-          || part.type == "file" && part.file.all(key, key in ["filename", "file_data"])))
-    record: json.model
+    model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
     anonymous: true
     private: "${private}"
@@ -101,7 +67,7 @@ tests:
     request: *respond
     body: {model: m, input: Hello, tools: [&remote {type: mcp, server_url: "https://example.org/"}]}
     expect: deny
-  - name: no tool added in mid-conversation
+  - name: no server tool added in mid-conversation
     request: *respond
     body: {model: m, input: [{type: additional_tools, role: developer, tools: [*remote]}]}
     expect: deny
@@ -138,6 +104,11 @@ tests:
   - name: no key management
     request: POST https://api.openai.com/v1/organization/admin_api_keys
     expect: deny
+  - name: searches, if that is asked for
+    params: {server_tools: web_search}
+    request: *respond
+    body: {model: m, input: Hello, tools: [{type: web_search}]}
+    expect: allow
   - name: lists models
     request: GET https://api.openai.com/v1/models
     expect: allow

@@ -22,19 +22,22 @@ MANUAL = (ROOT / "docs/presets.md").read_text()
 
 FILES = "host prefix files_host files_prefix credential private"
 GITHUB = "owner repo host api_host api_prefix credential git_credential private"
+MODELS = "host credential private server_tools extra_fields"
 # Users' policies name these, so none may go.
 RELEASED = {
-    "anthropic": "host credential private",
+    "anthropic": MODELS,
+    "bedrock": f"{MODELS} region",
     "container-pulls": "host namespace token_host token_path files_host files_prefix credential"
     " token_credential private",
     "crates": FILES,
     "debian": "host prefix credential private",
+    "gemini": MODELS,
     "github-pull-request": f"{GITHUB} branch_prefix",
     "github-read": GITHUB,
     "gitlab": "owner repo project_id branch_prefix host credential git_credential private",
     "go-modules": f"{FILES} checksum_host",
     "npm": FILES,
-    "openai": "host credential private",
+    "openai": MODELS,
     "python-index": FILES,
     "s3-read": "bucket folder region host credential private",
 }
