@@ -16,6 +16,7 @@ from gateway.policy.template import Template
 from gateway.workbench import exposure, git_exposure, overlap
 from gateway.workbench.findings import Code, Finding
 from gateway.workbench.placed import Placed
+from gateway.workbench.restrictions import hidden_restrictions
 from gateway.workbench.slips import slips
 from gateway.workbench.standin import standin_policy
 
@@ -81,6 +82,7 @@ def _policy_report(file: Path, policy: Policy) -> Report:
     credentials = [Placed(name, at) for name, at in policy.origins.items() if not at.preset]
     kinds = [
         overlap.hidden_rules(allow),
+        hidden_restrictions(policy.allow),
         overlap.cancelled_rules(allow, imposed + deny),
         overlap.closed_tunnels(allow, imposed_asking + asking),
         exposure.unused_credentials(credentials, allow),

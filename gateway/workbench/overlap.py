@@ -13,7 +13,7 @@ from gateway.workbench.findings import Code, Finding
 from gateway.workbench.placed import Placed
 
 # Keeps checking linear where one host has very many rules.
-_MOST_COMPARED = 32
+MOST_COMPARED = 32
 _ANY_PATH = [PathPattern("/**")]
 
 
@@ -26,9 +26,9 @@ def hidden_rules(rules: Sequence[Placed[AllowSpec]]) -> Iterator[Finding]:
     )
     including = cache(index.including)
     for number, rule in enumerate(rules):
-        covering = (set(including(host, _MOST_COMPARED)) for host in rule.spec.hosts)
+        covering = (set(including(host, MOST_COMPARED)) for host in rule.spec.hosts)
         earlier = (rules[each] for each in sorted(set.intersection(*covering)) if each < number)
-        if first := next((each for each in earlier if _hides(each, rule)), None):
+        if first := next((each for each in earlier if hides(each, rule)), None):
             fact = (
                 f"{rule.name} never applies, because {first.name} comes first "
                 "and matches all that it does"
@@ -62,7 +62,7 @@ def _refused[S: RuleSpec](
 
     @cache
     def covering(host: HostPattern) -> set[int]:
-        near = index.near(host.example)[:_MOST_COMPARED]
+        near = index.near(host.example)[:MOST_COMPARED]
         return {number for _, pattern, number in near if _denies(pattern, host)}
 
     for rule in allow if deny else ():
@@ -84,13 +84,13 @@ def includes_path(outer: PathPattern, inner: str) -> bool:
     return all(outer.strictly(strict_readings(sample)) for sample in samples)
 
 
-def _hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
+def hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
     if second.spec.websocket and not first.spec.websocket:
         return False
     if not _same_parameters(first, second):
         return False
     same = ("query", "headers", "git", "graphql", "mcp", "when")
-    return _absent_or_same(first.spec, second.spec, same) and _spans(first.spec, second.spec)
+    return _absent_or_same(first.spec, second.spec, same) and spans(first.spec, second.spec)
 
 
 def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
@@ -102,9 +102,9 @@ def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
     if deny.git or deny.graphql or deny.mcp or not _same_parameters(denial, rule):
         return False
     return (
-        all(_methods_differ(each, allow) for each in deny.unless or ())
+        all(methods_differ(each, allow) for each in deny.unless or ())
         and _absent_or_same(deny, allow, ("query", "headers", "when"))
-        and _spans(deny, allow)
+        and spans(deny, allow)
     )
 
 
@@ -118,21 +118,21 @@ def _absent_or_same(first: ConditionsSpec, second: ConditionsSpec, keys: Sequenc
     return all(getattr(first, key) in (None, getattr(second, key)) for key in keys)
 
 
-def _spans(first: ConditionsSpec, second: ConditionsSpec) -> bool:
+def spans(first: ConditionsSpec, second: ConditionsSpec) -> bool:
     """Whether the methods and paths of the first take in those of the second."""
     if first.methods and not (second.methods and _methods(first) >= _methods(second)):
         return False
     if first.paths is None:
         return True
     texts = {path.text for path in first.paths}
-    wild = [path for path in first.paths if "*" in path.text][:_MOST_COMPARED]
+    wild = [path for path in first.paths if "*" in path.text][:MOST_COMPARED]
     return all(
         path.text in texts or any(includes_path(outer, path.text) for outer in wild)
         for path in second.paths or _ANY_PATH
     )
 
 
-def _methods_differ(first: ConditionsSpec, second: ConditionsSpec) -> bool:
+def methods_differ(first: ConditionsSpec, second: ConditionsSpec) -> bool:
     return bool(first.methods and second.methods) and _methods(first).isdisjoint(_methods(second))
 
 
