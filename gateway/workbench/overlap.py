@@ -89,7 +89,7 @@ def hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
         return False
     if not _same_parameters(first, second):
         return False
-    same = ("query", "headers", "git", "graphql", "mcp", "when")
+    same = ("query", "headers", "git", "graphql", "mcp", "model", "when")
     return _absent_or_same(first.spec, second.spec, same) and spans(first.spec, second.spec)
 
 
@@ -98,8 +98,8 @@ def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
     if all(host.is_tunnel for host in allow.hosts):
         # No condition can be told of a raw tunnel, so only an exemption by host saves one.
         return not any(each.model_fields_set == {"hosts"} for each in deny.unless or ())
-    # These three mean less in a deny rule than in an allow rule.
-    if deny.git or deny.graphql or deny.mcp or not _same_parameters(denial, rule):
+    # These four mean less in a deny rule than in an allow rule.
+    if deny.git or deny.graphql or deny.mcp or deny.model or not _same_parameters(denial, rule):
         return False
     return (
         all(methods_differ(each, allow) for each in deny.unless or ())

@@ -135,3 +135,14 @@ PATHS = [
 def test_two_patterns_overlap_if_some_path_matches_both(first, second):
     one, other = (PathPattern("/" + "/".join(each)) for each in (first, second))
     assert paths_overlap(one, other) == any(one.strictly(p) and other.strictly(p) for p in PATHS)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "allow: [{hosts: a.test, model: {names: a}}, {hosts: a.test, model: {names: b}}]",
+        "allow: {hosts: a.test}\ndeny: {hosts: a.test, model: {names: a}}",
+    ],
+)
+def test_a_rule_for_some_models_neither_hides_nor_cancels_others(found, policy):
+    assert found(policy) == []
