@@ -29,9 +29,15 @@ _PLAIN_REPOSITORY = re.compile(r"(/[A-Za-z0-9_~][A-Za-z0-9._~-]{0,99}){1,10}")
 _PLAIN_METHOD = re.compile(r"[A-Z][A-Z-]{0,19}")
 _PLAIN_NAME = re.compile(rf"[\w./:+@=-]{{1,{LONGEST_RECORDED - 1}}}", re.ASCII)
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-_NAME_LISTS = ("refs", "deleted_refs", "refused_refs", "tools", "methods", "operations", "fields")
+_NAME_LISTS = (
+    *("refs", "deleted_refs", "refused_refs"),
+    *("tools", "methods", "operations", "fields", "server_tools"),
+)
 # A rule with these keys alone can be written again for one more name, and nothing is lost.
-_REPEATABLE = {"name", "hosts", "methods", "paths", "credential", "anonymous", "private", "record"}
+_REPEATABLE = {
+    *("name", "hosts", "methods", "paths", "websocket"),
+    *("credential", "anonymous", "private", "record"),
+}
 
 type _Keys = dict[str, Any]
 
@@ -113,10 +119,15 @@ def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[
         elif attempt.is_plain:
             free.append(attempt)
     access, caution = _access(first, rules, policy)
+    has_model = any(rule.origin.spec.model for rule in rules)
     # A pattern could take in what another rule restricts, or carry the credential further.
     may_widen = not rules and "credential" not in access
     for keys, note in (*_git_rules(free), *_plain_rules(free, may_widen=may_widen)):
-        lines.append(_line(host, keys | access, note, caution))
+        unread = has_model and keys.get("methods", ["GET"]) != ["GET"]
+        warning = (
+            "no `model` rule reads its body, which may have the provider fetch or run something"
+        )
+        lines.append(_line(host, keys | access, note, caution, warning if unread else ""))
     # npm, for one, opens tunnels that it never uses. They ask for no method and no path.
     nothing = "no rule to suggest: the client sent no request, or only unusual ones"
     return list(dict.fromkeys(lines)) or [nothing]
@@ -128,7 +139,7 @@ def _restricted(rules: Sequence[AllowRule], host: str, attempt: Attempt) -> str:
         if found is None:
             return f"to allow it, {change(rule)}"
     keys, note = beside[0] or ({}, "")
-    return _line(host, keys | _carried_over(rules[0]), note)
+    return _line(host, keys | _carried_over(rules[0]), note, f"goes beyond {rules[-1].name}")
 
 
 def _beside(rule: AllowRule, attempt: Attempt) -> tuple[_Keys, str] | None:
@@ -153,6 +164,14 @@ def _beside(rule: AllowRule, attempt: Attempt) -> tuple[_Keys, str] | None:
         methods = [each for each in names["methods"] if each != CALL]
         if mcp := _given({"tools": names.get("tools"), "methods": methods}):
             return endpoint | {"mcp": mcp}, ""
+    if spec.model and (asked := names.get("server_tools")):
+        listed = {tool for each in spec.model.server_tools or () for tool in each}
+        extra = [name for each in spec.model.extra_fields or () for name in each]
+        if not listed.issuperset(asked):
+            model = {"names": spec.model.names, "server_tools": asked, "extra_fields": extra}
+            return endpoint | {
+                "model": _given(model)
+            }, "the provider runs these, outside the gateway"
     return None
 
 

@@ -16,6 +16,7 @@ from tests.policy.kit import policy_of, quick, request
 from tests.policy.test_causes import GIT, HOST, call, get, post, push
 
 KEY = {"credentials": {"key": HOST | {"source": {"env": "KEY"}}}}
+MODELS = {"use": "preset:anthropic", "with": {"host": "a.test", "credential": "key"}}
 FETCH = "/acme/shop.git/info/refs?service=git-upload-pack"
 
 
@@ -92,6 +93,37 @@ def test_no_rule_is_suggested_that_would_undo_a_stricter_one(rule, sent):
     assert suggested(text) == []
     assert "The nearest, strict, needs " in text
     assert "change the rule strict, at p.yaml:" in text
+
+
+def message(*tools):
+    listed = [{"type": f"{name}_20250910", "name": name} for name in tools]
+    return post({"model": "m", "messages": [], "tools": listed}, "/v1/messages")
+
+
+def test_a_refused_server_tool_gets_a_model_rule_for_that_tool_alone():
+    keys = KEY | {"include": MODELS}
+    text = summary_of(policy_of(**keys), message("web_fetch"))
+    assert "tools[0].type" in text
+    policy = pasted(message("web_fetch"), **keys)
+    assert decide(policy, message("web_fetch")).credential == "key"
+    assert not decide(policy, message("web_fetch", "web_search")).allowed
+
+
+def test_no_rule_is_suggested_that_would_escape_the_limits_of_an_include():
+    policy = policy_of(include=MODELS | {"limits": {"requests": 5}}, **KEY)
+    text = summary_of(policy, message("web_fetch"))
+    assert suggested(text) == []
+    assert "change the rule anthropic/messages, by its preset's parameters" in text
+
+
+def test_a_plain_rule_on_a_model_host_says_that_its_body_is_not_read():
+    text = summary_of(policy_of(include=MODELS, **KEY), post({}, "/v1/files"))
+    assert "# no `model` rule reads its body" in text
+
+
+def test_a_field_that_a_model_rule_removed_is_named():
+    sent = post({"model": "m", "messages": [], "novelty": 1}, "/v1/messages")
+    assert 'model calls: "novelty"' in summary_of(policy_of(include=MODELS, **KEY), sent)
 
 
 def test_no_raw_tunnel_is_suggested_to_a_host_that_has_rules():
