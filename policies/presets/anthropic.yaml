@@ -20,6 +20,7 @@ allow:
   - name: models
     hosts: "${host}"
     methods: GET
+    has_body: false
     paths: [/v1/models, "/v1/models/*"]
     credential: "${credential}"
     anonymous: true

@@ -21,14 +21,14 @@ GUARDRAILS = ROOT / "policies/examples/company-guardrails.yaml"
 MANUAL = (ROOT / "docs/presets.md").read_text()
 
 FILES = "host prefix files_host files_prefix credential private"
-GITHUB = "owner repo host api_host api_prefix credential git_credential private"
+GITHUB = "owner repo repo_id host api_host api_prefix credential git_credential private"
 MODELS = "host credential private server_tools extra_fields"
 # Users' policies name these, so none may go.
 RELEASED = {
     "anthropic": MODELS,
     "bedrock": f"{MODELS} region",
     "container-pulls": "host namespace token_host token_path files_host files_prefix credential"
-    " token_credential private",
+    " token_credential private second_files_host second_files_prefix",
     "crates": FILES,
     "debian": "host prefix credential private",
     "gemini": MODELS,
