@@ -8,7 +8,7 @@ There the suggestion keeps the restriction and adds the refused name, or is to c
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from gateway.model import DEFAULT_PORTS, Decision, Request
@@ -63,15 +63,15 @@ class Attempt:
             git, plain = None, False
         plain = (
             plain
+            and request.event is None
             and method not in ("CONNECT", "TRACE", "TRACK")
             and _PLAIN_METHOD.fullmatch(method) is not None
             and len(request.path) <= _LONGEST_PATH
             and literal(request.path) is not None
             and (git is None or _PLAIN_REPOSITORY.fullmatch(git.repository) is not None)
         )
-        head = replace(
-            request, method=method[:32], path=request.path[:_LONGEST_PATH], query=None, headers=()
-        )
+        where = request.scheme, request.host, request.port, request.path[:_LONGEST_PATH]
+        head = Request(method[:32], *where, websocket=request.websocket)
         return cls(head, git if plain else None, _names(decision.details), plain)
 
 
@@ -123,7 +123,7 @@ def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[
     # A pattern could take in what another rule restricts, or carry the credential further.
     may_widen = not rules and "credential" not in access
     for keys, note in (*_git_rules(free), *_plain_rules(free, may_widen=may_widen)):
-        unread = has_model and keys.get("methods", ["GET"]) != ["GET"]
+        unread = has_model and ("websocket" in keys or keys.get("methods", ["GET"]) != ["GET"])
         warning = (
             "no `model` rule reads its body, which may have the provider fetch or run something"
         )

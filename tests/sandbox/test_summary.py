@@ -1,6 +1,7 @@
 """What the summary says and suggests, worked out without starting a sandbox."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -117,8 +118,17 @@ def test_no_rule_is_suggested_that_would_escape_the_limits_of_an_include():
 
 
 def test_a_plain_rule_on_a_model_host_says_that_its_body_is_not_read():
-    text = summary_of(policy_of(include=MODELS, **KEY), post({}, "/v1/files"))
-    assert "# no `model` rule reads its body" in text
+    for sent in (post({}, "/v1/files"), upgrade("/v1/realtime")):
+        text = summary_of(policy_of(include=MODELS, **KEY), sent)
+        assert "# no `model` rule reads its body" in text
+
+
+def test_a_refused_websocket_message_gets_no_rule_that_is_only_for_http():
+    asked, body = post({"model": "m", "tools": [{"type": "web_search"}]}, "/v1/responses")
+    policy = policy_of(allow=HOST | {"name": "model", "model": {}, "websocket": True})
+    text = summary_of(policy, (replace(asked, event="response.create"), body))
+    assert suggested(text) == []
+    assert "change the rule model" in text
 
 
 def test_a_field_that_a_model_rule_removed_is_named():
