@@ -38,7 +38,8 @@ class Guard:
         rules = [rule for rule, _ in self.rules.for_host(readings.request)]
         if any(has_model(rule.conditions) for rule in rules):
             each = (unlisted_fields(r.conditions, readings) for r in rules if r.matches(readings))
-            found += min(each, key=len, default=[])
+            least: list[str] = min(each, key=len, default=[])
+            found += least
         return found
 
     def quotas(self, readings: Readings) -> tuple[Quota, ...]:

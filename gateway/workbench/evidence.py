@@ -21,6 +21,8 @@ from gateway.policy.conditions import (
 from gateway.policy.git import Git
 from gateway.policy.has_body import HasBody
 from gateway.policy.mcp import Mcp
+from gateway.policy.model_calls import ModelCalls
+from gateway.policy.names import LONGEST_RECORDED
 from gateway.policy.readings import Pairs, Readings
 from gateway.protocols import git_routes
 from gateway.protocols.body import Body
@@ -108,6 +110,10 @@ class Evidence:
             # One call is enough to fail a strict test, or to pass a generous one.
             if any(test(condition, call) != strictly for call in self._tool_calls):
                 return not strictly
+        elif isinstance(condition, ModelCalls):
+            # The name alone can do the same.
+            if self._model_call and test(condition, self._model_call) != strictly:
+                return not strictly
         elif isinstance(condition, NoOtherQueryKeys):
             # One key too many settles it. None does not, since a value may hide one after a `;`.
             query = "&".join(key for key in past.row["query_keys"] if key != NO_NAME)
@@ -146,6 +152,14 @@ class Evidence:
         if updates is None or self._past.details.get("push_options"):
             return None
         return Body(request, command_list(updates))
+
+    @cached_property
+    def _model_call(self) -> Readings | None:
+        name = self._past.details.get("model")
+        if not isinstance(name, str) or len(name) >= LONGEST_RECORDED:
+            return None
+        request = replace(self._past.request, headers=((b"content-type", b"application/json"),))
+        return Readings(request, Body(request, json.dumps({"model": name}).encode()))
 
     @cached_property
     def _tool_calls(self) -> list[Readings]:

@@ -9,6 +9,7 @@ from gateway.policy.field_names import FieldName
 from gateway.policy.graphql import GraphQL
 from gateway.policy.guard import CEILING
 from gateway.policy.mcp import Mcp
+from gateway.policy.model_calls import ModelCalls
 from gateway.policy.policy import Policy
 from gateway.policy.readings import Readings
 from gateway.policy.recording import Recording
@@ -22,6 +23,7 @@ _READERS: tuple[Callable[[Readings], object], ...] = (
     lambda readings: readings.body.form_text,
     GraphQL(None, ["*"]).strictly,
     Mcp(["*"], None).strictly,
+    ModelCalls().strictly,
 )
 
 

@@ -56,7 +56,7 @@ allow:
     hosts: [api.anthropic.com]
     methods: [POST]
     paths: [/v1/messages]
-    when: request.json.model.startsWith("claude-")
+    model: {names: ["claude-*"]}
     credential: model
     narrow: {max: {json.max_tokens: 8192}}
     limits: {rate: 60/min}

@@ -118,6 +118,14 @@ def test_what_agents_send_passes_unchanged(path, body):
         ),
         (RESPONSES, {"tools": [{"type": "tool_search"}]}, "tool_search", "tools[0].execution"),
         (RESPONSES, {"tool_choice": {"type": "web_search_preview"}}, "web_search", "tool_choice"),
+        (RESPONSES, items({"role": "developer", "tools": [MCP]}), "mcp", "input[0].tools[0].type"),
+        (GEMINI, {"outputConfig": {"outputUriPrefix": "gs://b"}}, "web_fetch", "outputConfig"),
+        (
+            GEMINI,
+            {"generationConfig": {"response_format": [{"video": {"gcs_uri": "gs://b"}}]}},
+            "web_fetch",
+            "generationConfig.response_format[0].video.gcs_uri",
+        ),
         (RESPONSES, {"prompt": {"id": "p"}}, "stored_prompts", "prompt is set"),
         (RESPONSES, {"model": "o3-deep-research"}, "web_search", 'model is "o3-deep-research"'),
         (CHAT, {"model": "ft:gpt-4o-Search-preview:acme::a"}, "web_search", "model is"),
@@ -178,7 +186,7 @@ def test_server_tool_is_denied_by_its_place_unless_listed(path, body, tool, plac
         (CHAT, said({"type": "image_url", "image_url": URL}), "image_url has an unknown form"),
         (GEMINI, {"tools": [{"teleport": {}}]}, "tools[0].teleport is unknown"),
         (CONVERSE, {"additionalModelRequestFields": {"new": 1}}, "Fields.new is unknown"),
-        ("/model/meta.llama3/invoke", {"prompt": "Hi"}, "known model API"),
+        ("/model/meta.llama3/invoke", {"prompt": "Hi"}, "own format is unknown"),
         ("/v1/messages/batches", {}, "known model API"),
         ("/v1/files;/v1/messages", {}, "known model API"),
         ("/v1/files%3F/v1/messages", {}, "known model API"),
@@ -205,6 +213,7 @@ def test_unknown_or_ambiguous_call_is_denied_whatever_is_listed(path, body, caus
         ("/v1/models/good-1:countTokens", {"model": "models/good-1"}, (True, True)),
         ("/v1/models/other:countTokens", {"model": "models/good-1"}, (False, True)),
         ("/model/good-1%3A0/converse", {}, (True, True)),
+        ("/model/good-1/invoke", {"prompt": "Hi"}, (False, True)),
         ("/V1//Messages/;a", {"model": "good-1"}, (False, True)),
         ("/v1/files", {"model": "good-1"}, (False, False)),
         (MESSAGES, None, (False, False)),
@@ -314,6 +323,23 @@ def test_when_still_refuses_what_is_ambiguous_outside_tool_data(path, more):
     rule = ANY | {"when": "request.json.max_tokens == 5"}
     assert decide(path, b'{"max_tokens": 5}', JSON_TYPE, allow=rule).allowed
     assert not decide(path, b'{"max_tokens": 5, %s}' % more, JSON_TYPE, allow=rule).allowed
+
+
+WORDS = st.sampled_from(
+    """type Type model content source tools input messages contents parts tool_result image url
+    namespace file_data fileUri image_url execution invokeModel body toolConfig""".split()  # noqa: SIM905
+)
+JUMBLES = st.recursive(
+    st.none() | st.booleans() | st.integers() | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=3),
+)
+
+
+@quick
+@given(st.dictionaries(WORDS, JUMBLES, max_size=3))
+def test_any_jumble_gets_a_verdict_and_what_is_allowed_is_also_matched(body):
+    for path in (MESSAGES, RESPONSES, CHAT, GEMINI, CONVERSE, "/model/m/count-tokens"):
+        assert verdict(ModelCalls(["*"]), sent(path, body)) != (True, False)
 
 
 def test_long_conversation_and_wide_tool_input_pass():

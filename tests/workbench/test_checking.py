@@ -246,3 +246,9 @@ def test_sarif_places_each_finding_relative_to_the_working_directory(run):
 
 def test_sarif_of_a_clean_policy_has_an_empty_list_so_that_old_alerts_close(run):
     assert json.loads(run("check p.yaml --format sarif", p="").stdout)["runs"][0]["results"] == []
+
+
+def test_rules_for_different_models_neither_hide_nor_cancel_each_other(found):
+    small, large = (f"{{hosts: a.test, model: {{names: {name}}}}}" for name in ("small", "large"))
+    assert not found(f"allow: [{small}, {large}]\ndeny: {{hosts: a.test, model: {{names: huge}}}}")
+    assert found(f"allow: [{small}, {small}]")

@@ -108,6 +108,14 @@ def test_recorded_refs_and_tools_are_used_where_they_are_whole(replay):
     assert replay(call, allow=HOST, deny=HOST | {"mcp": {"tools": "wipe"}}).result == "changed"
 
 
+def test_recorded_model_settles_a_rule_that_names_models(replay):
+    call = row("POST /v1/messages", replace(ALLOWED, details={"model": "large"}))
+    small, large = (HOST | {"model": {"names": name}} for name in ("small", "large"))
+    assert replay(call, allow=small).result == "changed"
+    assert replay(call, allow=HOST, deny=large).result == "changed"
+    assert replay(call, allow=large).result == "unknown"
+
+
 def test_refusal_that_was_not_the_policys_is_no_change(replay):
     no_secret = Denial(Reason.CREDENTIAL_UNAVAILABLE, "")
     for past in (

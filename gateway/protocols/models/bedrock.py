@@ -22,6 +22,13 @@ from gateway.protocols.models.shapes import (
 _ANTHROPIC = Object(MESSAGES.members, closed=True)
 
 
+class _Unknown(Object):
+    """Still a model call, so that a deny rule covers it."""
+
+    def visit(self, value: Any, place: Place, call: ModelCall) -> None:
+        call.unknown = "the id is a stored prompt's, or the model's own format is unknown"
+
+
 class _EncodedRequest(Shape):
     def visit(self, value: Any, place: Place, call: ModelCall) -> None:
         try:
@@ -99,4 +106,5 @@ PATHS = {
     _invoke(r"(?:.*[./])?anthropic\.[^/]+|arn:[^/]+:application-inference-profile/\w+"): _invoked(
         MESSAGES
     ),
+    r"/model/(?P<model>.+)/(?:converse|invoke|count-tokens)[a-z-]*": _Unknown({}),
 }

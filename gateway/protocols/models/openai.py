@@ -74,9 +74,12 @@ _TOOL_ENTRY = Object({"definition": _TOOL, "reference": _TOOL}, closed=True)
 _TOOL_UPDATE = Object({"replace": _TOOL_ENTRY, "add": _TOOL_ENTRY, "remove": None}, closed=True)
 _VIDEO = Object({"output": TextOr(Object({"audio": _MEDIA, "frames": _MEDIA})), **_MEDIA.members})
 
+# An item with no type is a message or a reference, but a server may guess otherwise.
+_MESSAGE = Object({"content": TextOr(_PART), "output": TextOr(_PART), "tools": _TOOL})
+
 _ITEM = (
     Union()
-    .of([None, "message", "agent_message", "reasoning"], Object({"content": TextOr(_PART)}))
+    .of([None, "message", "agent_message", "reasoning"], _MESSAGE)
     .of("function_call custom_tool_call local_shell_call apply_patch_call computer_call")
     .of("local_shell_call_output shell_call_output apply_patch_call_output")
     .of("item_reference compaction compaction_trigger reasoning_deadline current_time_reminder")

@@ -24,6 +24,8 @@ type Place = tuple[Place, str | int] | None
 _LONGEST_KEY = 256
 _LONGEST_SHOWN = 64
 _MOST_MODELS = 100
+# A shape remembers keys that it has found harmless, since a conversation repeats a few many times.
+_MOST_CHECKED = 256
 _DATE = re.compile(r"_(?:[0-9]{8}|[0-9]{4}_[0-9]{2}_[0-9]{2})\Z")
 
 
@@ -136,6 +138,7 @@ class Object(Shape):
     def __init__(self, members: Mapping[str, Member], *, closed: bool = False) -> None:
         self.members = members
         self._closed = closed
+        self._checked = set(members)
         self._judged = {_loose(key): key for key, member in members.items() if member is not None}
 
     def visit(self, value: Any, place: Place, call: ModelCall) -> None:
@@ -149,7 +152,7 @@ class Object(Shape):
         for key, value in found.items():
             member = members.get(key)
             if member is None:
-                if key not in members:
+                if key not in self._checked:
                     self._unlisted(key, place, call)
             elif isinstance(member, Shape):
                 member.walk(value, (place, key), call)
@@ -163,6 +166,8 @@ class Object(Shape):
             raise ValueError(f"{written((place, key))} is another spelling of {meant}")
         if self._closed:
             call.unknown = call.unknown or f"{written((place, key))} is unknown"
+        elif len(self._checked) < _MOST_CHECKED:
+            self._checked.add(key)
 
 
 class Proto(Object):
@@ -182,6 +187,7 @@ class Union(Shape):
     def __init__(self, key: str = "type") -> None:
         self._key = key
         self._loose_key = _loose(key)
+        self._checked = {key}
         self.variants: dict[str | None, Variant] = {}
 
     def of(self, names: str | Iterable[str | None], variant: Variant = None) -> "Union":
@@ -195,9 +201,8 @@ class Union(Shape):
             super().visit(value, place, call)
 
     def visit_members(self, found: dict[str, Any], place: Place, call: ModelCall) -> None:
-        for key in found:
-            if key != self._key and (len(key) > _LONGEST_KEY or _loose(key) == self._loose_key):
-                raise ValueError(f"{written((place, key))} may be another spelling of {self._key}")
+        if not self._checked.issuperset(found):
+            self._check_spellings(found, place)
         given = name = found.get(self._key)
         if name is not None and type(name) is not str:
             raise ValueError(f"{written((place, self._key))} is not text")
@@ -217,6 +222,13 @@ class Union(Shape):
             call.server_tools[tool] = self._said(given, place)
         if rest is not None:
             rest.visit_members(found, place, call)
+
+    def _check_spellings(self, keys: Iterable[str], place: Place) -> None:
+        for key in keys:
+            if key != self._key and (len(key) > _LONGEST_KEY or _loose(key) == self._loose_key):
+                raise ValueError(f"{written((place, key))} may be another spelling of {self._key}")
+            if len(self._checked) < _MOST_CHECKED:
+                self._checked.add(key)
 
     def _said(self, name: str | None, place: Place) -> str:
         return f"{written((place, self._key))} is {'absent' if name is None else shown(name)}"
