@@ -62,7 +62,7 @@ class Policy:
         self, request: Request, body: Body | None = None, grant: Grant | None = None
     ) -> Decision:
         """Raises NeedsBody if a rule has to read more of the body, or Denial if that is large."""
-        readings = self._readings(request, body, grant)
+        readings = self.readings(request, body, grant)
         if refusal := (self.guard and self.guard.refusal(readings)) or self.rules.refusal(readings):
             return refusal
         match = self.rules.match(readings)
@@ -89,7 +89,7 @@ class Policy:
         self, request: Request, body: Body | None = None, grant: Grant | None = None
     ) -> NearMiss | None:
         """For a request that no rule allows. None if no allow rule names its host."""
-        return self.rules.nearest(self._readings(request, body, grant))
+        return self.rules.nearest(self.readings(request, body, grant))
 
     def tunnel_kind(self, host: str, port: int) -> Literal["tls", "tcp"] | None:
         """The kind of raw tunnel that the first allow rule for host:port gives, if it gives one."""
@@ -99,7 +99,7 @@ class Policy:
         """Whether some allow rule covers host:port under some scheme."""
         return self.rules.mentions(host, port)
 
-    def _readings(self, request: Request, body: Body | None, grant: Grant | None) -> Readings:
+    def readings(self, request: Request, body: Body | None, grant: Grant | None) -> Readings:
         """Whichever rule allows a socket, one that reads model calls has its messages judged."""
         judged = is_responses_handshake(request) and (
             self.rules.reads_model_calls(request)
@@ -156,7 +156,7 @@ class Policy:
             body = Body(narrowed.request, narrowed.body, limits=self.limits)
         elif body is not None:  # Its headers say how it is read.
             body = Body(narrowed.request, body.data, complete=body.complete, limits=self.limits)
-        return self._readings(narrowed.request, body, readings.grant), body
+        return self.readings(narrowed.request, body, readings.grant), body
 
     def _limited(self, decision: Decision) -> Decision:
         return replace(decision, quotas=decision.quotas + self.quotas) if self.quotas else decision

@@ -103,13 +103,13 @@ class AllowRule(Rule):
     """Its own, and those of the includes over it."""
 
     @property
-    def _permits_upgrade(self) -> bool:
+    def permits_upgrade(self) -> bool:
         """A `model` condition holds only for a WebSocket whose messages are judged."""
         return self.websocket or (self.once is None and has_model(self.conditions))
 
     def matches(self, readings: Readings) -> bool:
         """For a request to one of its hosts."""
-        if readings.request.websocket and not self._permits_upgrade:
+        if readings.request.websocket and not self.permits_upgrade:
             return False
         return _applies(
             self.conditions, holds_strictly, self.unless, Exemption.generously, readings
@@ -118,7 +118,7 @@ class AllowRule(Rule):
     def misses(self, readings: Readings) -> list[str]:
         """What the rule wants and the request lacks, but for the host. It asks for no body."""
         missed = list(_misses(self.conditions, readings))
-        if readings.request.websocket and not self._permits_upgrade:
+        if readings.request.websocket and not self.permits_upgrade:
             cause = "it has `once`" if self.once else "it lacks `websocket: true`"
             missed.append(f"a request that is no WebSocket upgrade ({cause})")
         for exemption in self.unless:

@@ -62,8 +62,9 @@ class _QueryValue:
 
 
 class _Readings(Readings):
-    def __init__(self, past: Past) -> None:
-        super().__init__(cast(Request, _Request(past)), None, past.grant)
+    def __init__(self, past: Past, *, judges_messages: bool) -> None:
+        request = cast(Request, _Request(past))
+        super().__init__(request, None, past.grant, judges_messages=judges_messages)
         self._past = past
 
     @cached_property
@@ -81,9 +82,9 @@ class _Readings(Readings):
 
 
 class Evidence:
-    def __init__(self, past: Past) -> None:
+    def __init__(self, past: Past, *, judges_messages: bool) -> None:
         self._past = past
-        self._readings = _Readings(past)
+        self._readings = _Readings(past, judges_messages=judges_messages)
 
     def holds(self, condition: Condition, *, strictly: bool) -> bool:
         """Raises Unrecorded."""

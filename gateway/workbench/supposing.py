@@ -27,13 +27,15 @@ class Possible:
 
 class Suppositions:
     def __init__(self, policy: Policy) -> None:
+        self._actual = policy
         guard = policy.guard and replace(policy.guard, rules=self._rulebook(policy.guard.rules))
         self._policy = replace(policy, rules=self._rulebook(policy.rules), guard=guard)
         again = bool(guard) or any(isinstance(r, ApprovalRule) for r in policy.rules.in_order)
         self._narrows = {rule.name: _read_to_narrow(rule, again) for rule in policy.allow}
 
     def possible(self, past: Past) -> Possible:
-        self._evidence, self._missing = Evidence(past), dict[str, str]()
+        judged = self._actual.readings(past.request, None, past.grant).judges_messages
+        self._evidence, self._missing = Evidence(past, judges_messages=judged), dict[str, str]()
         self._hopeful, self._passed_over = True, set[str | None]()
         decisions = [self._decide(past)]
         if self._missing and decisions[0].allowed:
@@ -74,10 +76,9 @@ class Suppositions:
             return tuple(_Supposed(self, rule.name, each) for each in conditions)
 
         unless = tuple(replace(each, conditions=supposed(each.conditions)) for each in rule.unless)
-        rule = replace(rule, conditions=supposed(rule.conditions), unless=unless)
         if isinstance(rule, AllowRule):
-            return replace(rule, narrowing=None, recording=None)
-        return rule
+            rule = replace(rule, websocket=rule.permits_upgrade, narrowing=None, recording=None)
+        return replace(rule, conditions=supposed(rule.conditions), unless=unless)
 
 
 def _read_to_narrow(rule: AllowRule, judged_again: bool) -> str | None:

@@ -44,6 +44,14 @@ def test_changed_decision_or_credential_is_a_change_and_a_renamed_rule_is_not(re
     assert replay(row("GET /a"), deny=HOST).result == "same"
 
 
+def test_handshake_for_model_calls_is_allowed_by_a_model_rule(replay):
+    rule = HOST | {"methods": "POST", "model": {"names": "gpt-*"}}
+    socket = row(replace(request("/v1/responses"), websocket=True), ALLOWED)
+    assert replay(socket, allow=rule, deny=HOST | {"model": {"names": "o3"}}).result == "same"
+    other = row(replace(request("/v1/realtime"), websocket=True), ALLOWED)
+    assert replay(other, allow=rule).result == "changed"
+
+
 def test_websocket_and_tunnel_are_judged_as_such(replay):
     socket = row(replace(request("/"), websocket=True), ALLOWED)
     assert replay(socket, allow=HOST).result == "changed"
