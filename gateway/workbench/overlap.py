@@ -87,10 +87,17 @@ def includes_path(outer: PathPattern, inner: str) -> bool:
 def hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
     if second.spec.websocket and not first.spec.websocket:
         return False
+    if second.spec.ignore_case and not first.spec.ignore_case and _names_paths(first.spec):
+        return False
     if not _same_parameters(first, second):
         return False
-    same = ("query", "headers", "git", "graphql", "mcp", "model", "when")
+    same = ("query", "headers", "has_body", "git", "graphql", "mcp", "model", "when")
     return _absent_or_same(first.spec, second.spec, same) and spans(first.spec, second.spec)
+
+
+def _names_paths(spec: ConditionsSpec) -> bool:
+    """Whether letter case can keep it from matching."""
+    return bool(spec.git) or any(path.text.strip("/*") for path in spec.paths or ())
 
 
 def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
@@ -103,7 +110,7 @@ def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
         return False
     return (
         all(methods_differ(each, allow) for each in deny.unless or ())
-        and _absent_or_same(deny, allow, ("query", "headers", "when"))
+        and _absent_or_same(deny, allow, ("query", "headers", "has_body", "when"))
         and spans(deny, allow)
     )
 
