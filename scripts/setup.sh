@@ -5,6 +5,7 @@
 #   need_cached_packages     uv's cache, filled so that tests can install the gateway offline
 #   need_workers_runtime     tsc and workerd, in integrations/cloudflare/node_modules
 #   need_node_clients        pnpm, Yarn and Corepack, in .tools/node-clients
+#   need_agents              the pinned coding agents, in .tools/agents
 #   need_uv                  the installer, which run_uv runs
 #
 # Each returns at once when there is nothing to do, writes only to standard error, keeps the
@@ -37,4 +38,5 @@ source "$ROOT/scripts/setup/python.sh"
 source "$ROOT/scripts/setup/venv.sh"
 source "$ROOT/scripts/setup/programs.sh"
 source "$ROOT/scripts/setup/workers.sh"
+source "$ROOT/scripts/setup/agents.sh"
 source "$ROOT/scripts/setup/clients.sh"

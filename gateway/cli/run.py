@@ -3,6 +3,9 @@
 import logging
 import os
 import resource
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,8 +14,12 @@ from gateway.cli.entrance_options import Wanted, forward_option
 from gateway.cli.options import setting
 from gateway.cli.output import printable
 from gateway.cli.settings import settings_options
+from gateway.policy import presets
+from gateway.sandbox.agents import AGENTS, agent_of
 from gateway.sandbox.errors import SandboxError
+from gateway.sandbox.projects import policy_path
 from gateway.sandbox.requirements import require_linux
+from gateway.sandbox.view import trace
 from gateway.settings import Settings, StartError
 
 _SENTENCES = ("problems", "problem", "cause", "detail")
@@ -36,8 +43,31 @@ class _AsMessage(logs.Formatter):
         return f"{self._edge}gateway: {level}: {text}{self._edge}"
 
 
+def _default_policy(values: dict[str, Any]) -> Path:
+    """This directory's policy from `gateway init`, or else the agent's preset."""
+    try:
+        directory = Path.cwd()
+    except OSError as error:
+        raise click.ClickException(f"cannot use the working directory: {error.strerror}.") from None
+    file = policy_path(directory, os.environ)
+    if os.path.lexists(file):
+        if any(step.parent.is_relative_to(directory) for step in trace(file).steps):
+            raise click.ClickException(
+                f"this directory's policy, {file}, lies inside it, where a sandbox could have "
+                "written it. Run from a project's directory, or give --policy."
+            )
+        return file
+    if (agent := agent_of(values["command"][0])) is None:
+        known = ", ".join(agent.command for agent in AGENTS)
+        raise click.UsageError(
+            "Missing option '--policy'. Give it, or run `gateway init` to write a policy for this "
+            f"directory. These need neither: {known}."
+        )
+    return presets.path_of(agent.preset)
+
+
 @click.command(context_settings={"allow_interspersed_args": False})
-@settings_options
+@partial(settings_options, default_policy=_default_policy)
 @forward_option
 @setting("--quiet", "-q", is_flag=True, help="Print no summary at the end.")
 @click.argument("command", nargs=-1, required=True)
@@ -50,8 +80,12 @@ def run(
     command did. The policy's `sandbox` section shares more (read, write, env) and sets caps
     (memory, cpu, processes, file_size, timeout): see docs/run.md.
 
+    Without --policy it takes this directory's policy from `gateway init`, or else the preset of
+    the agent that COMMAND is: claude, codex, gemini or opencode. See docs/agents.md.
+
     \b
-    Example:
+    Examples:
+      gateway run -- claude
       gateway run --policy ~/policy.yaml -- npm install
     """
     from gateway import process

@@ -141,15 +141,21 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
 )
 
 
-def settings_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the flags, and passes `settings: Settings` in their place."""
+def settings_options(
+    command: Callable[..., None], default_policy: Callable[[dict[str, Any]], Path] | None = None
+) -> Callable[..., None]:
+    """Adds the flags, and passes `settings: Settings` in their place.
+
+    `default_policy` finds one from the command's other values, where --policy is not given.
+    """
 
     @functools.wraps(command)
     def with_settings(**values: Any) -> None:
         take = values.pop
         proxy = _proxy(take("upstream_proxy"), take("upstream_proxy_resolves"))
         directory = take("policies", None)
-        path = _policy_path(take("policy"), directory, values)
+        file = take("policy") or (default_policy(values) if default_policy else None)
+        path = _policy_path(file, directory, values)
         settings = Settings(
             many=directory is not None,
             policy=PolicySource(

@@ -52,6 +52,34 @@ def check_command(
             warn(_advice(python, view))
 
 
+def needed_by(name: str, search_path: str, directory: Path, view: View) -> list[Path]:
+    """What must be shown for an installed program to start: itself, its package, and its Node.
+
+    A program that a sandbox could have put on the PATH counts for nothing, or a link that it left
+    would have its target shown.
+    """
+
+    def installed(name: str) -> Path | None:
+        found = (file for file in _find(name, search_path, directory) if os.access(file, os.X_OK))
+        return next((file for file in found if not is_planted(file)), None)
+
+    def is_planted(file: Path) -> bool:
+        found = trace(file)
+        inside = (path.is_relative_to(directory) for path in (*found.links, found.real))
+        return view.can_change(found) or any(inside)
+
+    paths = []
+    if program := installed(name):
+        real = program.resolve()
+        paths += [program, _home_of(program, view), _package(real, view) or real]
+    if node := installed("node"):
+        # Not the whole prefix: its etc/npmrc may hold a token.
+        prefix = _installation(node.resolve(), view)
+        whole = prefix.is_dir() and node.resolve().parent.name == "bin"
+        paths += [node, *((prefix / n for n in ("bin", "lib", "include")) if whole else [prefix])]
+    return [path for path in paths if path.exists() and not view.resolves(path)]
+
+
 def check_repository(directory: Path, view: View, warn: Callable[[str], None]) -> None:
     """Below a repository's top, git would say only "not a git repository"."""
     places = (directory, *directory.parents)
@@ -106,10 +134,24 @@ def _entries(paths: list[Path]) -> str:
 
 def _installation(program: Path, view: View) -> Path:
     """PREFIX for PREFIX/bin/program."""
+    if package := _package(program, view):
+        return package
     prefix = program.parent.parent
     if program.parent.name == "bin" and os.path.isdir(prefix / "lib"):
         return program if _is_broad(prefix, view) else prefix
     return _home_of(program, view)
+
+
+def _package(program: Path, view: View) -> Path | None:
+    """The tree that a program loads the rest of itself from."""
+    # The outermost, since npm and pnpm may keep a package's dependencies beside it.
+    for parent in reversed(program.parents):
+        if parent.name in ("node_modules", ".pnpm"):
+            return parent
+    prefix = program.parent.parent
+    if os.path.isfile(prefix / "codex-package.json") and not _is_broad(prefix, view):
+        return prefix  # As Codex's installer lays it out.
+    return None
 
 
 def _home_of(program: Path, view: View) -> Path:

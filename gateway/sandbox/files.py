@@ -44,10 +44,11 @@ class Files:
 
         inner = [file for path in secrets if os.path.isdir(path) for file in path.iterdir()]
         found = survey(self._shared, [*policies, *secrets, *inner])
-        for path in (*policies, *(twin for twin, file in found.twins if file in policies)):
-            self._protect(path)
+        # These first: a policy among them, such as a preset, would pin its parents as writable.
         for path in (*programs, *self._git_files(found.repositories)):
             self._protect_if_possible(path)
+        for path in (*policies, *(twin for twin, file in found.twins if file in policies)):
+            self._protect(path)
         for path in (*secrets, *(twin for twin, file in found.twins if file not in policies)):
             self._hide(path)
         for path in (*found.channels, *bound_sockets(), *private_files(Path("/etc"))):

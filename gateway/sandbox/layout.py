@@ -2,7 +2,7 @@
 
 import os
 import pwd
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,6 +60,34 @@ class Layout:
         for path in homes:
             self.view.pin(trace(path))
         self.shared = list(dict.fromkeys([directory, *(f.real for f in (read | write).values())]))
+
+    def show(self, paths: Iterable[Path]) -> None:
+        """Add these, read-only. No sandbox may have had a say in where they lead."""
+        for found in map(trace, paths):
+            if not self.view.shows(found.real):
+                self.view.mounts[found.real] = Mount.READ
+                self.shared.append(found.real)
+            for link in found.links:
+                if self.view.at(link) in (None, Mount.PRIVATE):
+                    self.view.mounts[link] = Mount.LINK
+
+    def keep_apart(self, root: Path, own: Sequence[Path]) -> None:
+        """Of all that is under `root`, only `own` is seen, and is writable."""
+        found = trace(root)
+        inside = self._directory.is_relative_to(found.real)
+        if own and (inside or any(map(self.view.can_replace, found.links))):
+            raise SandboxError(
+                f"the sandbox could change {root}, where agents' settings are kept. "
+                "Run from a project's directory, or set XDG_DATA_HOME to a directory outside it."
+            )
+        if self.view.shows(found.real) and not inside:
+            if own or self.view.is_writable(found.real):
+                with suppress(OSError):  # Only what exists can be covered.
+                    found.real.mkdir(parents=True, exist_ok=True)
+            self.view.pin(found)
+            self.view.cover(found.real)
+        for path in own:
+            self.view.mounts[found.real / path.relative_to(root)] = Mount.WRITE
 
     def _add_system(self) -> None:
         for path in map(Path, _SYSTEM):

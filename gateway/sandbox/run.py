@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 
@@ -15,15 +15,17 @@ from gateway.engine.entrances import Entrance
 from gateway.environment.trust import gather
 from gateway.grants.approval_rows import Approval
 from gateway.policy.policy import Policy
+from gateway.policy.presets import name_of
 from gateway.policy.problems import PolicyError, Problem
-from gateway.sandbox import variables
+from gateway.sandbox import agent_settings, agents, variables
 from gateway.sandbox.bubblewrap import Sandbox
 from gateway.sandbox.caps import apply_caps, cap_that_ended, described
-from gateway.sandbox.command import check_command, check_repository
+from gateway.sandbox.command import check_command, check_repository, needed_by
 from gateway.sandbox.errors import SandboxError
 from gateway.sandbox.files import Files, installation
 from gateway.sandbox.identity import git_identity
 from gateway.sandbox.layout import Layout
+from gateway.sandbox.projects import policy_path
 from gateway.sandbox.requirements import find_bubblewrap
 from gateway.sandbox.summary import Summary
 from gateway.sandbox.terminal import Terminal, terminal_for_streams
@@ -59,6 +61,8 @@ class Run:
         self._say = say
         self._summary = Summary()
         self._alarms: dict[str, None] = {}
+        chosen = replace(settings.policy, selection=agents.selection(command[0], environ))
+        settings = replace(settings, policy=chosen)
         self._service = Service(settings, environ, self._summary, vet=self._vet)
         policy = self._service.policy
         self._caps = policy.sandbox
@@ -66,12 +70,19 @@ class Run:
         authority, webhook = settings.authority, settings.webhook
         layout = Layout(policy.sandbox, self._directory, environ.get("HOME"), self._warn)
         self._home = layout.home
+        included = agents.included(policy.presets)
+        directories = self._add_agents(included, layout)
+        agent, file = agents.agent_of(command[0]), policy.files[0]
+        if agent and not included and file == policy_path(self._directory, environ):
+            self._warn(f'{file} lacks {agent.command}: add "preset:{agent.preset}" to `include`.')
+        logins = (self._home / name for each in agents.AGENTS if included for name in each.logins)
         self._files = Files(
             layout,
             secrets=[
                 settings.state.path,
                 *settings.state.keys_elsewhere(),
                 *secret_files(policy.credentials),
+                *(file for file in logins if os.path.isfile(file)),
                 *settings.vault.secret_files,
                 *settings.tracing.secret_files,
                 *([authority.key] if authority else []),
@@ -83,11 +94,14 @@ class Run:
                 *settings.routing.upstream_ca,
                 *([settings.vault.ca] if settings.vault.address and settings.vault.ca else []),
             ],
-            programs=installation(),
+            programs=[*installation(), policy_path(self._directory, environ).parent],
         )
-        self._environment = variables.sandbox_environment(
+        self._environment = directories | variables.sandbox_environment(
             policy, environ, self._home, settings.secret_variables
         )
+        for name, value in policy.sandbox.set_env.items():
+            if self._environment[name] != value and name not in policy.sandbox.env:
+                self._warn(f"sandbox.set_env has no effect on {name}, which the gateway sets.")
         view = self._files.view
         self._bubblewrap = find_bubblewrap(environ.get("PATH", os.defpath), view.can_replace)
         path, venv = self._environment["PATH"], environ.get("VIRTUAL_ENV")
@@ -145,7 +159,29 @@ class Run:
         self._service.approvals.on_pending.append(tell)
 
     def summary(self) -> list[str]:
-        return self._summary.lines(self._service.policy)
+        policy = self._service.policy
+        lines = self._summary.lines(policy)
+        if self._summary.denied and (preset := name_of(policy.files[0])):
+            lines.append(f"  The policy was preset:{preset}. `gateway init` writes one to add to.")
+        return lines
+
+    def _add_agents(self, included: Sequence[agents.Agent], layout: Layout) -> dict[str, str]:
+        """Show their installations and settings. Returns the variables that lead to the latter."""
+        environ, project = self._environ, self._directory
+        own = []
+        values: dict[str, str] = {}
+        for agent in included:
+            agents.require_key(agent, environ)
+            program = self._command[0] if agents.agent_of(self._command[0]) else agent.command
+            layout.show(needed_by(program, environ.get("PATH", os.defpath), project, layout.view))
+            own.append(agent_settings.settings_directory(agent, project, environ))
+        layout.keep_apart(agent_settings.settings_root(environ), own)
+        for agent, directory in zip(included, own, strict=True):
+            agent_settings.create(directory, agent, project)
+            values |= {
+                name: str(directory.resolve() / at) for name, at in agent.directories.items()
+            }
+        return values
 
     async def _supervise(self, sandbox: Sandbox, ending: _Ending) -> None:
         ended = asyncio.create_task(asyncio.to_thread(sandbox.wait))

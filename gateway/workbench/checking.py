@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.policy.guardrails import Guardrails
 from gateway.policy.loading import load_guardrails, load_template
 from gateway.policy.policy import Policy
+from gateway.policy.presets import name_of
 from gateway.policy.problems import MOST_PROBLEMS, PolicyError, quoted, suggestion
 from gateway.policy.rules import AllowRule, AnyRule, ApprovalRule, DenyRule
 from gateway.policy.schema import AllowSpec, ApprovalSpec, DenySpec, RuleSpec
@@ -80,8 +81,10 @@ def _policy_report(file: Path, policy: Policy) -> Report:
     _, imposed, imposed_asking = _placed(policy.guard.rules.in_order if policy.guard else ())
     written = [rule for rule in allow if not rule.is_preset]
     credentials = [Placed(name, at) for name, at in policy.origins.items() if not at.preset]
+    # An agent's preset has a rule for each of its keys, and `gateway run` keeps one of them.
+    has_alternatives = policy.credentials and name_of(file.absolute())
     kinds = [
-        overlap.hidden_rules(allow),
+        overlap.hidden_rules([] if has_alternatives else allow),
         hidden_restrictions(policy.allow),
         overlap.cancelled_rules(allow, imposed + deny),
         overlap.closed_tunnels(allow, imposed_asking + asking),

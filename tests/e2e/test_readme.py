@@ -69,7 +69,7 @@ def operator(shell, github, authority):
 
 
 def test_demo_prints_the_table_that_is_shown_and_a_query_that_works(shell):
-    [commands], [table] = blocks(TOP, "sh"), blocks(DEMO, "text")
+    [_, commands], [table] = blocks(TOP, "sh"), blocks(DEMO, "text")
     command, _ = commands.splitlines()  # The other one runs these tests.
     printed = typed(command, ROOT, shell).stdout
     query = printed.splitlines()[-1].strip()

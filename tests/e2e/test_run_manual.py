@@ -53,13 +53,13 @@ def test_a_localhost_rule_reaches_the_machine_and_takes_over_only_that_name(plai
 
 
 AGENT = """#!/bin/sh
-echo "$ANTHROPIC_API_KEY" > "$CLAUDE_CONFIG_DIR/seen"
+echo "$ANTHROPIC_API_KEY" > "$AGENT_HOME/seen"
 curl -s -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/models
 """
 
 
 def test_the_agent_example_gives_a_stand_in_its_key_and_settings(authority):
-    policy, commands = example("claude.yaml")
+    policy, commands = example("other-agent.yaml")
     with Project() as project, Upstream(authority.server_context("api.anthropic.com")) as api:
         project.route(authority, {"api.anthropic.com:443": api})
         project.environ |= {
@@ -68,11 +68,11 @@ def test_the_agent_example_gives_a_stand_in_its_key_and_settings(authority):
             "GATEWAY_UPSTREAM_CA": project.args[1],
             "GATEWAY_CONNECT_TO": project.args[3],
         }
-        project.write("../claude.yaml", policy)
-        program = project.write("../home/.local/share/claude/versions/1", AGENT, 0o755)
+        project.write("../other-agent.yaml", policy)
+        program = project.write("../home/.local/share/agent/versions/1", AGENT, 0o755)
         (project.home / ".local/bin").mkdir()
-        (project.home / ".local/bin/claude").symlink_to(program)
+        (project.home / ".local/bin/agent").symlink_to(program)
         done = project.outside("sh", "-ec", commands)
         assert done.stderr == "gateway: 1 allowed, 0 denied\n"
         assert api.seen("/v1/models")[0].header("x-api-key") == SECRET
-        assert (project.home / ".claude-sandbox/seen").read_text().strip() not in ("", SECRET)
+        assert (project.home / ".agent-sandbox/seen").read_text().strip() not in ("", SECRET)

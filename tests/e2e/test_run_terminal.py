@@ -1,12 +1,11 @@
 import errno
-import fcntl
 import os
-import select
 import termios
 
 import pytest
 
 from tests.e2e.kit.sandbox import PYTHON, Project
+from tests.e2e.kit.terminal import Screen
 from tests.e2e.kit.waiting import PATIENCE, eventually
 
 TYPES = """
@@ -19,43 +18,10 @@ except OSError as error:
 """
 
 
-class Screen:
-    """The user's terminal."""
-
-    def __init__(self, project):
-        self.project = project
-        self.master, self.slave = os.openpty()
-        self.text = ""
-        termios.tcsetwinsize(self.master, (30, 100))
-        self.mode = termios.tcgetattr(self.slave)
-
-    def start(self, *command, streams=("stdin", "stdout", "stderr")):
-        self.process = self.project.spawn(
-            *command,
-            start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(self.slave, termios.TIOCSCTTY, 0),
-            **dict.fromkeys(streams, self.slave),
-        )
-
-    def type(self, keys):
-        os.write(self.master, keys.encode())
-
-    def expect(self, text):
-        """Returns what came before it."""
-        while text not in self.text:
-            assert select.select([self.master], [], [], PATIENCE)[0], (text, self.text)
-            self.text += os.read(self.master, 65536).decode()
-        before, _, self.text = self.text.partition(text)
-        return before
-
-
 @pytest.fixture
 def screen():
-    with Project() as project:
-        screen = Screen(project)
+    with Project() as project, Screen(project) as screen:
         yield screen
-    os.close(screen.master)
-    os.close(screen.slave)
 
 
 def test_interactive_bash_has_a_terminal_that_resizes_and_survives_ctrl_c(screen):

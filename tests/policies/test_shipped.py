@@ -76,6 +76,7 @@ def test_what_is_allowed_is_denied_with_another_method_or_path(file, tmp_path):
     for test in yaml.safe_load(file.read_text())["tests"]:
         method, url = test["request"].split()
         test.pop("sends", None)
+        test.pop("credential", None)
         if ref := test.pop("push", None):
             url += "/git-receive-pack"
             test["headers"] = {"Content-Type": PUSH_TYPE.decode()}
@@ -155,8 +156,9 @@ def test_conversation_of_a_thousand_tool_calls_is_allowed(name, url, key, turn):
 
 
 def test_presets_keep_their_names_and_parameters():
-    found = {file.stem: set(yaml.safe_load(file.read_text())["params"]) for file in PRESETS}
-    assert found == {name: set(params.split()) for name, params in RELEASED.items()}
+    found = {file.stem: set(yaml.safe_load(file.read_text()).get("params", ())) for file in PRESETS}
+    agents = {name: set() for name in ("claude-code", "codex", "gemini-cli", "opencode")}
+    assert found == agents | {name: set(params.split()) for name, params in RELEASED.items()}
 
 
 @pytest.mark.parametrize("name", RELEASED)

@@ -40,8 +40,8 @@ def refusal(checkout, *arguments, **variables):
     return result.stderr
 
 
-def test_actionlint_accepts_the_workflow():
-    subprocess.run(["actionlint", WORKFLOW], cwd=ROOT, check=True)
+def test_actionlint_accepts_the_workflows():
+    subprocess.run(["actionlint", *WORKFLOW.parent.iterdir()], cwd=ROOT, check=True)
 
 
 def test_actions_are_pinned_and_nothing_is_expanded_into_shell():
