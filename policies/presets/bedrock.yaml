@@ -15,7 +15,7 @@ allow:
   - name: inference
     hosts: "${host}"
     methods: POST
-    paths: ["/model/**", /openai/v1/chat/completions]
+    paths: ["/model/**", /openai/v1/chat/completions, "/anthropic/v1/messages/**"]
     model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
     anonymous: true
@@ -36,6 +36,11 @@ tests:
   - name: calls an inference profile by its ARN
     request: POST https://bedrock-runtime.us-east-1.amazonaws.com/model/arn%3Aaws%3Abedrock%3Aus-east-1%3A111122223333%3Aapplication-inference-profile%2Fabc/converse
     body: {messages: []}
+    expect: allow
+  - name: sends a message to the endpoint that takes Anthropic's own API
+    params: {host: bedrock-mantle.us-east-1.api.aws}
+    request: POST https://bedrock-mantle.us-east-1.api.aws/anthropic/v1/messages
+    body: {model: m, messages: []}
     expect: allow
   - name: no search
     request: *converse

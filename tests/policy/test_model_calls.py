@@ -69,6 +69,7 @@ def decide(path, body, *headers, **rules):
         (RESPONSES, {"tools": [{"type": "shell"}, {"type": "tool_search", "execution": "client"}]}),
         (RESPONSES, {"model": "ft:gpt-4.1:acme-research::abc"}),
         (f"/backend-api/codex{RESPONSES}/compact", items({"type": "compaction"})),
+        (RESPONSES, items({"type": "context_compaction"})),
         (CHAT, said({"type": "image_url", "image_url": {"url": "data:image/png;base64,AA"}})),
         (GEMINI, parts({"functionCall": {"args": {"fileData": URL}}, "thought_signature": "s"})),
         (GEMINI, {"system_instruction": {"parts": {"text": "Hi"}}, "generation_config": {}}),
