@@ -165,3 +165,19 @@ def test_codex_starts_once_the_read_hint_is_pasted(user):
     user.policy(read=json.loads(refused.stderr.partition("`sandbox.read`: ")[2]))
     done = user.run("codex", "--version")
     assert done.stdout.startswith("codex-cli "), done.stderr
+
+
+def test_codex_shows_a_denied_websocket_request_and_does_not_retry(user, model):
+    user.environ["OPENAI_API_KEY"] = SECRET
+    deny = {"name": "no-gpt", "hosts": "api.openai.com", "model": {"names": "gpt-*"}}
+    policy = {"version": 1, "include": ["preset:codex"], "deny": [deny]}
+    user.write(user.policy_file, json.dumps(policy))
+    user.args += ["--policy", user.policy_file]
+    done = user.run("codex", "exec", "Hello")
+    assert done.returncode == 1
+    assert "sandbox-gateway: denied_by_rule: The rule no-gpt forbids" in done.stderr
+    denied = [row for row in user.audit("query", "--limit", "1000") if row["rule"] == "no-gpt"]
+    # One to warm the connection up, and the turn's own.
+    assert [row["details"].get("event") for row in denied] == ["response.create"] * 2
+    assert "api.openai.com: 2 denied, denied_by_rule" in done.stderr
+    assert model.calls == []
