@@ -6,6 +6,7 @@ from gateway.cli.lazy_group import LazyGroup
 
 _COMMANDS = (
     "demo",
+    "init",
     "run",
     "serve",
     "env",

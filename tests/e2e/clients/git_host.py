@@ -11,13 +11,13 @@ from tests.e2e.kit.wire import response
 class GitHost(Server):
     """Serves the bare repositories in `root` to whoever gives this Basic `user:password`."""
 
-    def __init__(self, tls, root, login):
+    def __init__(self, tls, root, login, **listener):
         self.root = root
         self.requests = []
         self.authorization = "Basic " + base64.b64encode(login.encode()).decode()
         self._login = login
         self._environ = {"PATH": os.environ["PATH"], "HOME": str(root)}
-        super().__init__(self._converse, tls)
+        super().__init__(self._converse, tls, **listener)
 
     def git(self, *args, **options):
         command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *args]

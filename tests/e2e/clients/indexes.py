@@ -17,7 +17,7 @@ WHEEL = "/files/greeting-1.0-py3-none-any.whl"
 TARBALL = "/@scope/name/-/name-1.0.0.tgz"
 
 
-def add_python_index(upstream):
+def add_python_index(upstream, files_prefix=""):
     wheel = _wheel()
     digest = hashlib.sha256(wheel).hexdigest()
 
@@ -31,7 +31,7 @@ def add_python_index(upstream):
         wire.send(raw.removesuffix(wheel) if request.method == "HEAD" else raw)
 
     upstream.script(page, "/simple/greeting/")
-    upstream.script(download, WHEEL)
+    upstream.script(download, files_prefix + WHEEL)
 
 
 def add_npm_registry(upstream):

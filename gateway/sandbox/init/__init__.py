@@ -1,0 +1,1 @@
+"""`gateway init`: finds what a project needs, and writes its policy."""
