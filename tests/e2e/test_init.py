@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +15,7 @@ from gateway.sandbox.projects import policy_path
 from tests.e2e.clients.git_host import GitHost
 from tests.e2e.clients.indexes import TARBALL, WHEEL, add_npm_registry, add_python_index
 from tests.e2e.kit.namespace import Namespace
-from tests.e2e.kit.sandbox import PYTHON_HOME, SECRET, Project, Shell
+from tests.e2e.kit.sandbox import SECRET, Project, Shell
 from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.upstream import Upstream
 from tests.e2e.kit.wire import response
@@ -66,6 +65,8 @@ def move_downloads(registry, files):
     for path in ("/files/pip-1.0.tar.gz", WHEEL):
         registry.reply(response(b"", {"Location": f"{BUCKET}{path}"}, 302), path)
     add_python_index(files, "/bucket")
+    versions = {"1.0.0": {"dist": {"tarball": "https://files.example.com/tarballs/ms-1.0.0.tgz"}}}
+    registry.reply(response(json.dumps({"versions": versions}).encode()), "/ms")
 
 
 def user_of(world):
@@ -132,9 +133,6 @@ def usual(world):
         }
         add_remotes(project, origin="git@github.com:acme/shop.git")
         written = init(project)
-        # What `gateway run` advises for a venv whose Python lies elsewhere.
-        read = f"  read:\n    - {json.dumps(PYTHON_HOME)}\n"
-        written.path.write_text(written.text.replace("  read:\n", read))
         run = [EXECUTABLE, "run", "--state", project.state, *project.args, "--", "sh"]
         written.shell = Shell(project.spawn(*run))
         yield written
@@ -153,7 +151,7 @@ def test_python_packages_install_from_the_users_index(usual, world, tool):
 
 
 def test_npm_installs_from_the_registry_of_the_scope(usual, world):
-    install = "npm install --no-audit --no-update-notifier @scope/name"
+    install = "npm install @scope/name"
     use = "node -p \"require('@scope/name').text\""
     assert usual.shell.ask(f"echo {{}} > package.json && {install} && {use}").endswith("hello")
     download = world.registry.seen(TARBALL)[-1]
@@ -181,6 +179,10 @@ def test_no_login_is_written_printed_or_passed_in(usual):
 def test_it_says_where_the_policy_is_and_what_it_found(usual):
     for part in (str(usual.path), "https://github.com/acme/shop", f"pip, uv: {INDEX}", BUCKET):
         assert part in usual.said
+    assert (
+        "npm: https://npm.example.com (downloads from https://files.example.com/tarballs"
+        in usual.said
+    )
     assert "warning" not in usual.said
 
 
@@ -265,6 +267,14 @@ def test_a_policy_is_replaced_only_with_force(project):
     assert init(project, "--force").policy == {"version": 1}
 
 
+def test_pip_follows_uv_where_only_uv_is_installed(project):
+    uv = shutil.which("uv", path=project.environ["PATH"])
+    with_only_git(project)
+    (project.root / "bin/uv").symlink_to(uv)
+    project.environ["UV_DEFAULT_INDEX"] = INDEX
+    assert init(project).policy["sandbox"]["set_env"]["PIP_INDEX_URL"] == INDEX
+
+
 def test_agents_are_found_without_being_run(project):
     with_only_git(project)
     project.write("../bin/codex", f"#!/bin/sh\n: > '{project.root}/ran'\n", 0o755)
@@ -297,5 +307,5 @@ def test_without_a_token_it_allows_fetching_and_names_the_variable(project):
 def test_no_policy_is_written_inside_the_project(project):
     project.environ["XDG_CONFIG_HOME"] = str(project.work / "config")
     refused = project.outside(EXECUTABLE, "init")
-    assert (refused.returncode, list(Path(project.work).iterdir())) == (1, [])
+    assert (refused.returncode, list(project.work.iterdir())) == (1, [])
     assert "inside the project" in refused.stderr

@@ -38,7 +38,7 @@ class Draft:
     project: Path
     npmrc_path: Path
     tools: Tools
-    environ: Mapping[str, str]
+    environ: Mapping[str, str] = field(repr=False)
     found: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     npmrc: str = ""
@@ -180,6 +180,12 @@ class Draft:
                 overridden.add(registry.tool)
             if location and (preset, location) not in users:
                 self._suggest(file, location, _include(preset, _index(preset, location)[1]))
+        # Where only the project's venv has one of these two, it follows the other.
+        for tool, other in (("pip", "uv"), ("uv", "pip")):
+            if not any(registry.tool == tool for registry in own):
+                own += [replace(registry, tool=tool) for registry in own if registry.tool == other]
+        if any(preset == "npm" for preset, _ in users):
+            self._set_env["npm_config_audit"] = "false"  # The preset denies it.
         for tool in _PRESETS:
             # pip does not read a pip.conf in the project, and requirements outrank its variables.
             leave_default = tool in overridden and tool != "pip"

@@ -90,12 +90,17 @@ class Tools:
         elif name != "uv" and real.parent.name == "bin":
             # Not all of the prefix: its etc/npmrc or pip.conf may hold a login.
             paths = [Path(found), *(prefix / part for part in ("bin", "lib", "pyvenv.cfg"))]
+            if (prefix / "pyvenv.cfg").exists() and not self.is_inside(prefix / "bin/python"):
+                python = trace(prefix / "bin/python")
+                paths += [link for link in python.links if link.is_dir()]
+                paths += [python.real.parent, python.real.parent.with_name("lib")]
         system = ("/usr", "/bin", "/lib", "/nix/store", "/gnu/store")
         return [
             str(path)
             for path in paths
             if path.exists()
             and not any(map(path.is_relative_to, system))
+            and not any(parent in paths for parent in path.parents)
             and not any(inner.is_relative_to(path) for inner in (self.home, self.root))
         ]
 
