@@ -3,9 +3,11 @@
 import base64
 import json
 import os
+import re
 import shutil
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -207,6 +209,14 @@ def test_a_login_that_no_variable_holds_is_asked_for(project):
     assert "Set REGISTRY_PACKAGES_EXAMPLE_COM_LOGIN to" in written.said
     assert "Set REGISTRY_NPM_EXAMPLE_COM_LOGIN to" in written.said
     assert LOGIN.partition(":")[2] not in written.text + written.said
+
+
+def test_the_manuals_recipe_gives_a_registry_its_login(project):
+    manual = (Path(__file__).parents[2] / "docs/init.md").read_text()
+    recipe = re.search(r"```sh\n(export REGISTRY.*?)```", manual, re.DOTALL)[1]
+    project.environ["PIP_INDEX_URL"] = project.environ["UV_DEFAULT_INDEX"] = INDEX
+    done = project.outside("sh", "-ec", recipe.replace("USER:PASSWORD", LOGIN))
+    assert f"with REGISTRY_PACKAGES_EXAMPLE_COM_LOGIN, downloads from {BUCKET}" in done.stdout
 
 
 def test_a_hostile_project_runs_nothing_and_wins_nothing(project, world):

@@ -174,12 +174,12 @@ class Draft:
             self._add_registry(preset, location, registries)
         overridden = set()
         for file, registry in named_by(self.project):
-            preset, location = _PRESETS[registry.tool], registry.location
+            preset, named = _PRESETS[registry.tool], registry.location
             # A variable would outrank the project's file, and fetch its packages' names elsewhere.
             if registry.is_default:
                 overridden.add(registry.tool)
-            if location and (preset, location) not in users:
-                self._suggest(file, location, _include(preset, _index(preset, location)[1]))
+            if named and (preset, named) not in users:
+                self._suggest(file, named, _include(preset, _index(preset, named)[1]))
         # Where only the project's venv has one of these two, it follows the other.
         for tool, other in (("pip", "uv"), ("uv", "pip")):
             if not any(registry.tool == tool for registry in own):
