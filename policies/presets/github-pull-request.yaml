@@ -13,6 +13,7 @@ params:
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   git_credential: {pattern: "[A-Za-z0-9._-]*", default: "${credential}"}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
+  private_v6: {pattern: "[0-9A-Fa-f:/]*", default: ""}  # for a host with both kinds of address
 
 include:
   - use: "preset:github-read"
@@ -26,6 +27,7 @@ include:
       credential: "${credential}"
       git_credential: "${git_credential}"
       private: "${private}"
+      private_v6: "${private_v6}"
 
 allow:
   - name: push
@@ -35,7 +37,7 @@ allow:
     unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   - name: open
     hosts: "${api_host}"
     methods: POST
@@ -52,7 +54,7 @@ allow:
     record: [json.title, json.head, json.base]
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
 
 tests:
   - name: pushes to its own branch

@@ -13,6 +13,7 @@ params:
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   git_credential: {pattern: "[A-Za-z0-9._-]*", default: "${credential}"}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
+  private_v6: {pattern: "[0-9A-Fa-f:/]*", default: ""}  # for a host with both kinds of address
 
 allow:
   - name: fetch
@@ -22,7 +23,7 @@ allow:
     unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   # Listed one by one, since hooks, keys, variables and leaked secrets are under /repos too.
   - name: read
     hosts: "${api_host}"
@@ -52,7 +53,7 @@ allow:
     when: request.path.matches("(?i)^${api_prefix}/repos/[^/]+/[a-z0-9._-]+(/|$)")
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   # A Link header names the repository by its number.
   - name: next-page
     hosts: "${api_host}"
@@ -73,7 +74,7 @@ allow:
       - "${api_prefix}/repositories/${repo_id}/tags"
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
 
 tests:
   - name: clones

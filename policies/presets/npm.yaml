@@ -8,6 +8,7 @@ params:
   files_prefix: {pattern: *prefix, default: "${prefix}"}
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
+  private_v6: {pattern: "[0-9A-Fa-f:/]*", default: ""}  # for a host with both kinds of address
 
 allow:
   - name: index
@@ -27,7 +28,7 @@ allow:
     unless: {paths: "${prefix}/-/**"}
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   - name: files-elsewhere
     hosts: "${files_host}"
     unless: {hosts: "${host}"}
@@ -36,7 +37,7 @@ allow:
     # The second is where GitHub Packages redirects to: OWNER/NAME/VERSION/HASH.
     paths: ["${files_prefix}/**/*.tgz", "${files_prefix}/**/blobs/*/*/*.*.*/*"]
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   - name: files
     hosts: "${host}"
     methods: GET
@@ -44,7 +45,7 @@ allow:
     paths: ["${files_prefix}/*/**/-/**/*.tgz", "${prefix}/download/@*/*/*/*"]
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
 
 tests:
   - name: reads a package

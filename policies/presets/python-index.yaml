@@ -8,6 +8,7 @@ params:
   files_prefix: {pattern: *prefix, default: "${prefix}"}
   credential: {pattern: "[A-Za-z0-9._-]*", default: ""}
   private: {pattern: "[0-9A-Fa-f.:/]*", default: ""}
+  private_v6: {pattern: "[0-9A-Fa-f:/]*", default: ""}  # for a host with both kinds of address
 
 allow:
   - name: index
@@ -22,7 +23,7 @@ allow:
     query: {"*": []}
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   - name: index-without-simple
     hosts: "${host}"
     methods: GET
@@ -33,7 +34,7 @@ allow:
     unless: {paths: "${prefix}/*/*/*/**"}
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   # Links to files may be signed, so these two take any query.
   - name: files-elsewhere
     hosts: "${files_host}"
@@ -47,7 +48,7 @@ allow:
       - "${files_prefix}/**/*.zip"
       - "${files_prefix}/**/*.metadata"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
   - name: files
     hosts: "${host}"
     methods: GET
@@ -55,7 +56,7 @@ allow:
     paths: *files
     credential: "${credential}"
     anonymous: true
-    private: "${private}"
+    private: ["${private}", "${private_v6}"]
 
 tests:
   - name: lists a project's files

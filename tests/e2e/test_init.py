@@ -24,6 +24,7 @@ from tests.e2e.kit.wire import response
 
 # All on the namespace's loopback.
 PRIVATE, PUBLIC, GITHUB = "10.1.2.3", "11.0.0.1", "11.0.0.2"
+PRIVATE_V6 = "fd00::3"
 LOGIN = "ada-lovelace:pw-9d41c7e0b2"
 ENCODED = base64.b64encode(LOGIN.encode()).decode()
 NPM_TOKEN = "npm-5be1f0a97c3d"
@@ -34,10 +35,10 @@ BUCKET = "https://files.example.com/bucket"
 @pytest.fixture(scope="module")
 def world(authority, tmp_path_factory):
     with ExitStack() as stack:
-        addresses = [PRIVATE, PUBLIC, GITHUB]
+        addresses = [PRIVATE, PRIVATE_V6, PUBLIC, GITHUB]
         network = stack.enter_context(Namespace(tmp_path_factory.mktemp("net"), addresses))
         for name in ("packages", "npm", "scoped"):
-            network.dns.add(f"{name}.example.com", PRIVATE)
+            network.dns.add(f"{name}.example.com", PRIVATE, PRIVATE_V6)
         network.dns.add("files.example.com", PUBLIC)
         network.dns.add("github.com", GITHUB)
         tls = authority.server_context("*.example.com", "github.com")

@@ -237,7 +237,8 @@ class Draft:
                 f"could not ask {location.url} where its downloads are: {answer.problem}. If "
                 f"they are on another host, add `files_host`, or {_AGAIN} later."
             )
-        given |= self._private(location)
+        private = self._private(location)
+        given |= private
         includes = []
         for place in answer.downloads or (base,):
             if place == base:
@@ -246,8 +247,8 @@ class Draft:
                 files = {"files_host": place.host, "files_prefix": place.path}
                 includes.append(_include(preset, given | files))
                 notes.append(f"downloads from {place.url}")
-        if "private" in given:
-            notes.append(f"in {given['private']}")
+        if private:
+            notes.append(f"in {' and '.join(private.values())}")
         who = ", ".join(dict.fromkeys(f"{r.tool} {r.scope or ''}".strip() for r in users))
         self._includes += [f"# Your registry for {who}: install, but not publish.", *includes]
         self.found.append(f"{who}: {location.url}" + (f" ({', '.join(notes)})" if notes else ""))
@@ -286,12 +287,13 @@ class Draft:
 
     def _private(self, location: Location) -> dict[str, str]:
         ranges = private_ranges(location.name)
-        if len(ranges) > 1:
+        given = {"private_v6" if ":" in each else "private": each for each in ranges}
+        if len(ranges) > len(given):
             self.warnings.append(
                 f"{location.name} has addresses in {' and '.join(ranges)}, and a preset takes one "
-                "range. Write a rule for it with both under `private`."
+                "for each IP version. Write a rule for it with all of them under `private`."
             )
-        return {"private": ranges[0]} if ranges else {}
+        return given
 
     def _is_set(self, variable: str) -> bool:
         return bool(self.environ.get(variable, "").strip())
