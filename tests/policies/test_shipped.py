@@ -32,13 +32,13 @@ RELEASED = {
     "crates": FILES,
     "debian": "host prefix credential private",
     "gemini": MODELS,
-    "github-pull-request": f"{GITHUB} branch_prefix",
-    "github-read": GITHUB,
+    "github-pull-request": f"{GITHUB} branch_prefix private_v6",
+    "github-read": f"{GITHUB} private_v6",
     "gitlab": "owner repo project_id branch_prefix host credential git_credential private",
     "go-modules": f"{FILES} checksum_host",
-    "npm": FILES,
+    "npm": f"{FILES} private_v6",
     "openai": MODELS,
-    "python-index": FILES,
+    "python-index": f"{FILES} private_v6",
     "s3-read": "bucket folder region host credential private",
 }
 

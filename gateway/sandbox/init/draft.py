@@ -239,14 +239,12 @@ class Draft:
             )
         private = self._private(location)
         given |= private
-        includes = []
-        for place in answer.downloads or (base,):
-            if place == base:
-                includes.append(_include(preset, given))
-            else:
-                files = {"files_host": place.host, "files_prefix": place.path}
-                includes.append(_include(preset, given | files))
-                notes.append(f"downloads from {place.url}")
+        # One include each, since a registry may serve its own packages and link to the rest.
+        includes = [_include(preset, given)]
+        for place in answer.downloads:
+            files = {"files_host": place.host, "files_prefix": place.path}
+            includes += ["# Where it keeps downloads.", _include(preset, given | files)]
+            notes.append(f"downloads from {place.url}")
         if private:
             notes.append(f"in {' and '.join(private.values())}")
         who = ", ".join(dict.fromkeys(f"{r.tool} {r.scope or ''}".strip() for r in users))

@@ -36,7 +36,7 @@ _SAMPLES = {
 @dataclass(frozen=True, slots=True)
 class Probe:
     downloads: tuple[Location, ...] = ()
-    """Each place that a download passes. One under the registry's path is the registry itself."""
+    """Each place that a download passes, outside the registry's own path."""
     wants_login: bool = False
     problem: str | None = None
 
@@ -85,7 +85,6 @@ def _places(urls: list[str], base: Location, package: str) -> tuple[Location, ..
         if origin is None:
             continue
         if origin.host == base.host and parts.path.startswith(f"{base.path}/"):
-            places[""] = base
             continue
         first, _, rest = parts.path.lstrip("/").partition("/")
         place = Location.parse(f"{origin.url}/{first}") if rest and first != package else None
