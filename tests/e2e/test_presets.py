@@ -8,9 +8,9 @@ import pytest
 from tests.e2e.clients.git_host import GitHost
 from tests.e2e.clients.go_proxy import MODULE, add_checksum_database, add_go_proxy, module_zip
 from tests.e2e.clients.indexes import TARBALL, WHEEL, add_npm_registry, add_python_index
-from tests.e2e.clients.sandbox import PROGRAMS, SECRET, start
+from tests.e2e.clients.offline import offline_fixture
+from tests.e2e.clients.sandbox import PROGRAMS, SECRET
 from tests.e2e.clients.streaming_hosts import messages_api
-from tests.e2e.kit.upstream import Upstream
 
 POLICY = """
 version: 1
@@ -56,29 +56,32 @@ HOSTS = [f"{name}.example.com" for name in ("python", "npm", "go", "sums", "file
 HOSTS += ["api.github.com", "api.anthropic.com"]
 
 
-@pytest.fixture(scope="module")
-def upstream(authority):
-    with Upstream(authority.server_context(*HOSTS)) as upstream:
-        add_python_index(upstream)
-        add_npm_registry(upstream)
-        add_go_proxy(upstream, "", "https://files.example.com/a1.zip?signature=1")
-        upstream.answer(module_zip(), path="/a1.zip")
-        yield upstream
+offline = offline_fixture(*HOSTS)
 
 
 @pytest.fixture(scope="module")
-def github(authority, tmp_path_factory):
+def upstream(offline):
+    upstream = offline.upstream
+    add_python_index(upstream)
+    add_npm_registry(upstream)
+    add_go_proxy(upstream, "", "https://files.example.com/a1.zip?signature=1")
+    upstream.answer(module_zip(), path="/a1.zip")
+    return upstream
+
+
+@pytest.fixture(scope="module")
+def github(offline, authority, tmp_path_factory):
     tls = authority.server_context("github.com")
-    with GitHost(tls, tmp_path_factory.mktemp("git"), f"x-access-token:{SECRET}") as host:
+    root, login = tmp_path_factory.mktemp("git"), f"x-access-token:{SECRET}"
+    with GitHost(tls, root, login, network=offline.namespace) as host:
         host.create("acme/shop.git")
         host.create("acme/payroll.git")
         yield host
 
 
 @pytest.fixture(scope="module")
-def sandbox(serve_for_module, tmp_path_factory, upstream, github):
-    routes = {f"{host}:443": upstream for host in HOSTS} | {"github.com:443": github}
-    return start(serve_for_module, tmp_path_factory, POLICY, routes)
+def sandbox(offline, upstream, github):
+    return offline.start(POLICY, {"github.com:443": github})
 
 
 @pytest.fixture
