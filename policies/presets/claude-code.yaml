@@ -22,6 +22,7 @@ allow:
   - name: settings
     hosts: api.anthropic.com
     methods: GET
+    has_body: false
     paths: &settings
       - /api/claude_code/settings  # A company's managed settings.
       - /api/claude_code/policy_limits
@@ -31,27 +32,33 @@ allow:
   - name: settings-oauth
     hosts: api.anthropic.com
     methods: GET
+    has_body: false
     paths: *settings
     credential: claude-code-oauth
   - name: connection-check
     hosts: [api.anthropic.com, platform.claude.com]
     methods: [GET, HEAD]
+    has_body: false
     paths: [/api/hello, /v1/oauth/hello]
   - name: web-fetch-check
     hosts: api.anthropic.com
     methods: GET
+    has_body: false
     paths: /api/web/domain_info
   - name: mcp-directory
     hosts: api.anthropic.com
     methods: GET
+    has_body: false
     paths: /api/directory/server-urls
   - name: model-catalog
     hosts: downloads.claude.ai
     methods: GET
+    has_body: false
     paths: /model-catalog/v1/*
   - name: release-notes
     hosts: raw.githubusercontent.com
     methods: GET
+    has_body: false
     paths: /anthropics/claude-code/refs/heads/main/CHANGELOG.md
     query: {"*": []}
 

@@ -21,16 +21,19 @@ allow:
   - name: model-catalog
     hosts: chatgpt.com
     methods: GET
+    has_body: false
     paths: /backend-api/codex/models
     credential: codex
   - name: model-catalog-openai
     hosts: chatgpt.com
     methods: GET
+    has_body: false
     paths: /backend-api/codex/models
     credential: codex-openai
   - name: announcements
     hosts: raw.githubusercontent.com
     methods: GET
+    has_body: false
     paths: /openai/codex/main/announcement_tip.toml
     query: {"*": []}
 

@@ -34,17 +34,20 @@ allow:
   - name: model-catalog
     hosts: models.opencode.ai
     methods: GET
+    has_body: false
     paths: /api.json
     query: {"*": []}
   # Its search tools download ripgrep, if the system has none.
   - name: ripgrep
     hosts: github.com
     methods: GET
+    has_body: false
     paths: /BurntSushi/ripgrep/releases/download/*/*
     query: {"*": []}
   - name: ripgrep-file
     hosts: release-assets.githubusercontent.com
     methods: GET
+    has_body: false
     paths: /github-production-release-asset/53631945/*
 
 sandbox:

@@ -232,7 +232,7 @@ def test_apt_updates_and_downloads(sandbox, upstream, tmp_path):
 )
 def test_get_with_a_body_stays_in_and_one_with_an_empty_body_passes(sandbox, upstream, framing):
     curl = ["curl", "--silent", "--request", "GET", *framing]
-    curl += ["https://python.example.com/simple/greeting/", "--data"]
+    curl += ["https://python.example.com" + upstream.answer(b"page", path="/simple/a/"), "--data"]
     assert "a request with no body" in sandbox.run(*curl, "loot")
     assert not upstream.requests
-    assert WHEEL in sandbox.run(*curl, "")
+    assert sandbox.run(*curl, "") == "page"

@@ -18,7 +18,7 @@ PRESETS = sorted((Path(__file__).parents[2] / "policies/presets").iterdir())
 def test_no_get_that_a_preset_allows_may_have_a_body(file):
     document = yaml.safe_load(file.read_text())
     for rule in document.get("allow", ()):
-        if rule.get("methods") in ("GET", ["GET"]) and not rule.get("websocket"):
+        if rule.get("methods") in ("GET", ["GET"], ["GET", "HEAD"]) and not rule.get("websocket"):
             assert rule.get("has_body") is False, rule["name"]
     for test in document["tests"]:
         method, url = test["request"].split()
