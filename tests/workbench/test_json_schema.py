@@ -9,7 +9,7 @@ from jsonschema import Draft7Validator
 
 ROOT = Path(__file__).parents[2]
 # Mappings whose keys the writer chooses.
-OPEN = {"params", "credentials", "query", "headers", "with", "max", "permissions"}
+OPEN = {"params", "set_env", "credentials", "query", "headers", "with", "max", "permissions"}
 FREE = ("body", "sends", "set", "session_policy")
 
 

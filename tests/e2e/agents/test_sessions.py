@@ -12,6 +12,7 @@ from tests.e2e.agents.kit import PROBED, SAVED_LOGIN, User
 from tests.e2e.agents.model import ANSWER, COMMAND, PROBE, Model
 from tests.e2e.kit.namespace import Namespace
 from tests.e2e.kit.sandbox import SECRET
+from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.terminal import Screen
 
 PLACEHOLDER = "sandbox-gateway-placeholder"
@@ -181,3 +182,13 @@ def test_codex_shows_a_denied_websocket_request_and_does_not_retry(user, model):
     assert [row["details"].get("event") for row in denied] == ["response.create"] * 2
     assert "api.openai.com: 2 denied, denied_by_rule" in done.stderr
     assert model.calls == []
+
+
+def test_agent_runs_under_the_policy_that_init_writes_for_all_four(user, model):
+    user.environ["OPENAI_API_KEY"] = SECRET
+    written = user.outside(EXECUTABLE, "init")
+    assert written.returncode == 0, written.stderr
+    done = user.run("codex", "exec", PROBE)
+    assert CLEAN.search(done.stderr), done.stderr
+    assert_only_the_model_got_the_key(user, model, BEARER, done.stdout + done.stderr)
+    assert "codex/model-catalog-openai" in {row["rule"] for row in user.audit("query")}
