@@ -22,7 +22,7 @@ from gateway.policy.readings import Readings
 from gateway.policy.remembering import Remembered
 from gateway.protocols import json_pairs, models
 from gateway.protocols.models import openai
-from gateway.protocols.models.shapes import ModelCall, ServerTool, shown
+from gateway.protocols.models.shapes import ModelCall, Proto, ServerTool, shown
 
 # Nothing at which a server could end the path early, and so take it for another.
 _PLAIN_PATH = re.compile(r"(?:/(?:[\w.:@~-]|%3[Aa]|%40|%2[Ff])+)+", re.ASCII)
@@ -55,6 +55,8 @@ def _call(readings: Readings) -> ModelCall | None:
     request, endpoint = readings.request, _endpoint(readings)
     if endpoint is None or request.websocket:
         return None
+    if request.query and isinstance(endpoint.shape, Proto):
+        _check_query(endpoint.shape, readings)
     if request.event is None:
         return endpoint.read(readings.body.json_text)
     if request.event not in openai.EVENTS:
@@ -65,12 +67,28 @@ def _call(readings: Readings) -> ModelCall | None:
     return call
 
 
+def _check_query(shape: Proto, readings: Readings) -> None:
+    """A server that maps HTTP to protobuf may fill a field from the query, as `a.b=c`."""
+    judged = {name.lower(): name for name, member in shape.members.items() if member is not None}
+    for key in readings.query:  # Its keys are in lower case, with `_` for `.`.
+        for lower, name in judged.items():
+            if f"{key}_".startswith(f"{lower}_"):
+                raise ValueError(f"the query sets {name}, which belongs in the body")
+
+
 def _calls_no_model(readings: Readings, call: ModelCall) -> bool:
     return readings.request.event in openai.WITHOUT_MODEL and not call.models
 
 
 def is_responses_handshake(request: Request) -> bool:
     return request.websocket and request.path.endswith("/responses") and _is_plain(request.path)
+
+
+def is_plain_call(request: Request) -> bool:
+    """Whether `model` can allow a request with this head."""
+    if request.websocket:
+        return is_responses_handshake(request)
+    return request.method == "POST" and _is_plain(request.path)
 
 
 def _is_plainly_a_call(readings: Readings) -> bool:
@@ -92,8 +110,10 @@ def listed(text: str) -> list[str]:
 
 def server_tools(text: str) -> list[ServerTool]:
     """Raises ValueError."""
-    if not all(name in ServerTool for name in listed(text)):
-        raise ValueError(f"the server tools are {', '.join(ServerTool)}")
+    for name in listed(text):
+        if name not in ServerTool:
+            known = ", ".join(ServerTool)
+            raise ValueError(f"{shown(name)} is unknown: the server tools are {known}")
     return [ServerTool(name) for name in listed(text)]
 
 

@@ -42,6 +42,11 @@ _NO_REPLY = [
         "/model/*/count-tokens",
     )
 ]
+# OpenAI's two formats name the cap on a reply differently, and each refuses the other's name.
+_REPLY_CAPS = {
+    "/v1/responses": "json.max_output_tokens",
+    "/v1/chat/completions": "json.max_completion_tokens",
+}
 
 
 class Narrowing:
@@ -100,7 +105,7 @@ class Narrowing:
         for change in self.changes:
             field = change.field
             try:
-                if change.is_inherited and _has_no_place(change, readings):
+                if change.is_inherited and _has_no_place(change, self.changes, readings):
                     continue
                 if field.place in ("json", "form") and _is_for_other_messages(change, readings):
                     continue
@@ -146,17 +151,30 @@ def _caps(change: Change, other: Change) -> bool:
     return change.verb == "max" and change.field == other.field and other.number is not None
 
 
-def _has_no_place(change: Change, readings: Readings) -> bool:
+def _has_no_place(change: Change, changes: list[Change], readings: Readings) -> bool:
     """An include's `narrow` meets all that its rules let out, also requests it is not meant for."""
     place = change.field.place
     if place not in ("json", "form"):
         return False
     if readings.methods <= _BODILESS and not readings.body.content:
         return True
-    if place == "json" and any(path.strictly(readings.strict_path) for path in _NO_REPLY):
+    if place == "json" and (
+        any(path.strictly(readings.strict_path) for path in _NO_REPLY)
+        or _is_other_formats_cap(change, changes, readings.request.path)
+    ):
         document = readings.body.json_if_labelled
         return in_json(document, replace(change, verb="remove")) is document
     return False
+
+
+def _is_other_formats_cap(change: Change, changes: list[Change], path: str) -> bool:
+    """Only if the path's own is capped too, or a sandbox could change formats to escape the cap."""
+    own, name = _REPLY_CAPS.get(path), change.field.text
+    return (
+        name != own
+        and name in _REPLY_CAPS.values()
+        and any(each.field.text == own and each.verb != "remove" for each in changes)
+    )
 
 
 def _is_for_other_messages(change: Change, readings: Readings) -> bool:

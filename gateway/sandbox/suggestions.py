@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gateway.model import DEFAULT_PORTS, Decision, Request
+from gateway.policy.model_calls import is_plain_call
 from gateway.policy.names import LONGEST_RECORDED
 from gateway.policy.policy import Policy
 from gateway.policy.presets import name_of
@@ -28,6 +29,11 @@ _PLAIN_HOST = re.compile(r"[a-z0-9._-]+\.[a-z]{2,}")  # YAML reads `no` and `1.5
 _PLAIN_REPOSITORY = re.compile(r"(/[A-Za-z0-9_~][A-Za-z0-9._~-]{0,99}){1,10}")
 _PLAIN_METHOD = re.compile(r"[A-Z][A-Z-]{0,19}")
 _PLAIN_NAME = re.compile(rf"[\w./:+@=-]{{1,{LONGEST_RECORDED - 1}}}", re.ASCII)
+# Elsewhere `/v1/messages` may be another API, whose fields a `model` rule would remove.
+_PROVIDER = re.compile(
+    r"api\.(anthropic|openai)\.com|.+\.openai\.azure\.com|bedrock-.+\.(amazonaws\.com|api\.aws)"
+    r"|(generativelanguage|([a-z0-9-]+-)?aiplatform)\.googleapis\.com"
+)
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _NAME_LISTS = (
     *("refs", "deleted_refs", "refused_refs"),
@@ -111,19 +117,26 @@ def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[
             return ["no rule to suggest: a raw tunnel would get around the rules for this host"]
         return [_line(host, {}, "a raw tunnel: anything passes, uninspected")]
     rules = [rule for rule, _ in policy.rules.for_host(first)]
-    lines, free = [], []
+    has_model = any(rule.origin.spec.model for rule in rules)
+    serves_models = has_model or _PROVIDER.fullmatch(first.host) is not None
+    lines, free, calls = [], [], []
     for attempt in attempts:
         readings = Readings(attempt.request)
         if restricting := [rule for rule in rules if rule.restricts(readings)]:
             lines.append(_restricted(restricting, host, attempt))
+        elif attempt.is_plain and serves_models and is_plain_call(attempt.request):
+            calls.append(attempt)
         elif attempt.is_plain:
             free.append(attempt)
     access, caution = _access(first, rules, policy)
-    has_model = any(rule.origin.spec.model for rule in rules)
+    if calls:
+        paths = list(dict.fromkeys(literal(each.request.path) for each in calls))
+        inference = {"methods": ["POST"], "paths": paths[:_MOST_LISTED], "model": {}}
+        lines.append(_line(host, inference | access, "allows no server tool", caution))
     # A pattern could take in what another rule restricts, or carry the credential further.
     may_widen = not rules and "credential" not in access
     for keys, note in (*_git_rules(free), *_plain_rules(free, may_widen=may_widen)):
-        unread = has_model and ("websocket" in keys or keys.get("methods", ["GET"]) != ["GET"])
+        unread = serves_models and ("websocket" in keys or keys.get("methods", ["GET"]) != ["GET"])
         warning = (
             "no `model` rule reads its body, which may have the provider fetch or run something"
         )

@@ -398,3 +398,23 @@ def test_manuals_policies_pass_their_tests(tmp_path):
         (tmp_path / "policy.yaml").write_text(block)
         result = CliRunner().invoke(main, ["policy", "test", str(tmp_path / "policy.yaml")])
         assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize(
+    ("query", "allowed"),
+    [
+        ("alt=sse&key=k", True),
+        ("cachedContent=c", False),
+        ("alt=sse&cached%5Fcontent=c", False),
+        ("generationConfig.responseFormat.video.gcsUri=gs://b", False),
+    ],
+)
+def test_a_gemini_call_may_not_set_a_judged_field_in_its_query(query, allowed):
+    assert decide(f"{GEMINI}?{query}", parts({"text": "Hi"}), allow=MODEL).allowed is allowed
+
+
+def test_a_cap_for_one_of_openais_formats_is_not_escaped_through_the_other():
+    narrow = {"max": {"json.max_output_tokens": 5}}
+    include = {"use": "preset:openai", "with": {"host": "a.test"}, "narrow": narrow}
+    decision = decide(CHAT, {"model": "m"}, include=include, allow={"hosts": "b.test"})
+    assert decision.details["narrowed"] == {"json.max_output_tokens": "max"}

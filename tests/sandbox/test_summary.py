@@ -222,3 +222,27 @@ def test_each_removed_field_is_named_once_as_plain_text():
 def test_a_quiet_denial_is_neither_shown_nor_counted(quiet, denied):
     first, *rest = summary_of(policy_of(deny=HOST | {"quiet": quiet}), get("/")).split("\n")
     assert (first, bool(rest)) == (f"gateway: 0 allowed, {denied} denied", not quiet)
+
+
+@pytest.mark.parametrize(
+    ("host", "allow"),
+    [("api.openai.com", []), ("a.test", [HOST | {"paths": "/v2/**", "model": {}}])],
+)
+def test_a_rule_suggested_for_a_model_call_allows_no_server_tool(host, allow):
+    def to_host(asked, body):
+        return replace(asked, host=host), body
+
+    plain = to_host(*post({"model": "m"}, "/v1/responses"))
+    search = to_host(*post({"model": "m", "tools": [{"type": "web_search"}]}, "/v1/responses"))
+    for sent in (plain, to_host(*upgrade("/v1/responses"))):
+        policy = pasted(sent, allow=allow or [HOST])
+        assert decide(policy, sent).allowed
+        assert decide(policy, plain).allowed
+        assert not decide(policy, search).allowed
+
+
+def test_another_api_with_a_model_calls_path_keeps_its_fields():
+    sent = post({"to": "ada"}, "/v1/messages")
+    decision = decide(pasted(sent, allow=[HOST | {"paths": "/z"}]), sent)
+    assert decision.allowed
+    assert "removed_fields" not in decision.details
