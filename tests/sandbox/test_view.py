@@ -219,3 +219,10 @@ def test_a_plan_hides_the_keys_that_are_linked_to_a_state_directory(work):
     file.parent.mkdir()
     make_plan(file, Confinement(), work, None, [state.path], [])
     assert Plan(file).view.at(work / "keys/admin.token") is Mount.MASK
+
+
+def test_a_preset_given_as_the_policy_leaves_its_installation_read_only(work):
+    preset = make(work / ".venv/lib/gateway/presets/codex.yaml")
+    layout = Layout(Confinement(), work, str(work.parent / "home"), print)
+    made = Files(layout, secrets=(), policies=[preset], programs=[work / ".venv"]).view
+    assert [path for path in preset.parents if made.is_writable(path)] == [work]
