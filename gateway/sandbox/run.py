@@ -15,7 +15,6 @@ from gateway.engine.entrances import Entrance
 from gateway.environment.trust import gather
 from gateway.grants.approval_rows import Approval
 from gateway.policy.policy import Policy
-from gateway.policy.presets import name_of
 from gateway.policy.problems import PolicyError, Problem
 from gateway.sandbox import agent_settings, agents, variables
 from gateway.sandbox.bubblewrap import Sandbox
@@ -159,11 +158,7 @@ class Run:
         self._service.approvals.on_pending.append(tell)
 
     def summary(self) -> list[str]:
-        policy = self._service.policy
-        lines = self._summary.lines(policy)
-        if self._summary.denied and (preset := name_of(policy.files[0])):
-            lines.append(f"  The policy was preset:{preset}. `gateway init` writes one to add to.")
-        return lines
+        return self._summary.lines(self._service.policy)
 
     def _add_agents(self, included: Sequence[agents.Agent], layout: Layout) -> dict[str, str]:
         """Show their installations and settings. Returns the variables that lead to the latter."""

@@ -1,6 +1,7 @@
 """What a run did, in a few lines: for each denied host the cause, and what would allow it."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 
 from gateway.model import Decision, Outcome, Reason, Request
@@ -35,6 +36,7 @@ class Summary:
         self.denied = 0
         self.let_through = 0
         self._by_host: dict[tuple[str, Reason, str | None], _Denied] = {}
+        self._unreached: Counter[tuple[str, Reason, str]] = Counter()
         self._attempts = 0
         self._removed: dict[str, None] = {}
 
@@ -46,6 +48,10 @@ class Summary:
         allowed, reason = verdict(decision, outcome)
         if allowed:
             self.allowed += 1
+            if outcome and outcome.denial and not outcome.sent:
+                failure = (host_entry(request), reason, outcome.denial.detail)
+                if failure in self._unreached or len(self._unreached) < _MOST_HOSTS:
+                    self._unreached[failure] += 1
             if isinstance(names := decision.details.get("removed_fields"), list):
                 for name in names:
                     if len(self._removed) <= _MOST_FIELDS:
@@ -83,6 +89,8 @@ class Summary:
                 f"  This run had no policy file, only preset:{preset}. "
                 "`gateway init` writes one for this directory, which you can edit."
             )
+        for (host, reason, detail), count in self._unreached.most_common(_MOST_SHOWN):
+            lines += [f"  {host}: {count} allowed but not reached, {reason}", f"    {detail}"]
         if self._removed:
             names = ", ".join(map(json.dumps, list(self._removed)[:_MOST_FIELDS]))
             more = " and more" if len(self._removed) > _MOST_FIELDS else ""

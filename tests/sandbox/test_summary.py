@@ -8,7 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.model import Decision, Denial, Reason, Request
+from gateway.model import Decision, Denial, Outcome, Reason, Request
 from gateway.policy.loading import load
 from gateway.policy.presets import path_of
 from gateway.protocols.body import Body
@@ -246,3 +246,13 @@ def test_another_api_with_a_model_calls_path_keeps_its_fields():
     decision = decide(pasted(sent, allow=[HOST | {"paths": "/z"}]), sent)
     assert decision.allowed
     assert "removed_fields" not in decision.details
+
+
+@pytest.mark.parametrize("sent", [False, True])
+def test_an_allowed_host_that_was_never_reached_is_named_with_the_cause(sent):
+    summary = Summary()
+    outcome = Outcome(denial=Denial(Reason.UPSTREAM_UNREACHABLE, "no route"), sent=sent)
+    for _ in range(2):
+        summary.finished("id", request("/"), Decision(Reason.ALLOWED), outcome)
+    named = ["  a.test: 2 allowed but not reached, upstream_unreachable", "    no route"]
+    assert summary.lines(policy_of()) == ["gateway: 2 allowed, 0 denied", *([] if sent else named)]
