@@ -8,10 +8,12 @@ from contextlib import suppress
 
 _ASK = ("config", "--global", "--includes", "--null", "--get-regexp", r"^user\.(name|email)$")
 _PATIENCE = 5.0
+# A repository's config is read-only, so a new branch gets no upstream for `git push` to go by.
+_PUSH = b"[push]\n\tdefault = current\n"
 
 
 def git_identity(environ: Mapping[str, str]) -> bytes:
-    """A `.gitconfig`, or nothing. The rest of the user's own may hold tokens."""
+    """A `.gitconfig`. The rest of the user's own may hold tokens."""
     # The system's git: one on the user's PATH may lie where a sandbox can write.
     git = shutil.which("git", path=os.defpath)
     passed = {name: environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in environ}
@@ -26,7 +28,7 @@ def git_identity(environ: Mapping[str, str]) -> bytes:
                 capture_output=True,
                 timeout=_PATIENCE,
             ).stdout
-    lines = []
+    lines = [_PUSH]
     for setting in printed.split(b"\0")[:-1]:
         key, _, value = setting.partition(b"\n")
         value = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
