@@ -59,6 +59,8 @@ def _codex_settings(project: Path, placeholder: str) -> Mapping[str, str]:
             "# Web search runs at the provider, where the policy does not reach.\n"
             'web_search = "disabled"\n'
             "check_for_update_on_startup = false\n"
+            "# A login shell resets PATH, and the sandbox's home has no profile to restore it.\n"
+            "allow_login_shell = false\n"
             "\n[features]\n"
             "# The daemon would copy all of Codex into this directory, for each project.\n"
             "daemon_auto_start = false\n"

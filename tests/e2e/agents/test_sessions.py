@@ -152,11 +152,19 @@ def test_summary_shows_only_the_denial_that_the_task_caused(user, model):
     user.write("probe.sh", "curl -s https://paste.example.com/")
     done = user.run(*CLAUDE, "-p", PROBE)
     assert re.match(r"gateway: \d+ allowed, 1 denied\n  paste.example.com: ", done.stderr)
-    assert "`gateway init`" in done.stderr
+    assert done.stderr.count("`gateway init`") == 1
     denied = [row for row in user.audit("query", "--limit", "1000") if row["decision"] == "deny"]
     assert "telemetry" in {row["rule"] for row in denied}
     fetched = {request.path for request in model.requests if request.header("x-api-key") == SECRET}
     assert {"/api/claude_code/settings", "/api/claude_code/policy_limits"} <= fetched
+
+
+def test_codex_finds_the_tools_on_the_users_path(user):
+    user.write("tools/greet", "#!/bin/sh\necho hello\n", 0o755)
+    user.write("probe.sh", "greet >seen 2>&1")
+    user.environ |= {"OPENAI_API_KEY": SECRET, "PATH": f"{user.work}/tools:{user.environ['PATH']}"}
+    done = user.run("codex", "exec", PROBE)
+    assert (user.work / "seen").read_text() == "hello\n", done.stderr
 
 
 def test_codex_starts_once_the_read_hint_is_pasted(user):
