@@ -1,0 +1,277 @@
+"""Loads files that change, and never one that a program still has open for writing.
+
+The first half of a policy is often a valid one that lacks the deny rules, and a writer can stall
+for any time. So the kernel is asked. Linux grants a read lease only on a file that nobody has open
+for writing. On another user's file it grants none, and there inotify tells of a write that no close
+has followed. A change must also stay the same for a moment, for writers that close and append.
+
+Changes are found by polling each path's content. That sees a swapped link, such as Kubernetes'
+`..data`, and works on network file systems.
+"""
+
+import asyncio
+import errno
+import fcntl
+import os
+import signal
+import stat
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from io import BufferedReader
+from pathlib import Path
+from typing import Any
+
+PATIENCE = 10.0
+"""How many seconds a start waits for a writer to finish."""
+
+_POLL_INTERVAL = 0.4
+_SETTLE = 0.3
+_SETTLE_IF_CUT_SHORT = 1.0
+_LARGEST = 1024 * 1024
+# These refuse a lease unless their server has granted one, whether or not anybody writes.
+_REMOTE = {"nfs", "nfs4", "cifs", "smb3"}
+
+type ReadFile = Callable[[Path], bytes]
+"""Raises OSError."""
+type _Content = bytes | tuple[int | None, str | None]
+"""A file's bytes, or the number and text of the error."""
+type _Files = dict[Path, _Content]
+
+
+class StillOpen(OSError):
+    def __init__(self, path: Path) -> None:
+        cause = "a program still has it open for writing (let it finish, or close the file)"
+        super().__init__(errno.ETXTBSY, cause, str(path))
+
+
+class Watcher[T]:
+    """Follows every file that `build` reads with the function that it is given.
+
+    A file is read once for each build, so the bytes that are verified are those that are loaded.
+    Of a file longer than `largest`, one byte more than that is read.
+    """
+
+    def __init__(
+        self,
+        build: Callable[[ReadFile], T],
+        largest: int = _LARGEST,
+        sleep: Callable[[float], object] = time.sleep,
+    ) -> None:
+        self._build = build
+        self._largest = largest
+        self._sleep = sleep
+        self._pipes: _Files = {}
+        self._seen: _Files | None = None
+        self._good: _Files = {}
+
+    def load(self, patience: float = PATIENCE) -> T:
+        """At the start. Raises what `build` raises."""
+        self._seen = self._good = {}
+        return self._load(self._seen, patience)
+
+    def differs(self) -> bool:
+        return self._seen is None or not self._are(self._seen)
+
+    def poll(self) -> T | Exception | None:
+        """None if nothing has changed. Each broken version gives its error once.
+
+        Blocks for up to a second, plus the loading.
+        """
+        if not self.differs():
+            return None
+        used: _Files = {}
+        result: T | Exception
+        try:
+            result = self._load(used, 0)
+        except Exception as error:  # Watching must outlive a bug in loading one version.
+            result = error
+        cut_short = any(_is_start_of(self._good.get(path), new) for path, new in used.items())
+        written = list(map(_last_written, used))
+        self._sleep(_SETTLE_IF_CUT_SHORT if cut_short else _SETTLE)
+        unchanged = all(self._read(path) == content for path, content in used.items())
+        if not unchanged or written != list(map(_last_written, used)):
+            return None
+        self._seen = used
+        if not isinstance(result, Exception):
+            self._good = used
+        return result
+
+    def _load(self, used: _Files, patience: float) -> T:
+        def once(path: Path) -> bytes:
+            if path not in used:
+                used[path] = self._read(path, patience)
+            if not isinstance(content := used[path], bytes):
+                raise OSError(*content, str(path))
+            return content
+
+        return self._build(once)
+
+    def _are(self, files: _Files) -> bool:
+        return all(self._read(path, known=content) == content for path, content in files.items())
+
+    def _read(self, path: Path, patience: float = 0, known: object = None) -> _Content:
+        if path in self._pipes:
+            return self._pipes[path]
+        try:
+            content = read(path, self._largest + 1, patience=patience, known=known)
+        except OSError as error:
+            return error.errno, error.strerror
+        if path.is_fifo() or path.is_char_device():
+            self._pipes[path] = content
+        return content
+
+
+async def follow[T](
+    poll: Callable[[], T | None], apply: Callable[[T], Awaitable[None] | None]
+) -> None:
+    """Gives `apply` whatever `poll` finds, until cancelled."""
+    # A thread of its own: a sandbox can fill the loop's shared ones with slow lookups.
+    thread = ThreadPoolExecutor(1, "watching")
+    try:
+        while True:
+            await asyncio.sleep(_POLL_INTERVAL)
+            thread.submit(_writes.catch_up)
+            found = await asyncio.wrap_future(thread.submit(poll))
+            if found is not None and (rest := apply(found)) is not None:
+                await rest
+    finally:
+        thread.shutdown(wait=False)
+
+
+def read(path: Path, most: int, *, patience: float = PATIENCE, known: object = None) -> bytes:
+    """Up to `most` bytes. Raises OSError, which is StillOpen if a writer outlasts `patience`."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            with path.open("rb") as file:
+                return read_open(file, path, most, known)
+        except StillOpen:
+            if time.monotonic() >= deadline:
+                raise
+        time.sleep(0.05)
+
+
+def read_open(file: BufferedReader, path: Path, most: int, known: object = None) -> bytes:
+    """As `read`, with no waiting. Content that is `known` needs no lease, which delays writers."""
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        return _up_to(most, file)
+    if (content := _up_to(most, file)) == known:
+        return content
+    with _lease(file.fileno(), path) as granted:
+        if not granted and _writes.is_unfinished(path):
+            raise StillOpen(path)
+        if os.pread(file.fileno(), min(most, len(content) + 1), 0) != content:
+            raise StillOpen(path)
+    return content
+
+
+def wait_for_writers(*paths: Path | None) -> None:
+    """For files that a library reads by their paths. Raises OSError."""
+    for path in paths:
+        if path is not None and path.is_file():
+            read(path, 1)
+
+
+def expect_files_in(directory: Path) -> None:
+    """So that the writer of a new file there is known from its first byte."""
+    _writes.watch(directory)
+
+
+@contextmanager
+def _lease(descriptor: int, path: Path) -> Iterator[bool]:
+    """Whether it is granted. Raises StillOpen if a writer is the cause that it is not."""
+    granted = False
+    if sys.platform == "linux":
+        try:
+            # A writer that comes meanwhile is announced by a signal, and SIGIO would be fatal.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            granted = True
+        except OSError as error:
+            if error.errno == errno.EAGAIN and not _is_remote(descriptor):
+                raise StillOpen(path) from None
+    try:
+        yield granted
+    finally:
+        if granted:
+            with suppress(OSError):  # The kernel takes it back from a process that was frozen.
+                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+
+
+class _Writes:
+    """The files that were written and not closed since, as far as inotify has told this process."""
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._inotify: Any = None
+        self._unfinished: set[tuple[int, str]] = set()
+
+    def watch(self, path: Path) -> int | None:
+        if sys.platform != "linux":
+            return None
+        from inotify_simple import INotify, flags
+
+        ends = flags.CLOSE_WRITE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+        with self._lock, suppress(OSError):  # Not every kernel or directory allows it.
+            self._inotify = self._inotify or INotify()
+            return int(self._inotify.add_watch(path, flags.MODIFY | flags.EXCL_UNLINK | ends))
+        return None
+
+    def is_unfinished(self, path: Path) -> bool:
+        # Its directory tells of a new file, but not of one that is mounted there on its own.
+        real = Path(os.path.realpath(path))
+        keys = {(self.watch(real), ""), (self.watch(real.parent), real.name)}
+        self.catch_up()
+        return any(key in self._unfinished for key in keys)
+
+    def catch_up(self) -> None:
+        if self._inotify is None:
+            return
+        from inotify_simple import flags
+
+        with self._lock:
+            for event in self._inotify.read(timeout=0):
+                if event.mask & flags.MODIFY:
+                    self._unfinished.add((event.wd, event.name))
+                else:
+                    self._unfinished.discard((event.wd, event.name))
+
+
+_writes = _Writes()
+
+
+def _up_to(most: int, file: BufferedReader) -> bytes:
+    """In pieces, since one `read` would allocate the whole of `most`."""
+    data = bytearray()
+    while piece := file.read(min(1 << 16, most - len(data))):
+        data += piece
+    return bytes(data)
+
+
+def _is_remote(descriptor: int) -> bool:
+    device = os.fstat(descriptor).st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    with suppress(OSError):
+        for mount in Path("/proc/self/mountinfo").read_text("latin-1").split("\n"):
+            if mount.split(" ")[2:3] == [number]:
+                return mount.partition(" - ")[2].split(" ")[0] in _REMOTE
+    return False
+
+
+def _is_start_of(old: _Content | None, new: _Content) -> bool:
+    return isinstance(old, bytes) and isinstance(new, bytes) and new != old and old.startswith(new)
+
+
+def _last_written(path: Path) -> int | None:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return None
