@@ -30,9 +30,7 @@ class Reporter:
         self, request_id: str, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
         denial = outcome.denial if outcome else None
-        allowed, reason = verdict(decision, outcome)
-        let_through = not decision.enforced and reason is decision.reason
-        label = "report" if let_through else "allow" if allowed else "deny"
+        label, reason = verdict(decision, outcome)
         self._traffic.count(label, reason, outcome)
 
         level = logging.DEBUG if reason is Reason.ALLOWED else logging.INFO

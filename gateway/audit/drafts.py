@@ -76,7 +76,7 @@ def decision(
     approval: str | None = None,
     grant_trace_id: str | None = None,
 ) -> str:
-    allowed = decision.allowed
+    verdict = "allow" if decision.allowed else "deny" if decision.enforced else "report"
     method, path = request.method, request.path
     rest = _if_any("rule", decision.rule) + _if_any("credential", decision.credential)
     rest += _if_any("trace_id", trace_id(request.headers) or grant_trace_id)
@@ -110,7 +110,7 @@ def decision(
         rest += f',"details":{_encode(details)}'
     return (
         f'{{"event":"decision","time":"{timestamp(now)}","id":{_quoted(request_id)},{subject},'
-        f'"client_address":{_quoted(client_address)},"decision":"{"allow" if allowed else "deny"}",'
+        f'"client_address":{_quoted(client_address)},"decision":"{verdict}",'
         f'"reason":{_quoted(decision.reason)},"method":{_quoted(method)},'
         f'"enforced":{"true" if decision.enforced else "false"},'
         f'"scheme":{_quoted(request.scheme)},"host":{_quoted(request.host)},'

@@ -112,6 +112,6 @@ class Export:
 
 def _request(entry: Entry) -> Row:
     row = joined(entry.body, entry.outcome)
-    refused = row["decision"] == "deny" and row["enforced"] is not False
+    refused = row["decision"] == "deny"
     row["event"] = REQUEST if refused or entry.outcome is not None else OPEN
     return row

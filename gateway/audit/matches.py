@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from gateway.model import Reason
 from gateway.protocols.hosts import canonical_host
-from gateway.store.interface import Match, Origin, Pattern, Prefix
+from gateway.store.interface import DECISIONS, Match, Origin, Pattern, Prefix
 
 MAPS = ("labels", "params", "details")
 NUMBERS = ("port", "status", "bytes_up", "bytes_down", "duration_ms", "redactions")
 _LOWER_CASE = ("decision", "scheme", "trace_id")
-_CHOICES = {"decision": ("allow", "deny"), "enforced": ("true", "false")}
+_CHOICES = {"decision": DECISIONS, "enforced": ("true", "false")}
 _SCHEMES = ("https", "http", "tls", "tcp")
 _ID_LENGTH = 32
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")

@@ -37,8 +37,8 @@ def event(record: _Object) -> _Object:
 
 
 def _request(row: _Object) -> _Object:
-    denied = row["decision"] == "deny"
-    blocked, is_open = denied and row["enforced"] is not False, row["event"] == OPEN
+    denied = row["decision"] != "allow"
+    blocked, is_open = row["decision"] == "deny", row["event"] == OPEN
     if row["scheme"] in ("http", "https"):
         found = _http(row)
     else:

@@ -122,19 +122,24 @@ def joined(decided: str, ended: str | None) -> Row:
         raise ForeignEvent from None
     found = {"labels": {}, "params": {}, "query_keys": [], **decision, **outcome}
     found.update(time=decision.get("time"), details=details)
+    if found.get("decision") == "deny" and found.get("enforced") is False:
+        found["decision"] = "report"  # As older events have it.
     return {name: found.get(name) for name in FIELDS}
 
 
-def timeline(reader: Reader, selection: Selection, step_seconds: int) -> list[tuple[str, int, int]]:
-    """The start of each step that had requests, oldest first, with its allowed and denied ones.
+def timeline(
+    reader: Reader, selection: Selection, step_seconds: int
+) -> list[tuple[str, int, int, int]]:
+    """The start of each step that had requests, oldest first, with its count of each decision.
 
     Steps start at multiples of their length in Unix time. The limit does not apply.
     """
     if not 1 <= step_seconds <= _LONGEST_STEP:
         raise ValueError(f"a step is 1 to {_LONGEST_STEP} seconds, not {step_seconds}.")
+    steps = reader.timeline(_with_hosts(reader, selection), step_seconds)
     return [
-        (f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H:%M:%SZ}", allowed, denied)
-        for start, allowed, denied in reader.timeline(_with_hosts(reader, selection), step_seconds)
+        (f"{datetime.fromtimestamp(start, UTC):%Y-%m-%dT%H:%M:%SZ}", allow, deny, report)
+        for start, allow, deny, report in steps
     ]
 
 

@@ -47,7 +47,9 @@ filter_options = stacked(
         multiple=True,
         help="[SCHEME://]HOST[:PORT]. * stands for any text.",
     ),
-    click.option("--decision", metavar="allow|deny", multiple=True, help="Only this decision."),
+    click.option(
+        "--decision", metavar="allow|deny|report", multiple=True, help="Only this decision."
+    ),
     where_option,
 )
 

@@ -10,16 +10,16 @@ import click
 
 from gateway.audit import events, query
 from gateway.model import Reason
+from gateway.store.interface import DECISIONS
 
 FILES, DIRECTORIES, PROGRAMS, TEXT = "@files", "@directories", "@programs", "@text"
 
 type Offers = Sequence[str]
 
-_DECISIONS = ("allow", "deny")
-_REQUEST_VALUES = {"decision": _DECISIONS, "reason": tuple(reason.value for reason in Reason)}
+_REQUEST_VALUES = {"decision": DECISIONS, "reason": tuple(reason.value for reason in Reason)}
 _GRANT_FIELDS = ("tenant=", "state=", "policy=", "identity=", "labels.")
 _GRANT_VALUES = {"state": ("active", "suspended", "revoked", "expired")}
-_BY_FLAG = {"--group-by": query.FIELDS, "--decision": _DECISIONS, "--event": events.NAMES}
+_BY_FLAG = {"--group-by": query.FIELDS, "--decision": DECISIONS, "--event": events.NAMES}
 _MAPS = ("labels", "params", "details")
 
 

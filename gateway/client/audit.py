@@ -31,6 +31,13 @@ class EventFilters(Scope, total=False):
     event: OneOrMore | None
 
 
+class Step(tuple[datetime, int, int]):
+    """A period's start, and its numbers of allowed and denied requests."""
+
+    reported: int
+    """How many more report mode let through."""
+
+
 class AuditQueries:
     _api: Api
 
@@ -50,13 +57,11 @@ class AuditQueries:
         answer = self._api.call("GET", "audit", "groups", query=query)
         return [(item["value"], item["count"]) for item in answer["items"]]
 
-    def request_timeline(
-        self, *, buckets: int = 48, **filters: Unpack[Filters]
-    ) -> list[tuple[datetime, int, int]]:
-        """Each period's start, and its numbers of allowed and denied requests. Oldest first."""
+    def request_timeline(self, *, buckets: int = 48, **filters: Unpack[Filters]) -> list[Step]:
+        """Oldest first."""
         query: Query = {**_query(filters), "buckets": buckets}
         items = self._api.call("GET", "audit", "timeline", query=query)["items"]
-        return [(datetime.fromisoformat(i["time"]), i["allow"], i["deny"]) for i in items]
+        return list(map(_step, items))
 
     def poll_requests(
         self, after: str | None = None, *, limit: int = 200, **filters: Unpack[Filters]
@@ -73,6 +78,12 @@ class AuditQueries:
         """What happened besides requests, newest first."""
         query = _query(filters, EventFilters.__optional_keys__)
         return map(event_from, self._api.items("audit/events", query))
+
+
+def _step(item: Mapping[str, Any]) -> Step:
+    step = Step((datetime.fromisoformat(item["time"]), item["allow"], item["deny"]))
+    step.reported = item.get("report", 0)
+    return step
 
 
 def _query(

@@ -70,7 +70,7 @@ class AuditRow:
     policy: str | None
     policy_digest: str | None
     decision: str
-    """allow or deny."""
+    """allow, deny, or report for what would have been denied and went out."""
     reason: str
     rule: str | None
     enforced: bool

@@ -26,11 +26,12 @@ class Tracer(Protocol):
         """Called whenever the observer is, with `passage.timing.ended` set."""
 
 
-def verdict(decision: Decision, outcome: Outcome | None) -> tuple[bool, Reason]:
-    """Whether a request counts as allowed in the end, and the reason, as its audit row has them."""
+def verdict(decision: Decision, outcome: Outcome | None) -> tuple[str, Reason]:
+    """`allow`, `deny` or `report`, as in the request's audit row, and the reason."""
+    decided = "allow" if decision.allowed else "deny" if decision.enforced else "report"
     if outcome is None or outcome.denial is None:
-        return decision.allowed, decision.reason
+        return decided, decision.reason
     reason = outcome.denial.reason
     if not outcome.sent and not reason.blames_upstream:
-        return False, reason
-    return (True, reason) if decision.allowed else (False, decision.reason)
+        return "deny", reason
+    return decided, reason if decision.allowed else decision.reason

@@ -34,8 +34,8 @@ class Summary:
     def __init__(self) -> None:
         self.allowed = 0
         self.denied = 0
-        self.let_through = 0
-        self._by_host: dict[tuple[str, Reason, str | None], _Denied] = {}
+        self.reported = 0
+        self._by_host: dict[tuple[str, str, Reason, str | None], _Denied] = {}
         self._unreached: Counter[tuple[str, Reason, str]] = Counter()
         self._attempts = 0
         self._removed: dict[str, None] = {}
@@ -45,8 +45,8 @@ class Summary:
     ) -> None:
         if decision.quiet:
             return
-        allowed, reason = verdict(decision, outcome)
-        if allowed:
+        decided, reason = verdict(decision, outcome)
+        if decided == "allow":
             self.allowed += 1
             if outcome and outcome.denial and not outcome.sent:
                 failure = (host_entry(request), reason, outcome.denial.detail)
@@ -57,9 +57,9 @@ class Summary:
                     if len(self._removed) <= _MOST_FIELDS:
                         self._removed[name[:_LONGEST_TEXT]] = None
             return
-        self.denied += 1
-        self.let_through += not decision.enforced and reason is decision.reason
-        key = (host_entry(request), reason, decision.rule)
+        self.denied += decided == "deny"
+        self.reported += decided == "report"
+        key = (host_entry(request), decided, reason, decision.rule)
         if key not in self._by_host and len(self._by_host) < _MOST_HOSTS:
             self._by_host[key] = _Denied(outcome.address if outcome else None)
         if (denied := self._by_host.get(key)) is None:
@@ -76,14 +76,16 @@ class Summary:
 
     def lines(self, policy: Policy) -> list[str]:
         lines = [f"gateway: {self.allowed} allowed, {self.denied} denied"]
-        if self.let_through:
-            lines[0] += f", of which report mode let {self.let_through} through"
+        if self.reported:
+            lines[0] += f", {self.reported} let through by report mode"
         ranked = sorted(self._by_host.items(), key=lambda entry: -entry[1].count)
-        for (host, reason, rule), denied in ranked[:_MOST_SHOWN]:
-            lines.append(f"  {host or '(no host)'}: {denied.count} denied, {reason}")
+        for (host, decided, reason, rule), denied in ranked[:_MOST_SHOWN]:
+            fate = "denied" if decided == "deny" else "let through"
+            lines.append(f"  {host or '(no host)'}: {denied.count} {fate}, {reason}")
             lines += [f"    {line}" for line in _advice(host, reason, rule, denied, policy)]
         if len(ranked) > _MOST_SHOWN:
-            lines.append("  For the other hosts: gateway audit query --decision deny")
+            also = " --decision report" if self.reported else ""
+            lines.append(f"  For the other hosts: gateway audit query --decision deny{also}")
         if any("to allow it" in line for line in lines) and (preset := name_of(policy.files[0])):
             lines.append(
                 f"  This run had no policy file, only preset:{preset}. "

@@ -71,9 +71,6 @@ class Chains(ABC):
     def redefined(self) -> str | None:
         """The name of what has been altered between the rows and those who query them."""
 
-    def _needs_view(self, version: int) -> bool:
-        return any(requests_view.SQLITE in migration for migration in MIGRATIONS[:version])
-
     @abstractmethod
     def _select(self, query: str, values: Mapping[str, object]) -> list[Any]: ...
 
@@ -111,7 +108,8 @@ class _SqliteChains(Chains):
         [(version,)] = self._select("PRAGMA user_version", {})
         find = "SELECT sql FROM sqlite_master WHERE lower(name) = 'requests' AND type <> 'trigger'"
         found = [sql.split() for (sql,) in self._select(find, {})]
-        if (found or self._needs_view(version)) and found != [requests_view.SQLITE.split()]:
+        made = [requests_view.sqlite(version).split()]
+        if (found or version >= requests_view.SINCE) and found != made:
             return "the view requests"
         return None
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+DECISIONS = ("allow", "deny", "report")
+
 type Event = tuple[str, bytes]
 """An event's exact text, and its hash."""
 
@@ -89,5 +91,5 @@ class Reader(Protocol):
     def counts(self, selection: Selection, field: str) -> list[tuple[Value, int]]:
         """How many requests have each value of the field, commonest first."""
 
-    def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int]]:
-        """The Unix time at which each step starts, with its allowed and its denied requests."""
+    def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int, int]]:
+        """The Unix time at which each step starts, with its count of each of `DECISIONS`."""

@@ -141,13 +141,17 @@ MIGRATIONS: Sequence[Migration] = (
         "CREATE INDEX approvals_state ON approvals (state, expires)",
     ),
     ("ALTER TABLE grants ADD COLUMN traceparent TEXT",),
-    (requests_view.SQLITE,),
+    (requests_view.sqlite(5),),
     (
         # Few events enter these, so they cost a commit next to nothing. Queries work without them.
         """CREATE INDEX events_amended ON events (id, event)
             WHERE event = 'outcome' AND body LIKE '%"reason":%'""",
         """CREATE INDEX events_other ON events (time)
             WHERE event NOT IN ('decision', 'outcome', 'denials_counted', 'checkpoint')""",
+    ),
+    (
+        requests_view.DROP,
+        requests_view.SQLITE,
     ),
 )
 

@@ -39,7 +39,7 @@ class PostgresChains(Chains):
 
     def redefined(self) -> str | None:
         with self._link.session() as session:
-            return altered(session, needs_view=self._needs_view(format_of(session, self._url)))
+            return altered(session, format_of(session, self._url))
 
     def _select(self, query: str, values: Mapping[str, object]) -> list[Any]:
         marked = re.sub(r"(?<= ):(\w+)", r"%(\1)s", query)

@@ -11,11 +11,6 @@ from gateway.store.postgres_link import Session
 from gateway.store.postgres_migrations import EVENT_JSON
 
 _BODY = EVENT_JSON[EVENT_JSON.index("RETURN ") :]
-_QUERY = (
-    requests_view.POSTGRES.partition(" AS ")[2]
-    .replace("coalesce(", "COALESCE(")
-    .replace(")::text", ")")
-)
 
 _WORD = re.compile(r"""E?'(?:[^']|'')*'|"(?:[^"]|"")*"|\w+|::|[^\s()\[\];]""")
 # Each pair is one thing in two spellings. Keywords stay in capitals, so that none can be confused
@@ -50,7 +45,7 @@ WHERE c.oid = to_regclass('requests')
 """
 
 
-def altered(session: Session, *, needs_view: bool) -> str | None:
+def altered(session: Session, version: int) -> str | None:
     """The name of the first thing that differs."""
     with session.transaction():
         session.execute("SET LOCAL standard_conforming_strings = on")
@@ -63,7 +58,9 @@ def altered(session: Session, *, needs_view: bool) -> str | None:
         return "the row security of the table events"
     if not _same(function, _BODY):
         return "the function event_json"
-    if (view or needs_view) and not _same(view, _QUERY):
+    query = requests_view.postgres(version).partition(" AS ")[2]
+    query = query.replace("coalesce(", "COALESCE(").replace(")::text", ")")
+    if (view or version >= requests_view.SINCE) and not _same(view, query):
         return "the view requests"
     return None
 

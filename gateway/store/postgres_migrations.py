@@ -18,6 +18,13 @@ _TYPES = {
     "BLOB": "BYTEA",
 }
 
+_VIEWS = {
+    requests_view.sqlite(5): requests_view.postgres(5),
+    # Dropping the view would take it from the roles that may read it.
+    requests_view.DROP: "",
+    requests_view.SQLITE: requests_view.POSTGRES.replace("CREATE", "CREATE OR REPLACE", 1),
+}
+
 
 def _derived(name: str) -> str:
     # An index refuses a long value, and one refused event would hold up all that follow it.
@@ -102,6 +109,6 @@ def migrate(url: DatabaseUrl, migrations: Sequence[Migration] = MIGRATIONS) -> N
 
 
 def _typed(statement: str) -> str:
-    if statement == requests_view.SQLITE:
-        return requests_view.POSTGRES
+    if statement in _VIEWS:
+        return _VIEWS[statement]
     return re.sub(rf"\b(?:{'|'.join(_TYPES)})\b", lambda found: _TYPES[found[0]], statement)

@@ -1,4 +1,9 @@
-"""The view `requests` as its migration made it. To change the view, add another migration."""
+"""The view `requests` as each migration made it. To change the view, add another migration."""
+
+from collections.abc import Callable
+
+SINCE = 5
+"""The first format that has the view."""
 
 # Each column's type, and the events that it is read from, of which the first with a value prevails:
 # `d` is the decision, and `o` its outcome. With neither, `events` has the column already.
@@ -63,8 +68,14 @@ def _in_postgres(name: str, kind: str, events: str) -> str:
     return f"coalesce({', '.join(members)})::{kind}"
 
 
-def _view(columns: list[str], count: str) -> str:
-    named = [f'{column} AS "{name}"' for column, name in zip(columns, _COLUMNS, strict=True)]
+def _view(column: Callable[[str, str, str], str], count: str, version: int) -> str:
+    columns = {name: column(name, *source) for name, source in _COLUMNS.items()}
+    if version >= 7:
+        # Older events have `deny` for what report mode let through.
+        columns["decision"] = (
+            f"CASE WHEN NOT {columns['enforced']} THEN 'report' ELSE {columns['decision']} END"
+        )
+    named = [f'{value} AS "{name}"' for name, value in columns.items()]
     # Joined by its key, the outcome is not looked up for a query that needs none of it.
     return f"""CREATE VIEW requests AS SELECT {", ".join(named)},
         CASE d.event WHEN 'decision' THEN 1 ELSE {count} END AS "count"
@@ -73,11 +84,13 @@ def _view(columns: list[str], count: str) -> str:
         ) WHERE d.event <> 'outcome' AND d.event IN ('decision', 'denials_counted')"""
 
 
-SQLITE = _view(
-    [_in_sqlite(name, *column) for name, column in _COLUMNS.items()],
-    "json_extract(d.body, '$.details.count')",
-)
-POSTGRES = _view(
-    [_in_postgres(name, *column) for name, column in _COLUMNS.items()],
-    "(event_json(d.body) -> 'details' ->> 'count')::bigint",
-)
+def sqlite(version: int) -> str:
+    return _view(_in_sqlite, "json_extract(d.body, '$.details.count')", version)
+
+
+def postgres(version: int) -> str:
+    return _view(_in_postgres, "(event_json(d.body) -> 'details' ->> 'count')::bigint", version)
+
+
+SQLITE, POSTGRES = sqlite(7), postgres(7)
+DROP = "DROP VIEW IF EXISTS requests"

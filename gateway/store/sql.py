@@ -122,6 +122,10 @@ class Sql(ABC):
             return f'd."{name}"'
         name, dot, key = name.partition(".")
         decided, ended = self.member("d", name), self.member("o", name)
+        if name == "decision":
+            # Older events have `deny` for what report mode let through.
+            denied = f"CASE {self.member('d', 'enforced')} WHEN 0 THEN 'report' ELSE 'deny' END"
+            decided = f"CASE {decided} WHEN 'allow' THEN 'allow' ELSE {denied} END"
         amends = self.literal("""o.body LIKE '%"reason":%'""") if name in _AMENDED else "TRUE"
         if name == "details":
             value = f"coalesce({of_outcome(self.merged(decided, ended), amends)}, {decided})"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from gateway.store.interface import Place, Selection, Value
+from gateway.store.interface import DECISIONS, Place, Selection, Value
 from gateway.store.sql import Sql, of_outcome
 
 # Each page is a transaction of its own. A reader that stalls, as behind a pager, would otherwise
@@ -58,7 +58,7 @@ class SqlReader(ABC):
             sql.values,
         )
 
-    def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int]]:
+    def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int, int]]:
         sql = self.sql()
         # The database groups by hour, minute or second, as text. It parses times slowly.
         length = 19 if step % 60 else 16 if step % 3600 else 13
@@ -68,8 +68,8 @@ class SqlReader(ABC):
         )
         for time, decision, count in self.fetch(f"{totals} ORDER BY 1", sql.values):
             start = int(datetime.fromisoformat(f"{time}Z").timestamp()) // step * step
-            steps.setdefault(start, [0, 0])[decision != "allow"] += count
-        return [(start, allowed, denied) for start, (allowed, denied) in steps.items()]
+            steps.setdefault(start, [0, 0, 0])[DECISIONS.index(decision)] += count
+        return [(start, allow, deny, report) for start, (allow, deny, report) in steps.items()]
 
     def _newest(self, selection: Selection, kind: str, columns: str) -> Iterator[Any]:
         left = selection.limit

@@ -23,7 +23,7 @@ def name(request: Request) -> str:
 def of_request(
     passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
 ) -> Attributes:
-    allowed, reason = verdict(decision, outcome)
+    decided, reason = verdict(decision, outcome)
     values = _target(request) | {
         "url.scheme": request.scheme,
         # What could not be read as a request may have anything in its path's place.
@@ -33,7 +33,7 @@ def of_request(
         "gateway.request_id": passage.id,
         "gateway.tenant": passage.grant.tenant,
         "gateway.grant": passage.grant.id,
-        "gateway.decision": "allow" if allowed else "deny",
+        "gateway.decision": decided,
         "gateway.reason": reason.value,
     }
     return _tidy(values)
@@ -42,7 +42,7 @@ def of_request(
 def of_decision(passage: Passage, decision: Decision) -> Attributes:
     approval = passage.approval or (passage.denial.approval if passage.denial else None)
     values: dict[str, object] = {
-        "gateway.decision": "allow" if decision.allowed else "deny",
+        "gateway.decision": verdict(decision, None)[0],
         "gateway.reason": decision.reason.value,
         "gateway.enforced": decision.enforced,
         "gateway.policy": passage.policy.name,

@@ -54,7 +54,7 @@ class Past:
 
     @property
     def went_out(self) -> bool:
-        return self.allowed or self.row["enforced"] is False
+        return bool(self.row["decision"] != "deny")
 
     @property
     def reason(self) -> str:

@@ -128,9 +128,9 @@ async def test_a_timeline_has_its_empty_steps(api):
     day = await api.get(AUDITOR, "timeline", buckets=24, **DAY)
     assert (day["step_seconds"], len(day["items"])) == (3600, 24)
     assert day["items"][10:13] == [
-        {"time": "2026-03-31T10:00:00Z", "allow": 6, "deny": 0},
-        {"time": "2026-03-31T11:00:00Z", "allow": 0, "deny": 0},
-        {"time": "2026-03-31T12:00:00Z", "allow": 0, "deny": 1},
+        {"time": "2026-03-31T10:00:00Z", "allow": 6, "deny": 0, "report": 0},
+        {"time": "2026-03-31T11:00:00Z", "allow": 0, "deny": 0, "report": 0},
+        {"time": "2026-03-31T12:00:00Z", "allow": 0, "deny": 1, "report": 0},
     ]
     for period in ({}, {"since": "24h"}):
         recent = await api.get(AUDITOR, "timeline", **period)

@@ -82,9 +82,9 @@ def test_a_cursor_that_no_page_gave_is_refused(after):
 
 def test_a_timeline_has_counted_denials_and_those_that_came_after_the_decision(reader):
     assert query.timeline(reader, Selection(limit=1), 60) == [
-        ("2027-01-15T07:59:00Z", 1, 0),
-        ("2027-01-15T08:00:00Z", 1, 42),
-        ("2027-01-15T08:03:00Z", 1, 0),
+        ("2027-01-15T07:59:00Z", 1, 0, 0),
+        ("2027-01-15T08:00:00Z", 1, 42, 0),
+        ("2027-01-15T08:03:00Z", 1, 0, 0),
     ]
     with pytest.raises(ValueError, match="a step is 1 to"):
         query.timeline(reader, Selection(), 0)
@@ -107,7 +107,7 @@ def test_no_filter_reaches_past_the_tenant(reader, filters, found):
     selection = query.select(filters, tenant="zeta")
     assert [row["id"] for row in query.rows(reader, selection)] == ["e"] * found
     assert [row["tenant"] for row in query.groups(reader, selection, "tenant")] == ["zeta"] * found
-    assert query.timeline(reader, selection, 60) == [("2027-01-15T08:03:00Z", 1, 0)] * found
+    assert query.timeline(reader, selection, 60) == [("2027-01-15T08:03:00Z", 1, 0, 0)] * found
 
 
 def test_a_tenant_sees_only_its_own_events(reader):
@@ -120,7 +120,7 @@ def test_a_tenant_sees_only_its_own_events(reader):
 @pytest.mark.parametrize("step, start", [(7, "07:59:59"), (90, "08:00:00"), (86400, "00:00:00")])
 def test_steps_start_at_multiples_of_their_length(reader, step, start):
     selection = query.select([("id", "=", "b")])
-    assert query.timeline(reader, selection, step) == [(f"2027-01-15T{start}Z", 1, 0)]
+    assert query.timeline(reader, selection, step) == [(f"2027-01-15T{start}Z", 1, 0, 0)]
 
 
 def test_a_label_or_a_path_cannot_pass_for_another_field(database):

@@ -93,7 +93,7 @@ def test_unmatched_request_passes_with_no_credential_and_is_recorded(gateway, tl
     [sent] = tls_upstream.seen(path)
     assert not sent.header("authorization")
     row = gateway.row(path=path, status=418)
-    assert (row["decision"], row["reason"]) == ("deny", "no_matching_rule")
+    assert (row["decision"], row["reason"]) == ("report", "no_matching_rule")
     assert (row["enforced"], row["credential"]) == (False, None)
 
 

@@ -20,7 +20,7 @@ from tests.databases import KINDS, fresh
 
 DOCS = (Path(__file__).parents[2] / "docs" / "audit-log.md").read_text()
 TOP_DENIALS, ROLE, COPY = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
-BEFORE = MIGRATIONS[: [entry[0] for entry in MIGRATIONS].index(requests_view.SQLITE)]
+BEFORE = MIGRATIONS[: [entry[0] for entry in MIGRATIONS].index(requests_view.sqlite(5))]
 
 
 def history():
@@ -37,7 +37,8 @@ def history():
         drafts.outcome(HOUR + 9, "b", Outcome(403, late)),
         decided(HOUR + 2, "denied", decision=DENY),
         decided(HOUR + 3, "open"),
-        decided(HOUR + 4, "reported", decision=reported),
+        # As format 6 stored it.
+        decided(HOUR + 4, "reported", decision=reported).replace(':"report"', ':"deny"'),
         drafts.outcome(HOUR + 9, "reported", Outcome(200, sent=True)),
         drafts.counted(HOUR + 5, HOUR + 6, subject("acme"), DENY.reason, "c.example.com", 40),
         drafts.outcome(HOUR + 9, "with no decision", Outcome(200)),
@@ -86,7 +87,7 @@ def test_the_view_agrees_with_audit_query_on_every_field(logs, kind):
 def test_the_documented_count_includes_counted_and_late_denials(logs, kind):
     assert logs[kind].execute(TOP_DENIALS) == [
         ("c.example.com", 40),
-        ("acme.example.com", 2),
+        ("acme.example.com", 1),
         ("b.example.com", 1),
     ]
 
@@ -95,6 +96,27 @@ def test_the_documented_count_includes_counted_and_late_denials(logs, kind):
 def test_even_its_owner_cannot_write_through_the_view(logs, kind):
     with pytest.raises((sqlite3.Error, psycopg.Error), match=r"cannot (modify|delete from view)"):
         logs[kind].execute("DELETE FROM requests")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_report_mode_let_through_earlier_is_not_a_denial(logs, kind):
+    reader = logs[kind].reader()
+    assert logs[kind].execute("SELECT id FROM requests WHERE decision = 'report'") == [
+        ("reported",)
+    ]
+    [row] = query.rows(reader, query.select([("decision", "=", "report")]))
+    assert (row["id"], row["decision"]) == ("reported", "report")
+    groups = query.groups(reader, Selection(), "decision")
+    assert [tuple(each.values()) for each in groups] == [("deny", 42), ("allow", 2), ("report", 1)]
+    assert [step[1:] for step in query.timeline(reader, Selection(), 3600)] == [(2, 42, 1)]
+
+
+def test_a_role_still_reads_the_view_after_its_migration(request, tmp_path):
+    with fresh(request, "postgres", tmp_path, migrated=False) as postgres:
+        postgres_migrations.migrate(postgres.parsed, MIGRATIONS[:6])
+        postgres.execute("GRANT SELECT ON requests TO PUBLIC")
+        postgres_migrations.migrate(postgres.parsed)
+        assert postgres.execute("SELECT has_table_privilege('public', 'requests', 'SELECT')")[0][0]
 
 
 def test_the_documented_role_reads_the_view_and_nothing_else(logs):

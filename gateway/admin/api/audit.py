@@ -117,8 +117,8 @@ async def get_audit_timeline(
         items = []
         for start in range(int(since.timestamp() // step) * step, int(until.timestamp()) + 1, step):
             name = datetime.fromtimestamp(start, UTC).isoformat().replace("+00:00", "Z")
-            allow, deny = found.get(name, (0, 0))
-            items.append({"time": name, "allow": allow, "deny": deny})
+            allow, deny, report = found.get(name, (0, 0, 0))
+            items.append({"time": name, "allow": allow, "deny": deny, "report": report})
         return _listing(items, step_seconds=step)
 
     return await _answer(log, caller, read)

@@ -19,7 +19,7 @@ class AuditRow(BaseModel):
     client_address: str | None
     policy: str | None
     policy_digest: str | None
-    decision: Literal["allow", "deny"]
+    decision: Literal["allow", "deny", "report"]
     reason: str
     rule: str | None
     enforced: bool
@@ -65,6 +65,7 @@ class AuditBucket(BaseModel):
     time: Time = Field(description="Its start.")
     allow: int
     deny: int
+    report: int
 
 
 class AuditTimeline(BaseModel):

@@ -49,7 +49,7 @@ function histogram(filters) {
   const place = h("div.card", { hidden: true });
   get("/v1/audit/timeline", changed(filters, { buckets: 60 })).then(
     (timeline) => {
-      place.hidden = !total(timeline, "allow") && !total(timeline, "deny");
+      place.hidden = !total(timeline);
       fill(place, chart(timeline, filters, 96));
     },
     () => place.remove(),

@@ -1,4 +1,4 @@
-// Allowed and denied requests over time, as stacked bars. Each bar leads to its requests.
+// Requests over time by their decision, as stacked bars. Each bar leads to its requests.
 
 import { fill, h, svg } from "./dom.js";
 import { clock, count, day, moment, span } from "./format.js";
@@ -9,7 +9,11 @@ const [TICK_SPACING, WIDEST_BAR, DAY] = [80, 36, 86400];
 const ROUND_SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200];
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact" });
 
-export const total = (timeline, kind) => timeline.items.reduce((sum, item) => sum + item[kind], 0);
+const size = (item, kind) => (kind ? item[kind] : item.allow + item.deny + item.report);
+
+/** The requests with this decision, or with any. */
+export const total = (timeline, kind) =>
+  timeline.items.reduce((sum, item) => sum + size(item, kind), 0);
 
 /** A round number, at least `most`, whose half is whole. */
 function ceiling(most) {
@@ -39,7 +43,7 @@ function during(filters, time, step) {
 }
 
 function draw({ items, step_seconds: step }, filters, width, height, describe) {
-  const top = ceiling(Math.max(...items.map((item) => item.allow + item.deny)));
+  const top = ceiling(Math.max(...items.map((item) => size(item))));
   const floor = height - BOTTOM;
   const slot = (width - LEFT) / items.length;
   const gap = Math.max(slot / 4, slot - WIDEST_BAR);
@@ -59,14 +63,15 @@ function draw({ items, step_seconds: step }, filters, width, height, describe) {
     const x = LEFT + ((at - start) / step) * slot;
     return x < width - 24 && svg("text", { x, y: height - 4, "text-anchor": "middle" }, label);
   });
-  const bars = items.map(({ time, allow, deny }, at) => {
-    if (!allow && !deny) return null;
+  const bars = items.map(({ time, allow, deny, report }, at) => {
+    if (!allow && !deny && !report) return null;
     const x = LEFT + at * slot;
-    const text = `${moment(time)}: ${count(allow)} allowed, ${count(deny)} denied`;
+    const reported = report ? `, ${count(report)} reported` : "";
+    const text = `${moment(time)}: ${count(allow)} allowed, ${count(deny)} denied${reported}`;
     const show = () => describe(text);
-    const part = (kind, y, size) =>
-      size > 0 &&
-      svg(`rect.${kind}`, { x: x + gap / 2, y, width: slot - gap, height: size, rx: 1.5 });
+    const part = (kind, y, high) =>
+      high > 0 &&
+      svg(`rect.${kind}`, { x: x + gap / 2, y, width: slot - gap, height: high, rx: 1.5 });
     return svg(
       "a",
       {
@@ -77,7 +82,8 @@ function draw({ items, step_seconds: step }, filters, width, height, describe) {
         onmouseenter: show,
       },
       svg("rect.slot", { x, y: 0, width: slot, height: floor }),
-      part("allow", floor - tall(deny) - tall(allow), tall(allow)),
+      part("allow", floor - tall(deny) - tall(report) - tall(allow), tall(allow)),
+      part("report", floor - tall(deny) - tall(report), tall(report)),
       part("deny", floor - tall(deny), tall(deny)),
     );
   });
@@ -105,7 +111,8 @@ export function chart(timeline, filters, height) {
   });
   const key = (kind, name) =>
     h(`span.key.${kind}`, h("strong", count(total(timeline, kind))), ` ${name}`);
-  const caption = h("figcaption", key("allow", "allowed"), key("deny", "denied"), reading);
+  const reported = total(timeline, "report") > 0 && key("report", "reported");
+  const caption = h("figcaption", key("allow", "allowed"), key("deny", "denied"), reported, reading);
   const figure = h("figure.chart", caption, picture);
   // Drawn in pixels, so that its text keeps its size at any width.
   const observer = new ResizeObserver(

@@ -31,7 +31,7 @@ export function conditions(line) {
       if (host) return path ? [`host=${host}`, `path=${path}`] : `host=${host}`;
       if (term.startsWith("/")) return `path=${term.split("?")[0].replace(/\*?$/, "*")}`;
       if (/[=<>]/.test(term)) return term;
-      if (/^(allow|deny)$/i.test(term)) return `decision=${term.toLowerCase()}`;
+      if (/^(allow|deny|report)$/i.test(term)) return `decision=${term.toLowerCase()}`;
       if (/^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT)$/.test(term)) return `method=${term}`;
       if (/^[0-9a-f]{12,31}$/i.test(term)) return `id=${term}`;
       if (/^[1-5]\d\d$/.test(term)) return `status=${term}`;

@@ -133,15 +133,14 @@ function activity(grant, filters) {
       "/v1/audit/timeline",
       changed(filters, { since, until: last.time, buckets: 60 }),
     );
-    return total(found, "allow") + total(found, "deny") > 0 && chart(found, filters, 110);
+    return total(found) > 0 && chart(found, filters, 110);
   });
 }
 
-/** Such requests count as denied, which would hide that they left. */
 function letThrough(filters) {
-  const reported = changed(filters, { where: "enforced=false" });
+  const reported = changed(filters, { decision: "report" });
   const place = warning(
-    "Report mode let some of the denied requests through. ",
+    "Report mode let through requests that the policy denies. ",
     h("a", { href: link("audit", reported) }, "Show them"),
   );
   place.hidden = true;
@@ -163,7 +162,7 @@ function traffic(id, filters, show) {
     letThrough(filters),
     h(
       "div.columns",
-      card("Hosts reached", ranking("host", allowed, "None.")),
+      card("Hosts reached", ranking("host", changed(filters, { where: "decision!=deny" }), "None.")),
       card("Hosts denied", ranking("host", changed(filters, { decision: "deny" }), "None.")),
       card(
         "Credentials used",

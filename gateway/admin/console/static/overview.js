@@ -30,7 +30,7 @@ async function howMany(path, state, remark) {
 function tiles(since, timeline) {
   const share = (kind) =>
     timeline.then((found) => {
-      const [part, all] = [total(found, kind), total(found, "allow") + total(found, "deny")];
+      const [part, all] = [total(found, kind), total(found)];
       return [count(part), all ? `${((100 * part) / all).toFixed(1)}% of requests` : "no requests"];
     });
   const tenants = (items) => {
@@ -40,10 +40,18 @@ function tiles(since, timeline) {
   };
   const oldest = ([first]) =>
     first ? `oldest asked ${relative(first.created)}` : "nothing to answer";
+  const reported = tile("Reported", link("audit", { since, decision: "report" }), share("report"));
+  reported.title = "The policy denies these, but report mode let them through.";
+  reported.hidden = true;
+  timeline.then(
+    (found) => (reported.hidden = !total(found, "report")),
+    () => reported.remove(),
+  );
   return h(
     "div.tiles",
     tile("Allowed", link("audit", { since, decision: "allow" }), share("allow")),
     tile("Denied", link("audit", { since, decision: "deny" }), share("deny")),
+    reported,
     me.many &&
       tile(
         "Active grants",
@@ -94,7 +102,7 @@ export function overviewPage({ params }) {
     const asked = first ?? ask();
     first = null;
     const timeline = await asked;
-    if (total(timeline, "allow") + total(timeline, "deny")) return chart(timeline, all, 190);
+    if (total(timeline)) return chart(timeline, all, 190);
     const earlier = h("a.button", { href: link("audit") }, "Search all time");
     return empty(
       "overview",

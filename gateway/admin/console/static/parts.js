@@ -8,7 +8,7 @@ import { link, linkTo, reload } from "./routes.js";
 const TONES = {
   good: ["allow", "active", "ok", "approved", "used"],
   bad: ["deny", "revoked", "denied", "unavailable", "disabled"],
-  warn: ["suspended", "pending", "failing", "require_approval", "reported"],
+  warn: ["suspended", "pending", "failing", "require_approval", "report"],
 };
 
 export function badge(state) {

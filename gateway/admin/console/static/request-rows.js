@@ -11,10 +11,6 @@ export function authority({ scheme, host, port }) {
   return port && port !== USUAL_PORT[scheme] ? `${host}:${port}` : host;
 }
 
-// Report mode lets a denied request through, which must not look like one that was stopped.
-export const verdict = (request) =>
-  badge(request.enforced === false ? "reported" : request.decision);
-
 export function columns(withGrant) {
   return [
     ["Time (UTC)", "time"],
@@ -46,7 +42,7 @@ export function requestRow(request, withGrant) {
   const why = reason === "allowed" ? rule : reason;
   return row(
     h("td.time", stamp(request.time)),
-    h("td.verdict", verdict(request)),
+    h("td.verdict", badge(request.decision)),
     h(
       "td",
       { title: `${authority(request) ?? ""}${request.path ?? ""}` },

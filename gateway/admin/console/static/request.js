@@ -4,8 +4,8 @@ import { get } from "./api.js";
 import { present } from "./dialogs.js";
 import { block, fill, h } from "./dom.js";
 import { bytes, count, duration, moment, plain } from "./format.js";
-import { code, copyButton, facts, iconButton, note, tags, warning } from "./parts.js";
-import { authority, verdict } from "./request-rows.js";
+import { badge, code, copyButton, facts, iconButton, note, tags, warning } from "./parts.js";
+import { authority } from "./request-rows.js";
 import { current, here, link, linkTo } from "./routes.js";
 import { may, TAKES_MORE } from "./session.js";
 import { loaded } from "./states.js";
@@ -117,11 +117,11 @@ async function story(id) {
   return [
     h(
       "p.actions",
-      verdict(request),
+      badge(request.decision),
       h("time.muted", { title: request.time }, moment(request.time)),
     ),
     h("p.url", h("strong", request.method), " ", urlOf(request)),
-    request.enforced === false &&
+    request.decision === "report" &&
       warning("The policy denies this, but report mode let it through."),
     detail && note(plain(detail)),
     request.grant &&

@@ -96,6 +96,7 @@ export function searchForm(params) {
     ["All", null],
     ["Allowed", "allow"],
     ["Denied", "deny"],
+    ["Reported", "report"],
   ].map(([title, decision]) => [title, here({ decision }), params.get("decision") === decision]);
   return h(
     "div",
