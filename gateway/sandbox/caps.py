@@ -35,7 +35,10 @@ def apply_caps(pid: int, caps: Confinement, open_files: int) -> None:
 def cap_that_ended(caps: Confinement, status: int, cpu_used: float) -> str | None:
     """Running out of memory or processes is only an error to the program, and cannot be seen."""
     killed_by = status - 128
-    if caps.cpu is not None and killed_by in (signal.SIGXCPU, signal.SIGKILL):
+    # The kernel enforces the cap by clock ticks, which on a busy machine run ahead of `cpu_used`.
+    if caps.cpu is not None and killed_by == signal.SIGXCPU:
+        return "cpu"
+    if caps.cpu is not None and killed_by == signal.SIGKILL:
         return "cpu" if cpu_used >= 0.9 * math.ceil(caps.cpu) else None
     if caps.file_size is not None and killed_by == signal.SIGXFSZ:
         return "file_size"
