@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tests.e2e.kit.admin import Administered
+from tests.e2e.kit.waiting import PATIENCE
 
 GUARDRAILS = """\
 version: 1
@@ -70,7 +71,9 @@ def call(gateway, method, path, headers=None, **options):
     token = (gateway.state / "admin.token").read_text().strip()
     headers = {"Authorization": f"Bearer {token}"} | (headers or {})
     url = "http://{}:{}".format(*gateway.admin_address) + path
-    return httpx.request(method, url, headers=headers, trust_env=False, verify=False, **options)
+    # The first call loads the API, which on a busy machine takes longer than httpx would wait.
+    options = {"timeout": PATIENCE, "trust_env": False, "verify": False} | options
+    return httpx.request(method, url, headers=headers, **options)
 
 
 def explain(gateway, name="policy", **question):
