@@ -8,6 +8,7 @@ from pathlib import Path
 
 BEFORE_SENDING = {
     "canonicalise": "gateway.pipeline:canonicalise",
+    "_decide": "gateway.pipeline:Pipeline._decide",
     "decide": "gateway.policy.policy:Policy.decide",
     "enforce": "gateway.pipeline:enforce",
     "confirm": "gateway.passage.traffic:Traffic.confirm",
@@ -39,6 +40,7 @@ AFTER_SENDING = {
 }
 FOR_A_REPEAT = {"replay": "gateway.pipeline:replay"}
 FOR_A_RANGE = {"without_range": "gateway.pipeline:without_range"}
+FOR_A_SOCKET = {"JudgedSocket": "gateway.passage.messages:JudgedSocket.__init__"}
 AT_THE_END = {
     "outcome": "gateway.audit.recorder:Recorder.outcome",
     "observe": "gateway.admin.reporter:Reporter.finished",
@@ -62,7 +64,7 @@ def sabotage(step, place, switch):
 
 
 if __name__ == "__main__":
-    steps = BEFORE_SENDING | AFTER_SENDING | FOR_A_REPEAT | FOR_A_RANGE | AT_THE_END
+    steps = BEFORE_SENDING | AFTER_SENDING | FOR_A_REPEAT | FOR_A_RANGE | FOR_A_SOCKET | AT_THE_END
     for step, place in steps.items():
         sabotage(step, place, Path(sys.argv[1]))
     del sys.argv[:2]

@@ -24,6 +24,7 @@ allow:
   - {hosts: [api.example.com], paths: ["/replay/**"], once: 1h}
   - {hosts: [api.example.com], paths: ["/anonymised/**"], anonymous: true}
   - {hosts: [api.example.com], credential: api}
+  - {hosts: [models.example.com], model: {}}
 """
 
 
@@ -56,7 +57,7 @@ def rig(tmp_path_factory):
         Gateway(
             directory,
             POLICY,
-            routes={"api.example.com:443": upstream},
+            routes={"api.example.com:443": upstream, "models.example.com:443": upstream},
             upstream_ca=authority.certificate,
             environ={"API_SECRET": SECRET},
             wrapper=[sys.executable, "-P", sabotage.__file__, switch],
@@ -75,7 +76,7 @@ def test_every_call_of_the_pipeline_is_sabotaged_here():
     calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
     names = {call.attr if isinstance(call, ast.Attribute) else call.id for call in calls}
     usual = {*sabotage.BEFORE_SENDING, *sabotage.AFTER_SENDING}
-    assert names <= {*usual, *sabotage.FOR_A_REPEAT, *sabotage.FOR_A_RANGE}
+    assert names <= {*usual, *sabotage.FOR_A_REPEAT, *sabotage.FOR_A_RANGE, *sabotage.FOR_A_SOCKET}
 
 
 @pytest.mark.parametrize("step", [step for step in sabotage.BEFORE_SENDING if step != "watch2"])
@@ -130,3 +131,13 @@ def test_promise_4_a_bugs_message_is_not_logged_but_its_place_is(rig):
     assert "KeyError" in str(line)
     assert "pipeline.py" in str(line)
     assert SECRET not in rig.gateway.log_file.read_text()
+
+
+def test_promise_1_exception_in_preparing_to_judge_messages_opens_no_socket(rig):
+    upgrade = [("Connection", "Upgrade"), ("Upgrade", "websocket"), ("Sec-WebSocket-Version", "13")]
+    upgrade.append(("Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="))
+    rig.switch.write_text("JudgedSocket")
+    answer = rig.gateway.request("GET", "https://models.example.com/v1/responses", headers=upgrade)
+    rig.switch.write_text("")
+    assert (answer.status, answer.reason) == (503, "internal_error")
+    assert not rig.upstream.seen("/v1/responses")
