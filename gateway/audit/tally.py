@@ -8,8 +8,10 @@ from gateway.audit import drafts
 from gateway.model import Reason
 from gateway.protocols.origins import origin
 
-# For each grant and report. Further hosts are counted together, under no host.
-_COUNTED_APART = 10
+# For each grant and report: so many hosts if its allowance has room, and the least that it waits
+# for. Further hosts are counted together, under no host.
+_MOST_APART = 500
+_LEAST_APART = 10
 # A grant's rows of counts: so many at once, and then one for each 6 s.
 _COUNTED_AT_ONCE = 1000
 _COUNTED_A_DAY = 14_400
@@ -31,6 +33,13 @@ class _Counts:
     first: float
     last: float
     denials: Counter[tuple[Reason, str | None]] = field(default_factory=Counter)
+
+    def rows(self, apart: int) -> Counter[tuple[Reason, str | None]]:
+        """With only the first `apart` under their hosts."""
+        rows: Counter[tuple[Reason, str | None]] = Counter()
+        for n, ((reason, host), count) in enumerate(self.denials.items()):
+            rows[reason, host if n < apart else None] += count
+        return rows
 
 
 class _Allowances:
@@ -88,7 +97,7 @@ class Tally:
         if (counts := self._counts.get(grant)) is None:
             counts = self._counts[grant] = _Counts(subject, now, now)
         counts.last = now
-        apart = (reason, host) in counts.denials or len(counts.denials) < _COUNTED_APART
+        apart = (reason, host) in counts.denials or len(counts.denials) < _MOST_APART
         apart = apart and grant != _STRANGER
         counts.denials[reason, host if apart else None] += 1
 
@@ -103,20 +112,31 @@ class Tally:
             self._single.tidy(now)
             self._counted.tidy(now)
         for grant in list(self._counts):
-            if now is None or self._is_due(grant, now):
+            if now is None:
                 yield from self.report_of(grant)
+            elif apart := self._due(grant, now):
+                yield from self._drafts(grant, apart)
 
     def report_of(self, grant: str) -> Iterator[str]:
         """One grant's counts, due or not."""
-        if (counts := self._counts.pop(grant, None)) is not None:
-            for (reason, host), count in counts.denials.items():
-                yield drafts.counted(counts.first, counts.last, counts.subject, reason, host, count)
+        if (counts := self._counts.get(grant)) is not None:
+            fits = self._counted.take(grant, len(counts.denials), counts.last)
+            yield from self._drafts(grant, _MOST_APART if fits else _LEAST_APART)
 
-    def _is_due(self, grant: str, now: float) -> bool:
+    def _drafts(self, grant: str, apart: int) -> Iterator[str]:
+        counts = self._counts.pop(grant)
+        for (reason, host), count in counts.rows(apart).items():
+            yield drafts.counted(counts.first, counts.last, counts.subject, reason, host, count)
+
+    def _due(self, grant: str, now: float) -> int:
+        """How many hosts the allowance has room for, or 0 if the counts must wait."""
         counts = self._counts[grant]
         if grant == _STRANGER and 0 <= now - counts.first < 60:
-            return False
-        return self._counted.take(grant, len(counts.denials), now)
+            return 0
+        for apart in (_MOST_APART, _LEAST_APART):
+            if self._counted.take(grant, len(counts.rows(apart)), now):
+                return apart
+        return 0
 
     def _has_share(self, address: str, now: float) -> bool:
         if int(now / 60) != self._minute:

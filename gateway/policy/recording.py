@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
+from gateway.model import Denial, Reason
 from gateway.policy.field_names import EACH, FieldName, FormKey, json_key
 from gateway.policy.readings import Readings, header_key
 from gateway.protocols import forms, json_body
+from gateway.protocols.shortening import shortened
 
-LONGEST = 1024
+SIZE = 24 * 1024
+"""Of all that is recorded of one request, in stored bytes."""
 _DEEPEST = 8
 
 
@@ -22,19 +25,59 @@ class Recording:
                 raise ValueError(f"{field.text} carries an identity, so it is never recorded")
 
     def of(self, readings: Readings) -> dict[str, object]:
-        """May raise NeedsBody, or a Denial for a body that is too large."""
-        recorded, unreadable = {}, []
+        """May raise NeedsBody, or a Denial for a request that is too large to hold or record."""
+        found, unreadable, as_lists = {}, [], set()
         for field in self._fields:
             try:
-                values = _values(field, readings)
+                batch = _batch(field, readings)
+                values = _values(field, readings) if batch is None else _of_each(field, batch)
             except ValueError:
                 unreadable.append(field.text)
                 continue
             if values:
-                several = len(values) > 1 or EACH in field.steps
-                recorded[field.text] = _capped(values if several else values[0])
-        details = {"recorded": recorded, "unreadable": unreadable}
-        return {key: value for key, value in details.items() if value}
+                found[field.text] = values
+                if batch is not None or _is_list(field, values):
+                    as_lists.add(field.text)
+        for short in shortened(found, SIZE, whole_lists=2):
+            recorded = {
+                name: _storable(values if name in as_lists else values[0])
+                for name, values in short.items()
+            }
+            if len(json.dumps(recorded, separators=(",", ":"))) <= SIZE:
+                details = {"recorded": recorded, "unreadable": unreadable}
+                return {key: value for key, value in details.items() if value}
+        detail = (
+            f"the rule records {', '.join(found)}, which has too many keys or values to fit "
+            f"{SIZE // 1024} KiB even when cut short; send less, or have `record` name less"
+        )
+        raise Denial(Reason.BODY_TOO_LARGE, detail)
+
+
+def _is_list(field: FieldName, values: list[Any]) -> bool:
+    return len(values) > 1 or EACH in field.steps
+
+
+def _batch(field: FieldName, readings: Readings) -> list[Any] | None:
+    """The messages of a body in `[ ]`, as JSON-RPC and GraphQL send several at once."""
+    if field.place != "json" or field.name == EACH or not readings.body.data:
+        return None
+    body = readings.body.json_if_labelled
+    return body if isinstance(body, list) else None
+
+
+def _of_each(field: FieldName, batch: list[Any]) -> list[Any]:
+    """One entry for each message, so that the lists of two fields line up."""
+    found = [_at(field, message) for message in batch]
+    if not any(found):
+        return []
+    return [values if _is_list(field, values) else next(iter(values), None) for values in found]
+
+
+def _at(field: FieldName, document: Any) -> list[Any]:
+    values = [document]
+    for step in field.steps:
+        values = [member for value in values for member in _members(value, step)]
+    return values
 
 
 def _values(field: FieldName, readings: Readings) -> list[Any]:
@@ -43,12 +86,7 @@ def _values(field: FieldName, readings: Readings) -> list[Any]:
         found = readings.headers.get(header_key(field.name), ())
         return [value.encode("latin-1").decode(errors="replace") for _, value in found]
     if field.place == "json":
-        if not readings.body.data:
-            return []
-        values = [readings.body.json_if_labelled]
-        for step in field.steps:
-            values = [member for value in values for member in _members(value, step)]
-        return values
+        return _at(field, readings.body.json_if_labelled) if readings.body.data else []
     text = readings.body.form_text if field.place == "form" else readings.request.query or ""
     key = FormKey(field.name)
     pairs = [pair for pair in forms.pairs(text) if key.may_be(pair[0])]
@@ -65,21 +103,12 @@ def _members(value: Any, step: str) -> list[Any]:
     return [member for key, member in members if json_key(key) == wanted]
 
 
-def _capped(value: Any) -> object:
-    """The value itself if it is small, and any JSON reader can take it. Otherwise text."""
+def _storable(value: Any) -> object:
+    """The value itself if any JSON reader can take it. Otherwise text."""
     if isinstance(value, str):
-        text = value
-    else:
-        text = ""
-        for piece in json_body.pieces(value):
-            text += piece[: LONGEST + 1]
-            if len(text) > LONGEST:
-                break
-        if len(text) <= LONGEST and _is_plain(value):
-            return json.loads(text)
-    # PostgreSQL stores no NUL.
-    text = json_body.well_formed(text[: LONGEST + 1]).replace("\x00", "\ufffd")
-    return text if len(text) <= LONGEST else text[:LONGEST] + "…"
+        return json_body.well_formed(value).replace("\x00", "\ufffd")  # PostgreSQL stores no NUL.
+    text = "".join(json_body.pieces(value))
+    return json.loads(text) if _is_plain(value) else json_body.well_formed(text)
 
 
 def _is_plain(value: Any, depth: int = 0) -> bool:

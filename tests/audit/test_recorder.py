@@ -205,7 +205,7 @@ def test_denials_over_a_grants_rate_are_counted(database):
         async with recording(database, denials_per_second=3, clock=lambda: now[0]) as recorder:
             for _ in range(3):
                 await decide(recorder, DENY)
-            for n in range(500):
+            for n in range(520):
                 await decide(recorder, DENY, host=f"h{n}.example.com")
             await decide(recorder, DENY, Grant("other", "acme"))
             await decide(recorder)
@@ -216,7 +216,7 @@ def test_denials_over_a_grants_rate_are_counted(database):
     asyncio.run(run())
     assert len(verified(database, "decision")) == 6
     counted = {e["host"]: e["details"]["count"] for e in verified(database, "denials_counted")}
-    assert counted == {f"h{n}.example.com": 1 for n in range(10)} | {None: 490}
+    assert counted == {f"h{n}.example.com": 1 for n in range(500)} | {None: 20}
 
 
 def test_ids_are_distinct_and_start_with_the_time():
