@@ -14,6 +14,7 @@ from time import gmtime, strftime
 from gateway.audit.ids import new_id
 from gateway.model import Decision, Grant, Headers, Outcome, Reason, Request
 from gateway.protocols import traceparent
+from gateway.protocols.shortening import shortened
 
 NO_NAME = "(no name)"
 """Stands in `query_keys` for a part that may be a value. No key as sent has a space."""
@@ -145,6 +146,7 @@ def counted(
         "decision": "deny",
         "reason": reason,
         "enforced": True,
+        "status": reason.status,
         "host": host,
         "details": {"count": count, "until": timestamp(last)},
     }
@@ -174,8 +176,13 @@ def trace_id(headers: Headers) -> str | None:
 
 def _within(details: Mapping[str, object], size: int) -> tuple[dict[str, object], bool]:
     """The entries that fit, a long list by its first half or less, and whether that is all."""
+    if len(_encode(details)) <= size:
+        return dict(details), True
     kept: dict[str, object] = {}
-    for name, value in details.items():
+    # What the policy asked for comes first, so that the sandbox cannot crowd it out.
+    for name, value in sorted(details.items(), key=lambda entry: entry[0] != "recorded"):
+        if name == "recorded" and len(_encode(value)) > size * 3 // 4:
+            value = next(shortened(value, size * 3 // 4), value)
         while (stored := len(_encode({name: value}))) > size and isinstance(value, list) and value:
             value = value[: len(value) // 2]
         if stored <= size:

@@ -223,3 +223,18 @@ def test_ids_are_distinct_and_start_with_the_time():
     ids = [new_id() for _ in range(1000)]
     assert len(set(ids)) == 1000
     assert ids[0][:14] < ids[-1][:14]
+
+
+def test_a_denial_keeps_the_keys_of_what_its_rule_records(database):
+    details = {"tools": ["send"], "recorded": {"json.args": {"pad": "x" * 1024, "to": "ann"}}}
+
+    async def run():
+        async with recording(database) as recorder:
+            await decide(recorder, Decision(Reason.APPROVAL_DENIED, details=details))
+
+    asyncio.run(run())
+    assert rows(database)[0]["details"] == {
+        "tools": ["send"],
+        "recorded": {"json.args": {"pad": "x" * 256 + "…", "to": "ann"}},
+        "truncated": ["details"],
+    }
