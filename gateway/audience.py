@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from gateway.audit.changes import Changes
 from gateway.audit.ids import new_id
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.sources.http import Http
@@ -101,6 +102,7 @@ class ManySandboxes:
         self,
         catalogue: Catalogue,
         database: Database,
+        changes: Changes,
         keyring: Keyring,
         traffic: Traffic,
         record: Record,
@@ -109,9 +111,9 @@ class ManySandboxes:
     ) -> None:
         self.catalogue = catalogue
         self.reloads: Reloads = catalogue
-        self.grants = Grants(database, catalogue, record)
+        self.grants = Grants(database, catalogue, changes)
         self.registry = Registry(
-            database, catalogue, keyring.for_a_grant, traffic.judge_again, record
+            database, catalogue, keyring.for_a_grant, traffic.judge_again, changes
         )
         self.identities: Identities | None = self.registry
         self.default = self.registry.stranger
@@ -119,9 +121,7 @@ class ManySandboxes:
         self._record = record
         self._jobs: list[Job] = []
         if workloads is not None:
-            self.identities, self._jobs = workloads.identities(
-                self.registry, database, record, http
-            )
+            self.identities, self._jobs = workloads.identities(self.registry, changes, http)
             self.reloads = _AllReloads((catalogue, workloads.file))
             self._jobs.append(partial(workloads.file.watch, record, catalogue.names))
 

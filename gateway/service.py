@@ -9,7 +9,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway import startup
 from gateway.audience import ManySandboxes, OneSandbox
+from gateway.audit.changes import Changes
 from gateway.audit.recorder import Recorder
+from gateway.audit.relay import Relay
 from gateway.audit.retention import retain
 from gateway.audit.stdout import PrintingStore
 from gateway.credentials.switches import Switches
@@ -34,7 +36,8 @@ from gateway.secrets_wiring import Secrets
 from gateway.settings import Settings, StartError
 from gateway.state import StateError
 from gateway.store.errors import StoreError
-from gateway.store.opening import open_stores, warn_of_other_keys
+from gateway.store.interface import Store
+from gateway.store.opening import open_store, open_stores, warn_of_other_keys
 from gateway.tracing.starting import tracer_for
 from gateway.workloads_wiring import Workloads
 
@@ -93,16 +96,18 @@ class Service:
             budget = Budget(limits.held_total)
             self.secrets = Secrets(settings, environ, self.database, budget)
             self._webhook = self._webhook_if_any()
+            signing_key = state.signing_key()
+            self.changes = Changes(self.database, lambda: signing_key)
             self.recorder = Recorder(
                 store,
-                state.signing_key(),
+                signing_key,
                 denials_per_second=limits.denials_per_second,
                 denials_per_day=limits.denials_per_day,
             )
         database, sealer, record = self.database, self.secrets.sealer, self.recorder.change
         self.switches = Switches(database)
         notify = self._webhook.post if self._webhook else None
-        self.approvals = Approvals(database, sealer, record, limits, notify, key=key)
+        self.approvals = Approvals(database, sealer, self.changes, limits, notify, key=key)
         self._meter = Meter(database)
         self._repeats = Repeats(database, sealer, key, limits)
 
@@ -114,7 +119,14 @@ class Service:
         self.audience: OneSandbox | ManySandboxes
         if isinstance(policies, Catalogue):
             self.audience = ManySandboxes(
-                policies, database, keyring, self.traffic, record, workloads, self.secrets.http
+                policies,
+                database,
+                self.changes,
+                keyring,
+                self.traffic,
+                record,
+                workloads,
+                self.secrets.http,
             )
             self.audience.registry.on_ended = self.recorder.grant_ended
         else:
@@ -205,6 +217,8 @@ class Service:
         await self.recorder.start()
         stack.push_async_callback(self.recorder.close)
         stack.push_async_callback(self.database.close)
+        relay = Relay(self.database, self.changes, self._open_log)
+        await stack.enter_async_context(relay.running())
         await warn_of_other_keys(self.settings.database, self.settings.state, self.database)
         for close in (
             self.secrets.close,
@@ -222,6 +236,11 @@ class Service:
         watching = self.switches.watch(self._on_switched)
         for job in (watching, self.approvals.run(), self._meter.run(), self._repeats.run()):
             stack.callback(asyncio.create_task(job).cancel)
+
+    def _open_log(self) -> Store:
+        settings = self.settings
+        store = open_store(settings.database, settings.state, settings.audit_database)
+        return PrintingStore(store, settings.audit_outlet) if settings.audit_outlet else store
 
     async def _on_loaded(self) -> None:
         self.announce_again()

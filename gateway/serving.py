@@ -149,12 +149,12 @@ class Server:
         many = service.audience if isinstance(service.audience, ManySandboxes) else None
         state, tokens = (
             self._settings.state,
-            StoredTokens(service.database, service.recorder.change),
+            StoredTokens(service.database, service.changes),
         )
         backend = Backend(
             credentials=Switchboard(
                 service.switches,
-                service.recorder.change,
+                service.changes,
                 service.secrets.keyring,
                 loaded=service.audience.credential_names,
             ),

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Coroutine
 
+from gateway.audit.changes import Changes
 from gateway.credentials.sources.http import Http
 from gateway.grants.authority import Identities
-from gateway.grants.records import Record
 from gateway.grants.registry import Registry
 from gateway.grants.workloads.settings import WorkloadSettings
 from gateway.model import Limits
 from gateway.policy.problems import PolicyError
 from gateway.settings import StartError
-from gateway.store.database import Database
 
 type Job = Callable[[], Coroutine[None, None, None]]
 
@@ -33,20 +32,20 @@ class Workloads:
             raise StartError(f"{error}.") from None
 
     def identities(
-        self, registry: Registry, database: Database, record: Record, http: Http
+        self, registry: Registry, changes: Changes, http: Http
     ) -> tuple[Identities, list[Job]]:
         """With the jobs that have to run for as long as they are used."""
         from gateway.grants.workloads.attendance import Attendance
         from gateway.grants.workloads.verdicts import Verdicts
 
         verdicts = Verdicts(self._verifiers, registry.clock)
-        pods = Attendance(self.file, verdicts, registry, database, record)
+        pods = Attendance(self.file, verdicts, registry, changes)
         if self._vercel is None:
             return pods, [pods.run]
         from gateway.grants.workloads.vercel import Vercel
         from gateway.grants.workloads.vercel_tokens import VercelTokens
 
         tokens = VercelTokens(self._vercel, http, registry.clock)
-        sandboxes = Attendance(self.file, tokens, registry, database, record)
+        sandboxes = Attendance(self.file, tokens, registry, changes)
         vercel = Vercel(self._vercel.url, tokens, self.file, sandboxes, registry, pods)
         return vercel, [pods.run, sandboxes.run]

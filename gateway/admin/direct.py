@@ -3,16 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 
 from gateway.admin.switchboard import Switchboard
-from gateway.audit.recorder import Recorder
+from gateway.audit.changes import Changes
+from gateway.audit.relay import Relay
 from gateway.credentials.switches import Switches
 from gateway.state import State, StateError
 from gateway.store.database import Database
 from gateway.store.database_url import DatabaseUrl
-from gateway.store.opening import open_database, open_store
+from gateway.store.opening import only_appends, open_database, open_store
 
-type Work[T] = Callable[[Database, Callable[..., None]], Awaitable[T]]
+type Work[T] = Callable[[Database, Changes], Awaitable[T]]
 
 
 def directly[T](
@@ -24,7 +26,7 @@ def directly[T](
 ) -> T:
     """As `on_database`, with the switchboard."""
     return on_database(
-        state, url, lambda db, record: work(Switchboard(Switches(db), record)), create=create
+        state, url, lambda db, changes: work(Switchboard(Switches(db), changes)), create=create
     )
 
 
@@ -44,21 +46,10 @@ async def _run[T](state: State, url: DatabaseUrl | None, work: Work[T]) -> T:
     async with AsyncExitStack() as stack:
         database = open_database(url, state)
         stack.push_async_callback(database.close)
-        changes: list[tuple[str, str, dict[str, object]]] = []
-
-        def record(event: str, *, actor: str, **fields: object) -> None:
-            changes.append((event, actor, fields))
-
-        result = await work(database, record)
-        if changes:  # Only a change is worth a chain of its own in the audit log.
-            recorder = Recorder(open_store(url, state), state.signing_key())
-            await recorder.start()
-            for event, actor, fields in changes:
-                recorder.change(event, actor=actor, **fields)
-            await recorder.close()
-            if not recorder.healthy:
-                raise StateError(
-                    "the change is in force, but the audit log could not record it. Check the "
-                    f"disk that holds {url or state.database}."
-                )
-        return result
+        changes = Changes(database, state.signing_key)
+        if url is None and only_appends(state):  # Only a gateway can reach that log.
+            stack.push_async_callback(changes.close)
+        else:
+            relay = Relay(database, changes, partial(open_store, url, state))
+            stack.push_async_callback(relay.close)
+        return await work(database, changes)

@@ -6,14 +6,15 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Protocol
 
+from gateway.audit.changes import Changes, Event
 from gateway.audit.drafts import timestamp
 from gateway.credentials.health import Health
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.switches import Switches
 from gateway.logs import event
 from gateway.policy.problems import quoted
+from gateway.store.database import Connection
 
 _NAME = re.compile(r"\w[\w .:/@+-]{0,127}")
 _MOST_NAMED = 10
@@ -21,10 +22,6 @@ _MOST_NAMED = 10
 
 class UnknownCredential(Exception):
     """No policy has had this name. The message gives the nearest."""
-
-
-class Record(Protocol):
-    def __call__(self, event: str, *, actor: str, **fields: object) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +54,14 @@ class Switchboard:
     def __init__(
         self,
         switches: Switches,
-        record: Record,
+        changes: Changes,
         credentials: Keyring | None = None,
         clock: Callable[[], float] = time.time,
         *,
         loaded: Callable[[], Collection[str]] = tuple,
     ) -> None:
         self._switches = switches
-        self._record = record
+        self._changes = changes
         self._credentials = credentials
         self._clock = clock
         self._loaded = loaded
@@ -93,16 +90,26 @@ class Switchboard:
             await self._require(name, " To disable it all the same, use --force.")
         elif not _NAME.fullmatch(name):
             raise UnknownCredential(f"no policy can name a credential {quoted(name)}.")
-        if changed := await self._switches.disable(name, actor):
-            self._tell("credential_disabled", name, actor)
-        return Switched(name, disabled=True, changed=changed)
+        return await self._switch(name, actor, disabled=True)
 
     async def enable(self, name: str, actor: str) -> Switched:
         """Raises UnknownCredential."""
         await self._require(name)
-        if changed := await self._switches.enable(name):
-            self._tell("credential_enabled", name, actor)
-        return Switched(name, disabled=False, changed=changed)
+        return await self._switch(name, actor, disabled=False)
+
+    async def _switch(self, name: str, actor: str, *, disabled: bool) -> Switched:
+        switches, what = self._switches, "credential_disabled" if disabled else "credential_enabled"
+
+        def work(db: Connection, events: list[Event]) -> bool:
+            if switches.disable(db, name, actor) if disabled else switches.enable(db, name):
+                events.append(Event(what, actor, fields={"credential": name}))
+            return bool(events)
+
+        changed = await self._changes.commit(work)
+        await switches.refresh()
+        if changed:
+            event(logging.INFO, what, credential=name, actor=actor)
+        return Switched(name, disabled, changed)
 
     def _health(self) -> list[Health]:
         return [] if self._credentials is None else self._credentials.health()
@@ -126,10 +133,6 @@ class Switchboard:
                 f"no policy has had a credential named {quoted(name)}, so nothing was changed. "
                 f"{_nearest(name, known)}{advice}"
             )
-
-    def _tell(self, what: str, name: str, actor: str) -> None:
-        self._record(what, actor=actor, credential=name)
-        event(logging.INFO, what, credential=name, actor=actor)
 
 
 def _nearest(name: str, known: Collection[str]) -> str:

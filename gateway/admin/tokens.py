@@ -12,10 +12,9 @@ from typing import Any, Literal
 
 from gateway.admin.access import STATE_TOKEN_NAME, Principal, Role
 from gateway.admin.problems import Problem
+from gateway.audit.changes import Changes, Event
 from gateway.audit.drafts import timestamp
 from gateway.audit.ids import new_id
-from gateway.grants.lifetime import Event, commit
-from gateway.grants.records import Record
 from gateway.policy.params import TENANT
 from gateway.policy.problems import quoted
 from gateway.store.database import Connection, Database
@@ -48,10 +47,10 @@ class StoredTokens:
     """Each method may raise StoreError, and those that change something Problem."""
 
     def __init__(
-        self, database: Database, record: Record, clock: Callable[[], float] = time.time
+        self, database: Database, changes: Changes, clock: Callable[[], float] = time.time
     ) -> None:
         self._database = database
-        self._record = record
+        self._changes = changes
         self._clock = clock
 
     async def identify(self, token: bytes) -> Principal | None:
@@ -86,7 +85,7 @@ class StoredTokens:
             )
             events.append(_event("token_created", actor, made))
 
-        await commit(self._database, self._record, work)
+        await self._changes.commit(work)
         return made, token
 
     async def revoke(self, which: str, actor: str) -> TokenRecord:
@@ -109,7 +108,7 @@ class StoredTokens:
             raise Problem(409, "conflict", detail)
         if not _NAME.fullmatch(which):
             raise _unknown(which)
-        return await commit(self._database, self._record, work)
+        return await self._changes.commit(work)
 
     async def page(self, after: str | None, limit: int) -> tuple[Sequence[TokenRecord], str | None]:
         """Oldest first, and what to give as `after` for the next page."""

@@ -10,6 +10,7 @@ import select
 import stat
 import sys
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -27,6 +28,7 @@ class Outlet:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._lock = threading.Lock()  # The file's lock does not keep threads apart.
         # The kernel takes this file's lock from a worker that dies. Its one byte then tells the
         # next that a line was left unfinished.
         if hasattr(os, "memfd_create"):  # A pod may have no /tmp to write to.
@@ -37,6 +39,10 @@ class Outlet:
 
     def write(self, lines: deque[bytes]) -> None:
         """Takes each line off once it is written. Waits as long as it must, or raises OSError."""
+        with self._lock:
+            self._write(lines)
+
+    def _write(self, lines: deque[bytes]) -> None:
         fcntl.lockf(self._turn, fcntl.LOCK_EX)
         try:
             if os.pread(self._turn, 1, 0) == _IN_A_LINE:

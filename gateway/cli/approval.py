@@ -191,7 +191,9 @@ def _ask(
         return on_database(
             state,
             target.database,
-            lambda db, record: stored(Answers(db, Sealer(state.sealing_key()), record, time.time)),
+            lambda db, changes: stored(
+                Answers(db, Sealer(state.sealing_key()), changes, time.time)
+            ),
             create=False,
         )
     except ApprovalError as error:

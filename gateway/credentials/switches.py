@@ -93,13 +93,15 @@ class Switches:
             if self._reading is not None:
                 self._reading.cancel()
 
-    async def disable(self, name: str, actor: str) -> bool:
-        """Whether it was enabled until now. Raises StoreError."""
-        return await self._set(name, f"{_SET} AND disabled_by IS NULL", actor, self._clock())
+    def disable(self, db: Connection, name: str, actor: str) -> bool:
+        """Whether it was enabled until now. Call `refresh` after the commit."""
+        db.execute(_NOTE, (name,))
+        update = f"{_SET} AND disabled_by IS NULL"
+        return db.execute(update, (actor, self._clock(), name)).rowcount > 0
 
-    async def enable(self, name: str) -> bool:
-        """Whether it was disabled until now. Raises StoreError."""
-        return await self._set(name, f"{_SET} AND disabled_by IS NOT NULL", None, None)
+    def enable(self, db: Connection, name: str) -> bool:
+        """Whether it was disabled until now. Call `refresh` after the commit."""
+        return db.execute(f"{_SET} AND disabled_by IS NOT NULL", (None, None, name)).rowcount > 0
 
     async def names(self) -> set[str]:
         """Every name that has a switch. Raises StoreError."""
@@ -117,21 +119,12 @@ class Switches:
         if new := sorted(set(names) - await self.names()):
             await self._database.transaction(work)
 
-    async def _set(self, name: str, update: str, actor: str | None, at: float | None) -> bool:
-        def work(db: Connection) -> bool:
-            db.execute(_NOTE, (name,))
-            return db.execute(update, (actor, at, name)).rowcount > 0
-
-        changed = await self._database.transaction(work)
-        await self._try_reading()
-        return changed
-
     def _read_soon(self) -> asyncio.Task[None]:
         if self._reading is None or self._reading.done():
-            self._reading = asyncio.create_task(self._try_reading())
+            self._reading = asyncio.create_task(self.refresh())
         return self._reading
 
-    async def _try_reading(self) -> None:
+    async def refresh(self) -> None:
         try:
             await self.read()
         except StoreError as error:

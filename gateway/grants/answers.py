@@ -3,9 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, MutableSequence
 from typing import Any, Literal
 
+from gateway.audit.changes import Changes, Event
 from gateway.grants import approval_rows as rows
 from gateway.grants.approval_rows import DENIAL_WINDOW, RETRY_WINDOW, Approval, State
 from gateway.store.database import Connection, Database
@@ -33,12 +34,12 @@ class Answers:
         self,
         database: Database,
         sealer: Sealer,
-        record: Callable[..., None],
+        changes: Changes,
         clock: Callable[[], float],
     ) -> None:
         self._database = database
         self._sealer = sealer
-        self._record = record
+        self._changes = changes
         self._clock = clock
         self.steps: Counter[str] = Counter()
         """How many of each of STEPS this process has taken."""
@@ -86,19 +87,20 @@ class Answers:
     async def _answer(
         self, id: str, state: State, actor: str, confined_to: str | None, comment: str | None
     ) -> Approval:
-        def work(db: Connection) -> Approval:
+        def work(db: Connection, events: MutableSequence[Event]) -> Approval:
             rows.lock(db, self._find(db, id, confined_to).grant)
             found, now = self._find(db, id, confined_to), self._clock()
             if found.state != "pending" and (found.state, state) != ("approved", "denied"):
                 raise ApprovalError(409, _too_late(found))
             expires = now + (RETRY_WINDOW if state == "approved" else DENIAL_WINDOW)
             answer = {"answered": now, "answered_by": actor, "comment": comment or None}
+            events.append(step(state, found, actor, comment=comment or None))
             return rows.change(db, found, state=state, expires=expires, **answer)
 
         if comment and (len(comment) > LONGEST_COMMENT or not _one_line(comment).isprintable()):
             raise ApprovalError(422, f"a comment is at most {LONGEST_COMMENT} characters of text")
-        answered = await self._database.transaction(work)
-        self._note(state, answered, actor, comment=answered.comment)
+        answered = await self._changes.commit(work)
+        self.steps[state] += 1
         return answered
 
     def _find(self, db: Connection, id: str, confined_to: str | None) -> Approval:
@@ -107,10 +109,11 @@ class Answers:
             raise ApprovalError(404, "there is no such approval; `gateway approval list` has them")
         return found.at(self._clock())
 
-    def _note(self, what: str, approval: Approval, actor: str, **more: object) -> None:
-        about = {"approval": approval.id, "tenant": approval.tenant, "grant": approval.grant}
-        self.steps[what] += 1
-        self._record(f"approval_{what}", actor=actor, **about, **more)
+
+def step(what: str, approval: Approval, actor: str, **more: object) -> Event:
+    """The event for one of STEPS."""
+    fields = {"approval": approval.id, **more}
+    return Event(f"approval_{what}", actor, approval.grant, approval.tenant, fields)
 
 
 def place(approval: Approval) -> bytes:

@@ -11,10 +11,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from gateway.audit.changes import Changes, Event
 from gateway.audit.ids import new_id
 from gateway.grants import approval_rows as rows
 from gateway.grants import asking
-from gateway.grants.answers import Answers, place
+from gateway.grants.answers import Answers, place, step
 from gateway.grants.approval_rows import RETRY_WINDOW, Approval
 from gateway.logs import event
 from gateway.model import Decision, Denial, Grant, Limits, Reason, Request
@@ -33,7 +34,7 @@ class Approvals(Answers):
         self,
         database: Database,
         sealer: Sealer,
-        record: Callable[..., None],
+        changes: Changes,
         limits: Limits,
         on_pending: Callable[[Approval], None] | None = None,
         *,
@@ -41,7 +42,7 @@ class Approvals(Answers):
         clock: Callable[[], float] = time.time,
     ) -> None:
         """Each of `on_pending` is called once for each approval, by the process that made it."""
-        super().__init__(database, sealer, record, clock)
+        super().__init__(database, sealer, changes, clock)
         self.on_pending = [on_pending] if on_pending else []
         self._most = limits.pending_approvals
         self._key = key
@@ -90,7 +91,7 @@ class Approvals(Answers):
             if found.state == "denied":
                 detail = "a person has denied this request; trying again will not help"
                 raise Denial(Reason.APPROVAL_DENIED, detail, needed.rule, approval=found.id)
-            if not await self._changes(found, deadline):
+            if not await self._wait_for_change(found, deadline):
                 detail = (
                     f"nobody approved this request within {needed.wait:g} s; "
                     "send the same request again to go on waiting"
@@ -121,16 +122,17 @@ class Approvals(Answers):
     async def sweep(self) -> None:
         """Raises StoreError."""
 
-        def expire(approval: Approval, db: Connection) -> bool:
+        def expire(approval: Approval, db: Connection, events: list[Event]) -> bool:
             rows.lock(db, approval.grant)
             if still := rows.lapsed(db, now, approval.id):
                 rows.change(db, still[0], state="expired", expires=now)
+                events.append(step("expired", approval, "clock"))
             return bool(still)
 
         now = self._clock()
         for approval in await self._database.read(lambda db: rows.lapsed(db, now)):
-            if await self._database.transaction(partial(expire, approval)):
-                self._note("expired", approval, "clock")
+            if await self._changes.commit(partial(expire, approval)):
+                self.steps["expired"] += 1
         while old := await self._database.read(lambda db: rows.old(db, now)):
             await self._database.transaction(partial(rows.delete, ids=old))
 
@@ -144,22 +146,24 @@ class Approvals(Answers):
             found = rows.standing(db, [digest], now).get(digest)
             return found, found is None and rows.pending(db, grant.id, now) >= self._most
 
-        def work(db: Connection) -> tuple[Approval | None, str | None]:
+        def work(db: Connection, events: list[Event]) -> tuple[Approval | None, str | None]:
             rows.lock(db, grant.id)
             (found, full), now = look(db), self._clock()
             expires = now + left + RETRY_WINDOW
             if found is None and new is not None and not full:
                 found = replace(new[0], created=now, expires=expires)
                 rows.insert(db, found, new[1])
+                events.append(_step_of_sandbox("requested", found))
                 return found, "requested"
             if found is not None and found.state == "approved":
+                events.append(_step_of_sandbox("used", found))
                 return rows.change(db, found, state="used"), "used"
             if found is not None and found.state == "pending" and found.expires < expires:
                 found = rows.change(db, found, expires=expires)
             return found, None
 
         async def change() -> Approval | None:
-            found, what = await self._database.transaction(work)
+            found, what = await self._changes.commit(work)
             if found is not None and what is not None:
                 self._announce(what, found)
             return found
@@ -185,14 +189,13 @@ class Approvals(Answers):
         return found.state == "denied" or (found.state == "pending" and lasts)
 
     def _announce(self, what: str, approval: Approval) -> None:
-        about = {name: approval.summary[name] for name in ("rule", "method", "url")}
-        self._note(what, approval, f"grant:{approval.grant}", **about)
+        self.steps[what] += 1
         if what == "requested":
             event(logging.INFO, "approval_pending", approval=approval.id, grant=approval.grant)
             for tell in self.on_pending:
                 tell(approval)
 
-    async def _changes(self, approval: Approval, deadline: float) -> bool:
+    async def _wait_for_change(self, approval: Approval, deadline: float) -> bool:
         changed = asyncio.Event()
         self._waiters[changed] = approval
         try:
@@ -218,17 +221,18 @@ class Approvals(Answers):
                 await self._give_back(found.id)
 
     async def _give_back(self, id: str) -> None:
-        def work(db: Connection) -> Approval | None:
+        def work(db: Connection, events: list[Event]) -> Approval | None:
             if found := rows.find(db, id):
                 rows.lock(db, found.grant)
                 found = rows.find(db, id)
             if found is None or found.state != "used":
                 return None
+            events.append(step("returned", found, "gateway"))
             return rows.change(db, found, state="approved")
 
         try:
-            if returned := await self._database.transaction(work):
-                self._note("returned", returned, "gateway")
+            if await self._changes.commit(work):
+                self.steps["returned"] += 1
         except StoreError as error:  # It stays used, and the retry has to ask again.
             event(logging.WARNING, "approval_not_returned", approval=id, cause=str(error))
 
@@ -237,3 +241,8 @@ class Approvals(Answers):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _step_of_sandbox(what: str, approval: Approval) -> Event:
+    about = {name: approval.summary[name] for name in ("rule", "method", "url")}
+    return step(what, approval, f"grant:{approval.grant}", **about)

@@ -3,11 +3,10 @@
 Every worker does this. The one whose statement changes a row records the event.
 """
 
-import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
-from gateway.grants.records import LIVE, Record, next_version
+from gateway.audit.changes import Changes, Event
+from gateway.grants.records import LIVE, next_version
 from gateway.store.database import Connection, Database
 
 GRACE = 1.0
@@ -28,30 +27,6 @@ _USED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
-    name: str
-    actor: str
-    grant: str | None
-    tenant: str | None
-    fields: Mapping[str, object] = field(default_factory=dict)
-
-
-async def commit[T](
-    database: Database, record: Record, work: Callable[[Connection, list[Event]], T]
-) -> T:
-    """Runs `work`, then records the events that it lists, even if the caller has gone by then."""
-
-    async def both() -> T:
-        events: list[Event] = []
-        result = await database.transaction(lambda db: work(db, events))
-        for each in events:
-            record(each.name, actor=each.actor, tenant=each.tenant, grant=each.grant, **each.fields)
-        return result
-
-    return await asyncio.shield(both())
-
-
 async def note_use(database: Database, uses: Mapping[str, float]) -> None:
     """`uses` has the time of each grant's last use. No other worker needs to hear of it."""
     pairs = list(uses.items())
@@ -68,7 +43,7 @@ async def note_use(database: Database, uses: Mapping[str, float]) -> None:
         await database.transaction(write(pairs[start : start + _BATCH]))
 
 
-async def sweep(database: Database, record: Record, now: float, *, idle_too: bool = True) -> bool:
+async def sweep(database: Database, changes: Changes, now: float, *, idle_too: bool = True) -> bool:
     """Does one batch of what is due, and tells whether there was any."""
     idle_by = now - GRACE if idle_too else 0.0
 
@@ -92,5 +67,5 @@ async def sweep(database: Database, record: Record, now: float, *, idle_too: boo
         db.execute(f"DELETE FROM grants WHERE id IN ({_OLD})", (now - KEPT_FOR,))
 
     if due := await database.read(is_due):
-        await commit(database, record, work)
+        await changes.commit(work)
     return due

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
+from gateway.audit.changes import Changes
 from gateway.credentials.credentials import Credentials
 from gateway.grants import usage
 from gateway.grants.authority import Authority, Proof
@@ -16,7 +17,7 @@ from gateway.grants.catalogue import Catalogue
 from gateway.grants.held import NO_PROOF, Held, Stranger, unauthenticated, unconfirmed
 from gateway.grants.holdings import Holdings
 from gateway.grants.reading import ID, IDENTITY, TOKEN_HASH, Questions, Reading, look
-from gateway.grants.records import WORKLOAD, Record, canonical_identity, from_row, token_hash
+from gateway.grants.records import WORKLOAD, canonical_identity, from_row, token_hash
 from gateway.logs import event
 from gateway.model import Network, Reason
 from gateway.store.database import Database
@@ -47,7 +48,7 @@ class Registry:
         catalogue: Catalogue,
         make_credentials: Callable[[], Credentials],
         on_change: Callable[[Authority], None],
-        record: Record,
+        changes: Changes,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.readable = True
@@ -60,7 +61,7 @@ class Registry:
         self._on_change = on_change
         self._clock = clock
         self._held = Holdings()
-        self._usage = usage.Usage(database, record, self.refresh)
+        self._usage = usage.Usage(database, changes, self.refresh)
         self._waiting: deque[Questions] = deque()
         self._reader: asyncio.Task[None] | None = None
         self._version: int | None = None

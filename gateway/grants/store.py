@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from gateway.audit.changes import Changes, Event
 from gateway.audit.ids import new_id
 from gateway.grants import records, rows
 from gateway.grants.catalogue import Catalogue, UnknownPolicy
-from gateway.grants.lifetime import Event, commit
-from gateway.grants.records import GrantError, GrantRecord, Record, State
+from gateway.grants.records import GrantError, GrantRecord, State
 from gateway.model import Network
 from gateway.policy.problems import PolicyError, quoted
 from gateway.store.database import Connection, Database
@@ -34,12 +34,12 @@ class Grants:
         self,
         database: Database,
         catalogue: Catalogue,
-        record: Record,
+        changes: Changes,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._database = database
         self._catalogue = catalogue
-        self._record = record
+        self._changes = changes
         self._clock = clock
 
     async def create(
@@ -119,7 +119,7 @@ class Grants:
             events.append(Event("grant_created", actor, made.id, made.tenant, described(made)))
             return made
 
-        return await commit(self._database, self._record, work), token
+        return await self._changes.commit(work), token
 
     async def get(self, id: str, *, confined_to: str | None = None) -> GrantRecord:
         grant = await self._database.read(lambda db: rows.by_id(db, id))
@@ -220,7 +220,7 @@ class Grants:
             events.append(Event(name, actor, id, saved.tenant, fields))
             return saved
 
-        saved = await commit(self._database, self._record, work)
+        saved = await self._changes.commit(work)
         return saved or await self._change(id, name, actor, confined_to, edit)
 
     def _check_binds(self, grant: GrantRecord) -> None:

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Awaitable, Callable
 
+from gateway.audit.changes import Changes
 from gateway.grants import lifetime
 from gateway.grants.held import Held
-from gateway.grants.records import Record
 from gateway.logs import event
 from gateway.store.database import Database
 from gateway.store.errors import StoreError
@@ -19,10 +19,10 @@ class Usage:
     """Its work grows with the grants in use, and not with all that are held."""
 
     def __init__(
-        self, database: Database, record: Record, refresh: Callable[[], Awaitable[None]]
+        self, database: Database, changes: Changes, refresh: Callable[[], Awaitable[None]]
     ) -> None:
         self._database = database
-        self._record = record
+        self._changes = changes
         self._refresh = refresh
         self._active: set[Held] = set()  # With open requests, or a use that is not stored yet.
         self._good_rounds = 0
@@ -43,7 +43,7 @@ class Usage:
             # After an outage the other workers first need a turn to write what they have seen.
             idle_too = self._good_rounds * INTERVAL >= lifetime.GRACE
             for _ in range(10):
-                if not await lifetime.sweep(self._database, self._record, now, idle_too=idle_too):
+                if not await lifetime.sweep(self._database, self._changes, now, idle_too=idle_too):
                     break
                 await self._refresh()
         except StoreError as error:

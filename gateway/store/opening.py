@@ -24,9 +24,7 @@ def open_stores(
 ) -> tuple[Store, Database]:
     """For a gateway that starts. Raises StoreError or StateError."""
     if audit_url is not None:
-        from gateway.store.postgres_appending import AppendingStore
-
-        store = AppendingStore(audit_url)
+        store = open_store(url, state, audit_url)
         (state.path / _NOTE).unlink(missing_ok=True)
         state.publish(state.path / _AUDIT_NOTE, f"{audit_url}\n".encode())
         return store, SqliteDatabase(state.database)
@@ -39,8 +37,14 @@ def open_stores(
     return stores
 
 
-def open_store(url: DatabaseUrl | None, state: State) -> Store:
-    """For a command. Its commits survive a power loss."""
+def open_store(
+    url: DatabaseUrl | None, state: State, audit_url: DatabaseUrl | None = None
+) -> Store:
+    """Its commits survive a power loss."""
+    if audit_url is not None:
+        from gateway.store.postgres_appending import AppendingStore
+
+        return AppendingStore(audit_url)
     if url is None:
         _check_unshared(state)
         return SqliteStore(state.database, durable=True)
@@ -99,6 +103,11 @@ async def warn_of_other_keys(url: DatabaseUrl | None, state: State, database: Da
                 f"replica {effect}. Copy the file from the first replica, and restart this one."
             )
             event(logging.WARNING, "key_differs", key=name, detail=detail)
+
+
+def only_appends(state: State) -> bool:
+    """Whether the last gateway to start here had `--audit-database`."""
+    return _noted(state, _AUDIT_NOTE) is not None
 
 
 def _check_unshared(state: State) -> None:

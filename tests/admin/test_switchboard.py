@@ -3,6 +3,7 @@ import asyncio
 from gateway.admin.switchboard import Switchboard
 from gateway.credentials.switches import Switches
 from gateway.store.database import SqliteDatabase
+from tests.audit.changes import Noted
 
 
 def test_credential_of_a_loaded_policy_is_unused_before_any_grant_has_it(tmp_path):
@@ -11,8 +12,8 @@ def test_credential_of_a_loaded_policy_is_unused_before_any_grant_has_it(tmp_pat
         try:
             switches = Switches(database)
             await switches.note(["earlier", "loaded", "off"])
-            await switches.disable("off", "token:admin")
-            board = Switchboard(switches, print, loaded=lambda: ["loaded", "off"])
+            board = Switchboard(switches, Noted(database), loaded=lambda: ["loaded", "off"])
+            await board.disable("off", "token:admin")
             return {row.name: row.health for row in await board.statuses()}
         finally:
             await database.close()

@@ -9,13 +9,16 @@ from gateway.admin.backend import Backend
 from gateway.admin.gate import Gate
 from gateway.admin.problems import Problem
 from gateway.admin.tokens import StoredTokens
+from tests.audit.changes import Noted
 
 
 class World:
     def __init__(self, database):
         self.now, self.events, self.stored = 1e9, [], database
         self.database = database.open(patience=60)
-        self.tokens = StoredTokens(self.database, self.record, lambda: self.now)
+        self.tokens = StoredTokens(
+            self.database, Noted(self.database, self.record), lambda: self.now
+        )
 
     def record(self, event, **fields):
         self.events.append((event, fields))

@@ -45,7 +45,7 @@ def test_a_process_that_was_suspended_reads_again_before_it_allows(database):
             now = 0.0
             switches = Switches(db, lambda: now)
             await switches.read()
-            await Switches(db).disable("api", "someone")
+            await db.transaction(lambda tx: Switches(db).disable(tx, "api", "someone"))
             now = 60.0
             with pytest.raises(Denial, match="has disabled"):
                 await switches.confirm("api")

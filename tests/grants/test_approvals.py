@@ -13,6 +13,7 @@ from gateway.model import ApprovalNeeded, Decision, Denial, Grant, Limits, Reaso
 from gateway.protocols.body import Body
 from gateway.store.errors import StoreError
 from gateway.store.sealing import Sealer
+from tests.audit.changes import Noted
 
 GRANT = Grant("g1", "acme")
 POST = Request("POST", "https", "api.example.com", 443, "/pulls", "code=in-the-query")
@@ -39,7 +40,12 @@ class Fleet:
 
     def start(self, **limits):
         self.watched = Watched(self.database.open(patience=60))
-        parts = (self.watched, Sealer(b"s" * 32), self._record, Limits(**limits))
+        parts = (
+            self.watched,
+            Sealer(b"s" * 32),
+            Noted(self.watched, self._record),
+            Limits(**limits),
+        )
         approvals = Approvals(*parts, self.pending.put_nowait, key=b"k", clock=lambda: self.now)
         self.started.append((approvals, self.watched.database))
         self.tasks.append(asyncio.create_task(approvals.run()))

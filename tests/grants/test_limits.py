@@ -11,6 +11,7 @@ from gateway.grants.limits import Meter
 from gateway.grants.store import Grants
 from gateway.model import Denial, Grant, Quota, Reason
 from gateway.store.errors import StoreError
+from tests.audit.changes import Noted
 
 GRANT = Grant("g1", "acme")
 MIB = 1024 * 1024
@@ -278,7 +279,7 @@ def test_loan_of_a_process_that_died_counts_as_spent(run):
 def test_sweep_drops_only_the_counts_of_grants_that_have_ended(run):
     async def scenario(fleet):
         meter, quotas = fleet.start(), [Quota("q", requests=1), Quota("q", None, "tenant", None, 9)]
-        grants = Grants(fleet.databases[0].database, None, lambda *args, **fields: None)
+        grants = Grants(fleet.databases[0].database, None, Noted(fleet.databases[0].database))
         ended, live = [(await grants.create(actor="test"))[0].id for _ in range(2)]
         for name in (ended, live, "unstored"):
             await refusal(meter, *quotas, grant=Grant(name, "acme"))

@@ -72,9 +72,7 @@ class Replica:
         self.world, self.platform = world, Platform()
         self.file = SimpleNamespace(roster=roster(ROSTER))
         verdicts = Verdicts([self.platform], world.clock)
-        self.attendance = Attendance(
-            self.file, verdicts, worker.registry, worker.database, world.record
-        )
+        self.attendance = Attendance(self.file, verdicts, worker.registry, worker.changes)
         self.closed = 0
 
     async def identify(self, pod="p"):

@@ -12,6 +12,7 @@ from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
 from gateway.model import Denial, Limits, Request
 from gateway.store.errors import StoreError
+from tests.audit.changes import Noted
 
 REPO = """
 version: 1
@@ -57,10 +58,11 @@ class Worker:
         self.database = Watched(world.database.open(patience=30))
         self.catalogue = Catalogue(world.directory, None, (), Limits(), sleep=lambda _: None)
         self.told = []
+        self.changes = Noted(self.database, world.record)
         shared = self.database, self.catalogue
-        self.grants = Grants(*shared, world.record, world.clock)
+        self.grants = Grants(*shared, self.changes, world.clock)
         self.registry = Registry(
-            *shared, NotedCredentials, self.told.append, world.record, world.clock
+            *shared, NotedCredentials, self.told.append, self.changes, world.clock
         )
 
     async def create(self, **fields):

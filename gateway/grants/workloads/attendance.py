@@ -5,9 +5,10 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from gateway.audit.changes import Changes
 from gateway.grants.authority import Authority, Proof
 from gateway.grants.held import Held, unconfirmed
-from gateway.grants.records import TOKEN_PREFIX, GrantError, Record
+from gateway.grants.records import TOKEN_PREFIX, GrantError
 from gateway.grants.registry import Registry
 from gateway.grants.workloads.enrolment import LIFETIME, enrol, identity_of, is_settled
 from gateway.grants.workloads.roster import Roster, Terms
@@ -15,7 +16,6 @@ from gateway.grants.workloads.subjects import Subject, Vouching
 from gateway.grants.workloads.verdicts import TRUSTED_FOR, UNVERIFIABLE
 from gateway.grants.workloads.watching import RosterFile
 from gateway.model import Denial, Reason
-from gateway.store.database import Database
 from gateway.store.errors import StoreError
 
 _INTERVAL = 0.5
@@ -48,14 +48,12 @@ class Attendance:
         file: RosterFile,
         verdicts: Vouching,
         registry: Registry,
-        database: Database,
-        record: Record,
+        changes: Changes,
     ) -> None:
         self._file = file
         self._verdicts = verdicts
         self._registry = registry
-        self._database = database
-        self._record = record
+        self._changes = changes
         self._clock = registry.clock
         self._present: dict[str, _Attendee] = {}
 
@@ -153,7 +151,7 @@ class Attendance:
         held = await self._registry.named(identity)
         if held is None or not is_settled(held.record.at(self._clock()), terms, expires):
             try:
-                await enrol(self._database, self._record, identity, terms, expires, self._clock())
+                await enrol(self._changes, identity, terms, expires, self._clock())
             except StoreError:
                 raise unconfirmed() from None
             except GrantError as error:

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from gateway.audit.changes import Changes, Event
 from gateway.audit.ids import new_id
 from gateway.grants import records, rows
-from gateway.grants.lifetime import Event, commit
-from gateway.grants.records import GrantRecord, Record
+from gateway.grants.records import GrantRecord
 from gateway.grants.store import described
 from gateway.grants.workloads.roster import Terms
 from gateway.grants.workloads.subjects import Subject
-from gateway.store.database import Connection, Database
+from gateway.store.database import Connection
 
 LIFETIME = 7 * 86400.0
 _RENEW_AFTER = 86400.0
@@ -29,9 +29,7 @@ def is_settled(grant: GrantRecord, terms: Terms, expires: float) -> bool:
     return has == wanted and not grant.has_ended and grant.expires >= expires - _RENEW_AFTER
 
 
-async def enrol(
-    database: Database, record: Record, identity: str, terms: Terms, expires: float, now: float
-) -> None:
+async def enrol(changes: Changes, identity: str, terms: Terms, expires: float, now: float) -> None:
     """Any number of workers may do this at once. Raises GrantError or StoreError."""
     fresh = GrantRecord(
         id=new_id(),
@@ -74,4 +72,4 @@ async def enrol(
         if new.state == "suspended":
             events.append(Event("grant_suspended", _ACTOR, new.id, new.tenant))
 
-    await commit(database, record, work)
+    await changes.commit(work)
