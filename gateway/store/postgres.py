@@ -1,7 +1,7 @@
 """The audit log in PostgreSQL, which any number of replicas may write.
 
 A commit is one statement and one round trip, so no replica holds the log's lock while the server
-waits for it. It takes INSERT on `events`, and SELECT on its columns `writer` and `seq`.
+waits for it. It takes INSERT on `events`, and SELECT on `writer`, `seq` and `body`.
 """
 
 import secrets
@@ -13,6 +13,11 @@ from gateway.store.postgres_link import Link, Session
 from gateway.store.postgres_migrations import migrate
 
 _PATIENCE = 5.0
+# An event that was pruned since is known by the head of its chain in the last prune marker.
+HOLDS = """EXISTS (SELECT FROM {events} WHERE writer = {writer} AND seq = {seq}) OR coalesce((
+    SELECT (body::json -> 'heads' -> {writer} ->> 0)::bigint >= {seq}
+    FROM {events} WHERE writer = 'prune' ORDER BY seq DESC LIMIT 1
+), false)"""
 
 
 class PostgresStore:
@@ -20,7 +25,9 @@ class PostgresStore:
         "INSERT INTO events (body, hash) SELECT body, hash "
         "FROM unnest(%b::text[], %b::bytea[]) WITH ORDINALITY AS batch (body, hash, n) ORDER BY n"
     )
-    _FIND = "SELECT 1 FROM events WHERE writer = %s AND seq = %s"
+    _FIND = "SELECT 1 FROM (VALUES (%s::text, %s::bigint)) AS asked (w, s) WHERE " + HOLDS.format(
+        events="events", writer="w", seq="s"
+    )
 
     def __init__(self, url: DatabaseUrl) -> None:
         """Create or migrate the tables. Every commit survives a power loss."""

@@ -11,7 +11,7 @@ from psycopg import sql
 
 from gateway.store.database_url import DatabaseUrl
 from gateway.store.errors import StoreError
-from gateway.store.postgres import PostgresStore
+from gateway.store.postgres import HOLDS, PostgresStore
 from gateway.store.postgres_link import Link, Session, lock_key
 from gateway.store.postgres_migrations import migrate
 
@@ -38,7 +38,7 @@ BEGIN
 END $body$;
 CREATE OR REPLACE FUNCTION gateway_audit.holds_v1(TEXT, BIGINT) RETURNS boolean
 LANGUAGE sql {_AS_OWNER}
-RETURN EXISTS (SELECT FROM {{schema}}.events WHERE writer = $1 AND seq = $2);
+RETURN {HOLDS.format(events="{schema}.events", writer="$1", seq="$2")};
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA gateway_audit FROM PUBLIC;
 REVOKE ALL ON ALL TABLES IN SCHEMA {{schema}} FROM {{role}};
 REVOKE ALL ON ALL SEQUENCES IN SCHEMA {{schema}} FROM {{role}};
