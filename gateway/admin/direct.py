@@ -1,6 +1,7 @@
 """Work on a state directory itself, for when no gateway answers."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -12,6 +13,7 @@ from gateway.credentials.switches import Switches
 from gateway.state import State, StateError
 from gateway.store.database import Database
 from gateway.store.database_url import DatabaseUrl
+from gateway.store.errors import StoreError
 from gateway.store.opening import only_appends, open_database, open_store
 
 type Work[T] = Callable[[Database, Changes], Awaitable[T]]
@@ -47,9 +49,14 @@ async def _run[T](state: State, url: DatabaseUrl | None, work: Work[T]) -> T:
         database = open_database(url, state)
         stack.push_async_callback(database.close)
         changes = Changes(database, state.signing_key)
-        if url is None and only_appends(state):  # Only a gateway can reach that log.
-            stack.push_async_callback(changes.close)
-        else:
-            relay = Relay(database, changes, partial(open_store, url, state))
-            stack.push_async_callback(relay.close)
-        return await work(database, changes)
+        relay = Relay(database, changes, partial(open_store, url, state))
+        result = await work(database, changes)
+        try:
+            # Only a gateway can reach the log of --audit-database.
+            await (changes if url is None and only_appends(state) else relay).close()
+        except StoreError as error:
+            sys.stderr.write(
+                "The change is in force. Its event is stored, and a gateway will copy it to the "
+                f"audit log, which cannot take it now: {error}\n"
+            )
+        return result

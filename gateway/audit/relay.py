@@ -51,10 +51,13 @@ class Relay:
             yield
         finally:
             task.cancel()
-            await self.close()
+            try:
+                await self.close()
+            except StoreError as error:
+                self._warn(error)
 
     async def close(self) -> None:
-        """What cannot be copied in time stays in the outbox for the next gateway."""
+        """Raises StoreError if events stay in the outbox, for the next gateway to copy."""
         try:
             async with asyncio.timeout(2 * _PATIENCE):
                 if writer := self._changes.writer:
@@ -62,9 +65,10 @@ class Relay:
                     await self.copy(writer)
                 if self._log is not None:
                     await asyncio.wrap_future(self._thread.submit(self._log.close))
-        except (StoreError, TimeoutError) as error:
-            self._warn(error)
-        self._thread.shutdown(wait=False)
+        except TimeoutError:
+            raise StoreError("the audit log does not answer.") from None
+        finally:
+            self._thread.shutdown(wait=False)
 
     async def copy(self, writer: str | None, before: float = -1.0) -> None:
         """This writer's events, and all others that are older than `before`. Raises StoreError."""
@@ -131,9 +135,8 @@ class Relay:
 
         await self._database.transaction(work)
 
-    def _warn(self, error: Exception) -> None:
+    def _warn(self, error: StoreError) -> None:
         if not self._failing:
             self._failing = True
-            cause = str(error) or "the audit log does not answer."
             detail = "The changes are in force. A gateway copies their events once it can."
-            event(logging.WARNING, "events_wait_in_outbox", cause=cause, detail=detail)
+            event(logging.WARNING, "events_wait_in_outbox", cause=str(error), detail=detail)

@@ -152,6 +152,15 @@ MIGRATIONS: Sequence[Migration] = (
     (
         requests_view.DROP,
         requests_view.SQLITE,
+        # Events that committed with their change, and have yet to be copied to the audit log.
+        """CREATE TABLE outbox (
+            writer  TEXT NOT NULL,
+            seq     INTEGER NOT NULL,
+            created REAL NOT NULL,
+            body    TEXT NOT NULL,
+            hash    BLOB NOT NULL,
+            PRIMARY KEY (writer, seq)
+        )""",
     ),
 )
 

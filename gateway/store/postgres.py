@@ -1,7 +1,7 @@
 """The audit log in PostgreSQL, which any number of replicas may write.
 
 A commit is one statement and one round trip, so no replica holds the log's lock while the server
-waits for it. It takes INSERT on `events`, and SELECT on `writer`, `seq` and `body`.
+waits for it. It takes INSERT on `events`, and SELECT on its columns `writer` and `seq`.
 """
 
 import secrets
@@ -13,11 +13,12 @@ from gateway.store.postgres_link import Link, Session
 from gateway.store.postgres_migrations import migrate
 
 _PATIENCE = 5.0
-# An event that was pruned since is known by the head of its chain in the last prune marker.
-HOLDS = """EXISTS (SELECT FROM {events} WHERE writer = {writer} AND seq = {seq}) OR coalesce((
+# An event that was stored and then pruned is known by its chain's head in the last prune marker.
+PRUNED = """coalesce((
     SELECT (body::json -> 'heads' -> {writer} ->> 0)::bigint >= {seq}
     FROM {events} WHERE writer = 'prune' ORDER BY seq DESC LIMIT 1
 ), false)"""
+_WAS_PRUNED = "SELECT 1 WHERE " + PRUNED.format(events="events", writer="%s::text", seq="%s")
 
 
 class PostgresStore:
@@ -25,9 +26,7 @@ class PostgresStore:
         "INSERT INTO events (body, hash) SELECT body, hash "
         "FROM unnest(%b::text[], %b::bytea[]) WITH ORDINALITY AS batch (body, hash, n) ORDER BY n"
     )
-    _FIND = "SELECT 1 FROM (VALUES (%s::text, %s::bigint)) AS asked (w, s) WHERE " + HOLDS.format(
-        events="events", writer="w", seq="s"
-    )
+    _FIND = "SELECT 1 FROM events WHERE writer = %s AND seq = %s"
 
     def __init__(self, url: DatabaseUrl) -> None:
         """Create or migrate the tables. Every commit survives a power loss."""
@@ -46,10 +45,16 @@ class PostgresStore:
 
     def holds(self, writer: str, seq: int) -> bool:
         with self._link.session() as session:
-            return bool(session.execute(self._FIND, (writer, seq)).fetchall())
+            if session.execute(self._FIND, (writer, seq)).fetchall():
+                return True
+            return self._was_pruned(session, writer, seq)
 
     def close(self) -> None:
         self._link.close()
+
+    def _was_pruned(self, session: Session, writer: str, seq: int) -> bool:
+        [(may_read,)] = session.execute("SELECT has_column_privilege('events', 'body', 'SELECT')")
+        return bool(may_read and session.execute(_WAS_PRUNED, (writer, seq)).fetchall())
 
     def _prepare(self, url: DatabaseUrl) -> None:
         migrate(url)

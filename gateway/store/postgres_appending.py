@@ -11,7 +11,7 @@ from psycopg import sql
 
 from gateway.store.database_url import DatabaseUrl
 from gateway.store.errors import StoreError
-from gateway.store.postgres import HOLDS, PostgresStore
+from gateway.store.postgres import PRUNED, PostgresStore
 from gateway.store.postgres_link import Link, Session, lock_key
 from gateway.store.postgres_migrations import migrate
 
@@ -38,7 +38,8 @@ BEGIN
 END $body$;
 CREATE OR REPLACE FUNCTION gateway_audit.holds_v1(TEXT, BIGINT) RETURNS boolean
 LANGUAGE sql {_AS_OWNER}
-RETURN {HOLDS.format(events="{schema}.events", writer="$1", seq="$2")};
+RETURN EXISTS (SELECT FROM {{schema}}.events WHERE writer = $1 AND seq = $2)
+    OR {PRUNED.format(events="{schema}.events", writer="$1", seq="$2")};
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA gateway_audit FROM PUBLIC;
 REVOKE ALL ON ALL TABLES IN SCHEMA {{schema}} FROM {{role}};
 REVOKE ALL ON ALL SEQUENCES IN SCHEMA {{schema}} FROM {{role}};
@@ -71,6 +72,9 @@ ORDER BY 1, 2 LIMIT 1
 class AppendingStore(PostgresStore):
     _APPEND = "SELECT gateway_audit.append_v1(%b::text[], %b::bytea[])"
     _FIND = "SELECT 1 WHERE gateway_audit.holds_v1(%s::text, %s::bigint)"
+
+    def _was_pruned(self, session: Session, writer: str, seq: int) -> bool:
+        return False  # `holds_v1` has looked.
 
     def _prepare(self, url: DatabaseUrl) -> None:
         """It cannot migrate. It only finds out, at the start, whether it has been let in."""

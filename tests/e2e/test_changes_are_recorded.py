@@ -39,7 +39,7 @@ def test_changes_hold_while_the_log_is_locked_and_their_events_survive_kill_9(da
     with Administered(tmp_path, NOWHERE, state=database.state, args=database.args) as gateway:
         with log_in_trouble(database):
             live, ended = gateway.new_token("admin"), gateway.new_token("admin")
-            gateway.ok("DELETE", f"/v1/tokens/{ended['id']}")
+            gateway.ok("POST", f"/v1/tokens/{ended['id']}/revoke")
             assert gateway.call("GET", "/v1/tokens", ended["token"]).status_code == 401
             for _ in range(2):
                 grant = gateway.new_grant(headers={"Idempotency-Key": "k"})
@@ -47,7 +47,7 @@ def test_changes_hold_while_the_log_is_locked_and_their_events_survive_kill_9(da
             gateway.ok("PATCH", path, json={"labels": {"a": "b"}})
             gateway.ok("POST", f"{path}/suspend")
             gateway.ok("POST", f"{path}/resume")
-            gateway.ok("DELETE", path)
+            gateway.ok("POST", f"{path}/revoke")
             gateway.ok("POST", "/v1/credentials/api/disable")
             gateway.stop(signal.SIGKILL)
         assert changes(database) == []

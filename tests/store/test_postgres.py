@@ -153,7 +153,7 @@ def test_appending_takes_no_right_to_change_or_read_events(postgres):
     role = f"append_{postgres.name}"
     postgres.execute(
         f"CREATE ROLE {role} LOGIN PASSWORD 'p'; GRANT SELECT ON gateway_format TO {role}; "
-        f"GRANT INSERT, SELECT (writer, seq, body) ON events TO {role}"
+        f"GRANT INSERT, SELECT (writer, seq) ON events TO {role}"
     )
     url = DatabaseUrl.parse(f"postgresql://{role}:p@{postgres.url.partition('@')[2]}")
     with closing(PostgresStore(url)) as store:
