@@ -175,7 +175,8 @@ class Decision:
     detail: str = ""
     """For a denial: what the sandbox is told. The limits of `Denial.detail` hold."""
     credential: str | None = None
-    anonymous: bool = False
+    anonymous: bool = True
+    """False if the sandbox's own login headers pass. With a credential they never do."""
     private: tuple[Network, ...] = ()
     """The non-public ranges that the host may resolve to."""
     narrowed: Narrowed | None = None

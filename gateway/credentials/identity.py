@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gateway.model import Headers, Request
+from gateway.model import Decision, Headers, Request
 from gateway.protocols.fields import HOP_BY_HOP
 from gateway.protocols.identity import IDENTITY
 
@@ -25,7 +25,22 @@ def folded(name: bytes) -> bytes:
 
 
 def anonymised(request: Request) -> Request:
-    return replace(request, headers=dropping(request.headers, IDENTITY))
+    headers = dropping(request.headers, IDENTITY)
+    return request if len(headers) == len(request.headers) else replace(request, headers=headers)
+
+
+def noting_login(decision: Decision, request: Request) -> Decision:
+    """With the names of the sandbox's own login headers in its details, and what becomes of them.
+
+    A credential takes the place of the sandbox's placeholder, which is not worth a note.
+    """
+    if decision.credential is not None or not decision.passes:
+        return decision
+    names = IDENTITY.intersection([folded(name) for name, _ in request.headers])
+    if not names:
+        return decision
+    key = "login_dropped" if decision.anonymous else "login_passed"
+    return replace(decision, details={key: sorted(map(bytes.decode, names)), **decision.details})
 
 
 def clean_trailers(headers: Headers) -> Headers:

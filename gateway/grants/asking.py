@@ -99,7 +99,7 @@ def contents(request: Request, body: bytes, decision: Decision) -> dict[str, Any
 
 
 def _sent(request: Request, decision: Decision) -> Headers:
-    if decision.credential is None and not decision.anonymous:
+    if not decision.anonymous:
         return request.headers
     return tuple(field for field in request.headers if folded(field[0]) not in IDENTITY)
 

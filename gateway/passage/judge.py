@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from time import monotonic
 
+from gateway.credentials.identity import noting_login
 from gateway.model import Decision, Denial, Grant, Limits, NeedsBody, Reason, Request
 from gateway.passage.holding import HeldClient
 from gateway.passage.passage import Passage
@@ -76,8 +77,8 @@ class Judge:
             if body is not None and not _is_quick(request, body):
                 body.forget()
         if self._report and decision.reason is Reason.NO_MATCHING_RULE:
-            return replace(decision, enforced=False)
-        return decision
+            decision = replace(decision, enforced=False)
+        return noting_login(decision, request)
 
     async def parse[T](self, passage: Passage, read: Callable[[bytes], T], data: bytes) -> T:
         """Where bodies are parsed: in their thread, unless it is quick."""

@@ -131,7 +131,7 @@ class Traffic:
 def _same_identity(before: Decision, old: Policy, after: Decision, new: Policy) -> bool:
     name = before.credential
     if name is None:
-        return before.anonymous or not (after.anonymous or after.credential)
+        return not after.anonymous or "login_passed" not in before.details
     return after.credential == name and new.credentials[name].source == old.credentials[name].source
 
 

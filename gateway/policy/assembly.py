@@ -213,8 +213,8 @@ class Assembly:
     ) -> Iterator[lint.Finding]:
         spec = entry.spec
         if isinstance(spec, AllowSpec) and spec.credential is not None:
-            if spec.anonymous and not _named(entry, "credential"):
-                yield ("anonymous",), "a rule has `credential` or `anonymous: true`: take one out"
+            if not spec.anonymous and not _named(entry, "credential"):
+                yield ("anonymous",), "a rule has `credential` or `anonymous: false`: take one out"
             if not _is_known(entry, scopes, "credential"):
                 spec = spec.model_copy(update={"credential": None})
             elif spec.credential in reach or (self._is_whole and not self._is_guardrails):

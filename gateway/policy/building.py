@@ -133,7 +133,7 @@ def build_allow(
         unless=_exemptions(spec, scope),
         origin=origin,
         credential=spec.credential,
-        anonymous=spec.anonymous and spec.credential is None,
+        anonymous=spec.anonymous or spec.credential is not None,
         websocket=spec.websocket,
         private=tuple(filter(None, spec.private or ())),
         narrowing=_narrowing(name, origin, inherited),

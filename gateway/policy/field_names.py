@@ -45,7 +45,7 @@ class FieldName:
             if header_key(name).encode() in IDENTITY:
                 raise ValueError(
                     f"{text} carries an identity, so it is never recorded or narrowed: "
-                    "use credential to set it, or anonymous: true to drop it"
+                    "use credential to set it, or anonymous: false to pass it on"
                 )
         if place != "json":
             if name == EACH:

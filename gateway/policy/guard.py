@@ -52,16 +52,19 @@ class Guard:
         return tuple(found.values())
 
     def bounded(self, decision: Decision, readings: Readings) -> Decision:
-        """With only those private ranges that a matching rule of the ceiling has too."""
-        if not self.has_ceiling or not decision.private:
+        """With `private` and `anonymous: false` only where a matching ceiling rule has them."""
+        if not self.has_ceiling or (decision.anonymous and not decision.private):
             return decision
         ceiling = [
-            network
+            permission
             for rule, permission in self.rules.for_host(readings.request)
-            if permission.private and rule.matches(readings)
-            for network in permission.private
+            if (permission.private or not permission.anonymous) and rule.matches(readings)
         ]
-        return replace(decision, private=_common(decision.private, ceiling))
+        return replace(
+            decision,
+            private=_common(decision.private, [net for each in ceiling for net in each.private]),
+            anonymous=decision.anonymous or all(each.anonymous for each in ceiling),
+        )
 
 
 def _common(first: Iterable[Network], second: list[Network]) -> tuple[Network, ...]:

@@ -15,8 +15,8 @@ type Finding = tuple[Location, str]
 type Reach = Mapping[str, HostSet | None]
 """Each credential's hosts. None if they are at fault, or not known yet."""
 
-_SHAPING = ("credential", "anonymous", "narrow", "record", "once")
-_HTTP_ONLY = (*ConditionsSpec.model_fields, *_SHAPING, "websocket", "ignore_case")
+_SHAPING = ("credential", "narrow", "record", "once")
+_HTTP_ONLY = (*ConditionsSpec.model_fields, *_SHAPING, "anonymous", "websocket", "ignore_case")
 
 
 def file_errors(file: PolicyFile, *, is_root: bool, is_guardrails: bool) -> Iterator[Problem]:
@@ -80,7 +80,9 @@ def _tunnel_errors(rule: RuleSpec) -> Iterator[Finding]:
     parts += [(("unless", index), each) for index, each in enumerate(rule.unless or ())]
     for location, spec in parts:
         for key in _HTTP_ONLY:
-            if getattr(spec, key, None) or (key == "has_body" and spec.has_body is False):
+            is_flag = key in ("has_body", "anonymous")  # Either value would promise something.
+            value = getattr(spec, key, None) if key in spec.model_fields_set else None
+            if value or (is_flag and value is False):
                 yield (
                     (*location, key),
                     (

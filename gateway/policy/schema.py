@@ -210,7 +210,7 @@ class IncludeSpec(Section):
 
 class AllowSpec(RuleSpec):
     credential: rule_values.CredentialName = None
-    anonymous: values.FixedFlag = False
+    anonymous: values.FixedFlag = True
     ignore_case: values.FixedFlag = False
     websocket: values.FixedFlag = False
     private: Many[rule_values.Range] | None = None

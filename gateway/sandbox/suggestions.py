@@ -232,17 +232,15 @@ def _access(request: Request, rules: Sequence[AllowRule], policy: Policy) -> tup
     keys: _Keys = {}
     if names:
         keys["credential"] = names[0]
-    elif any(rule.anonymous for rule in rules):
-        keys["anonymous"] = True
     if private := dict.fromkeys(str(network) for rule in rules for network in rule.private):
         keys["private"] = list(private)
     return keys, f"or the credential {' or '.join(names[1:])}" if names[1:] else ""
 
 
 def _carried_over(rule: AllowRule) -> _Keys:
-    keys = {"credential": rule.credential, "anonymous": rule.anonymous}
     private = [str(network) for network in rule.private]
-    return _given(keys | {"private": private, "record": rule.origin.spec.record})
+    keys = {"credential": rule.credential, "private": private, "record": rule.origin.spec.record}
+    return _given(keys) | ({} if rule.anonymous else {"anonymous": False})
 
 
 def _given(keys: _Keys) -> _Keys:

@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
+from gateway.credentials.identity import folded
+from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.model import Decision, Outcome, Reason, Request
 from gateway.passage.observer import verdict
 from gateway.policy.guard import PREFIX
@@ -39,12 +41,17 @@ class Summary:
         self._unreached: Counter[tuple[str, Reason, str]] = Counter()
         self._attempts = 0
         self._removed: dict[str, None] = {}
+        self._logins: Counter[tuple[str, str | None, str]] = Counter()
 
     def finished(
         self, request_id: str, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
         if decision.quiet:
             return
+        if headers := _dropped_login(request, decision, outcome):
+            login = (host_entry(request), decision.rule, ", ".join(headers))
+            if login in self._logins or len(self._logins) < _MOST_HOSTS:
+                self._logins[login] += 1
         decided, reason = verdict(decision, outcome)
         if decided == "allow":
             self.allowed += 1
@@ -93,12 +100,32 @@ class Summary:
             )
         for (host, reason, detail), count in self._unreached.most_common(_MOST_SHOWN):
             lines += [f"  {host}: {count} allowed but not reached, {reason}", f"    {detail}"]
+        for (host, rule, headers), count in self._logins.most_common(_MOST_SHOWN):
+            lines.append(f"  {host}: {count} sent without the sandbox's own login ({headers})")
+            lines.append(f"    {_login_advice(rule, policy)}")
         if self._removed:
             names = ", ".join(map(json.dumps, list(self._removed)[:_MOST_FIELDS]))
             more = " and more" if len(self._removed) > _MOST_FIELDS else ""
             lines.append(f"  Unknown fields removed from model calls: {names}{more}")
             lines.append("    to pass one on, list it in the rule's `model.extra_fields`")
         return lines
+
+
+def _dropped_login(request: Request, decision: Decision, outcome: Outcome | None) -> list[str]:
+    """Agents send their placeholder to many endpoints, which matters only if one refuses."""
+    names = decision.details.get("login_dropped")
+    if not isinstance(names, list) or outcome is None or not outcome.sent:
+        return []
+    values = (value for name, value in request.headers if folded(name).decode() in names)
+    is_placeholder = all(DEFAULT_VALUE.encode() in value for value in values)
+    return [] if is_placeholder and outcome.status not in (401, 403) else names
+
+
+def _login_advice(rule: str | None, policy: Policy) -> str:
+    if any(each.name == rule and not each.anonymous for each in policy.allow):
+        return "to pass it on, the guardrails' `allow` needs `anonymous: false` too"
+    which = f"the rule {rule}" if rule else "a rule for this host"
+    return f"if it needs one, give {which} a `credential`, or `anonymous: false` for any account"
 
 
 def _advice(

@@ -141,7 +141,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     },
     schema.AllowSpec: {
         "credential": "The credential to add. The rule's hosts must lie within its hosts.",
-        "anonymous": "Drop the sandbox's own Authorization, Cookie and API-key headers.",
+        "anonymous": "With false, the sandbox's own Authorization, Cookie and API keys pass.",
         "ignore_case": "Match `paths` and `git.repos` in any letter case.",
         "websocket": "Permit the upgrade to WebSocket.",
         "private": "The non-public ranges (CIDR) that these hosts may resolve to.",

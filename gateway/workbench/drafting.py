@@ -42,6 +42,9 @@ def _rule(kind: Kind, use: Use) -> Iterator[str]:
     yield f"  - hosts: {hosts}  # {requests(use.count)}{refused}"
     if use.credentials:
         yield f"    # Sent with the credential {_list(sorted(use.credentials))}: add it by hand."
+    if use.logs_in:
+        yield "    # The sandbox sent a login of its own, which this rule drops. Add a credential,"
+        yield "    # or `anonymous: false` if the sandbox may use any account here."
     if kind.method == "CONNECT":
         yield "    # A raw tunnel: nothing that goes through it is inspected."
     elif kind.repository:

@@ -44,6 +44,8 @@ class Use:
     refused: int = 0
     """How many of them did not go out."""
     credentials: set[str] = field(default_factory=set)
+    logs_in: bool = False
+    """Whether the sandbox sent a login of its own."""
     private: set[str] = field(default_factory=set)
     pushes: Pushes = field(default_factory=Pushes)
 
@@ -102,6 +104,7 @@ class Lessons:
             use.private.add(str(reached(address)))
         use.count += 1
         use.refused += not past.went_out
+        use.logs_in |= "login_dropped" in past.details or "login_passed" in past.details
         if past.row["credential"] and len(use.credentials) < _MOST_CREDENTIALS:
             use.credentials.add(past.row["credential"])
         if repository:

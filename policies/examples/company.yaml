@@ -7,7 +7,6 @@ allow:
     hosts: docs.example.com
     methods: GET
     query: {"*": []}
-    anonymous: true
 
 tests:
   - name: reads the handbook

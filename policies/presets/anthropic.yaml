@@ -15,7 +15,6 @@ allow:
     paths: [/v1/messages, /v1/messages/count_tokens]
     model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: models
     hosts: "${host}"
@@ -23,7 +22,6 @@ allow:
     has_body: false
     paths: [/v1/models, "/v1/models/*"]
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

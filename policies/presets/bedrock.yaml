@@ -18,7 +18,6 @@ allow:
     paths: ["/model/**", /openai/v1/chat/completions, "/anthropic/v1/messages/**"]
     model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

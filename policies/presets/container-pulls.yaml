@@ -29,19 +29,27 @@ allow:
     # One value can hold several scopes, and the * above would span them.
     unless: {query: {scope: ["*:*:*:*", "* *"]}}
     credential: "${token_credential}"
-    anonymous: true
     private: "${private}"
-  # Not anonymous: the client has to present the token that it got above.
-  - name: pull
+  # The client has to present the token that it got above.
+  - name: pull-with-token
     hosts: "${host}"
     methods: GET
     has_body: false
-    paths:
+    headers: {Authorization: ["Bearer *", "bearer *"]}
+    paths: &pulls
       - /v2/
       - "/v2/${namespace}/**/manifests/*"
       - "/v2/${namespace}/**/blobs/sha256:*"
       - "/v2/${namespace}/**/referrers/sha256:*"
       - "/v2/${namespace}/**/tags/list"
+    anonymous: false
+    credential: "${credential}"
+    private: "${private}"
+  - name: pull
+    hosts: "${host}"
+    methods: GET
+    has_body: false
+    paths: *pulls
     unless: {headers: {Authorization: "Basic *"}}
     credential: "${credential}"
     private: "${private}"
@@ -51,7 +59,6 @@ allow:
     methods: GET
     has_body: false
     paths: "${files_prefix}/**"
-    anonymous: true
     private: "${private}"
   - name: second-files-elsewhere
     hosts: "${second_files_host}"
@@ -59,7 +66,6 @@ allow:
     methods: GET
     has_body: false
     paths: "${second_files_prefix}/**"
-    anonymous: true
     private: "${private}"
   # Google's Artifact Registry redirects a blob to a signed path on its own host.
   - name: files
@@ -67,7 +73,6 @@ allow:
     methods: GET
     has_body: false
     paths: /artifacts-downloads/namespaces/*/repositories/*/downloads/*
-    anonymous: true
     private: "${private}"
 
 tests:

@@ -19,7 +19,6 @@ allow:
     # Three segments could also be /api/v1/me. An index's directories have two characters at most.
     when: request.path.matches("/(config[.]json|([12]|3/[a-z]|[a-z0-9_-]{2}/[a-z0-9_-]{2})/[a-z0-9_-]+)$")
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: files-elsewhere
     hosts: "${files_host}"
@@ -27,7 +26,6 @@ allow:
     methods: GET
     has_body: false
     paths: &files ["${files_prefix}/**/*/*/download", "${files_prefix}/**/*.crate"]
-    anonymous: true
     private: "${private}"
   - name: files
     hosts: "${host}"
@@ -35,7 +33,6 @@ allow:
     has_body: false
     paths: *files
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

@@ -20,7 +20,6 @@ allow:
       - "${prefix}/*/pool/**"
     query: {"*": []}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

@@ -15,7 +15,6 @@ allow:
     paths: ["/v1/models/*", "/v1beta/models/*", "/v1alpha/models/*"]
     model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: models
     hosts: "${host}"
@@ -23,7 +22,6 @@ allow:
     has_body: false
     paths: [/v1/models, "/v1/models/*", /v1beta/models, "/v1beta/models/*"]
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

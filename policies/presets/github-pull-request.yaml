@@ -36,7 +36,6 @@ allow:
     ignore_case: true
     unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   - name: open
     hosts: "${api_host}"
@@ -53,7 +52,6 @@ allow:
     narrow: {set: {json.draft: true}}
     record: [json.title, json.head, json.base]
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
 
 tests:

@@ -22,7 +22,6 @@ allow:
     ignore_case: true
     unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   # Listed one by one, since hooks, keys, variables and leaked secrets are under /repos too.
   - name: read
@@ -52,7 +51,6 @@ allow:
     # Where `repo` is *, %2F in its place could spell any of the paths that are left out.
     when: request.path.matches("(?i)^${api_prefix}/repos/[^/]+/[a-z0-9._-]+(/|$)")
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   # A Link header names the repository by its number.
   - name: next-page
@@ -73,7 +71,6 @@ allow:
       - "${api_prefix}/repositories/${repo_id}/releases/**"
       - "${api_prefix}/repositories/${repo_id}/tags"
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
 
 tests:

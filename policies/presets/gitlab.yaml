@@ -19,7 +19,6 @@ allow:
     git: {repos: "${owner}/${repo}", push: "refs/heads/${branch_prefix}/**"}
     unless: {methods: GET, has_body: true}
     credential: "${git_credential}"
-    anonymous: true
     private: "${private}"
   # Not the project itself, which shows a maintainer its runners' token, nor a pipeline's variables.
   - name: read
@@ -51,7 +50,6 @@ allow:
       - {query: {sudo: "*"}}
       - {headers: {Sudo: "*"}}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: open
     hosts: "${host}"
@@ -70,7 +68,6 @@ allow:
       && !(has(request.json.description) && request.json.description.matches("(?m)^[[:space:]]*/"))
     record: [json.title, json.source_branch, json.target_branch]
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

@@ -29,7 +29,6 @@ allow:
       - "${prefix}/sumdb/*/tile/**"
     query: {"*": []}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: checksums-elsewhere
     hosts: "${checksum_host}"
@@ -38,7 +37,6 @@ allow:
     has_body: false
     paths: [/latest, "/lookup/**", "/tile/**"]
     query: {"*": []}
-    anonymous: true
     private: "${private}"
   - name: files-elsewhere
     hosts: "${files_host}"
@@ -46,7 +44,6 @@ allow:
     methods: GET
     has_body: false
     paths: "${files_prefix}/**/*.zip"
-    anonymous: true
     private: "${private}"
 
 tests:

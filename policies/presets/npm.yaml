@@ -27,7 +27,6 @@ allow:
     # Accounts and tokens are under /-/, which one segment can spell as /-%2f.
     unless: {paths: "${prefix}/-/**"}
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   - name: files-elsewhere
     hosts: "${files_host}"
@@ -36,7 +35,6 @@ allow:
     has_body: false
     # The second is where GitHub Packages redirects to: OWNER/NAME/VERSION/HASH.
     paths: ["${files_prefix}/**/*.tgz", "${files_prefix}/**/blobs/*/*/*.*.*/*"]
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   - name: files
     hosts: "${host}"
@@ -44,7 +42,6 @@ allow:
     has_body: false
     paths: ["${files_prefix}/*/**/-/**/*.tgz", "${prefix}/download/@*/*/*/*"]
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
 
 tests:

@@ -15,7 +15,6 @@ allow:
     paths: [/v1/responses, /v1/responses/compact, /v1/responses/input_tokens]
     model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: chat
     hosts: "${host}"
@@ -23,14 +22,12 @@ allow:
     paths: /v1/chat/completions
     model: {server_tools: "${server_tools}", extra_fields: "${extra_fields}"}
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: embeddings
     hosts: "${host}"
     methods: POST
     paths: /v1/embeddings
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: models
     hosts: "${host}"
@@ -38,7 +35,6 @@ allow:
     has_body: false
     paths: [/v1/models, "/v1/models/*"]
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

@@ -22,7 +22,6 @@ allow:
       - "${prefix}/pypi/*/*/json"
     query: {"*": []}
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   - name: index-without-simple
     hosts: "${host}"
@@ -33,7 +32,6 @@ allow:
     # With %2F, one segment can spell a deeper path.
     unless: {paths: "${prefix}/*/*/*/**"}
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   # Links to files may be signed, so these two take any query.
   - name: files-elsewhere
@@ -47,7 +45,6 @@ allow:
       - "${files_prefix}/**/*.tar.bz2"
       - "${files_prefix}/**/*.zip"
       - "${files_prefix}/**/*.metadata"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
   - name: files
     hosts: "${host}"
@@ -55,7 +52,6 @@ allow:
     has_body: false
     paths: *files
     credential: "${credential}"
-    anonymous: true
     private: ["${private}", "${private_v6}"]
 
 tests:

@@ -39,7 +39,6 @@ allow:
       && request.query.all(key, key.matches(
         "^(versionId|partNumber|x-id|response-[a-z-]+|AWSAccessKeyId|Expires|Signature|X-Amz-(Algorithm|Checksum-Mode|Content-Sha256|Credential|Date|Expires|Signature|SignedHeaders)|x-amz-checksum-mode)$"))
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
   - name: list
     hosts: *hosts
@@ -54,7 +53,6 @@ allow:
       && request.query.all(key, key.matches(
         "^(list-type|prefix|delimiter|encoding-type|max-keys|marker|continuation-token|start-after|fetch-owner)$"))
     credential: "${credential}"
-    anonymous: true
     private: "${private}"
 
 tests:

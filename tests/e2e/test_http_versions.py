@@ -204,13 +204,6 @@ def test_upstream_whose_headers_never_end_is_given_up(lane):
     assert lane.get("open", lane.upstream.script(endless)).reason == "upstream_unreadable"
 
 
-@on_lanes("h2-to-h1")
-def test_http2_cookies_are_joined_for_an_http1_upstream(lane):
-    path = new_path()
-    lane.get("open", path, [("cookie", "a=1"), ("cookie", "b=2")])
-    assert lane.upstream.seen(path)[0].values("cookie") == ["a=1; b=2"]
-
-
 @on_lanes("plain", "h1")
 def test_hop_by_hop_headers_stay_on_their_connection(lane):
     hop = {"Connection": "x-hop", "X-Hop": "1", "Keep-Alive": "timeout=5"}

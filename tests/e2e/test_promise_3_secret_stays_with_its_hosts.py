@@ -91,9 +91,8 @@ def test_sandbox_cannot_act_under_an_account_of_its_own(gateway, tls_upstream, n
     assert "mine" not in str(request.headers)
 
 
-def test_sandboxs_own_identity_passes_on_a_rule_with_no_credential(lane):
-    echoed = lane.get("open", "/", OWN_IDENTITY).json()["headers"]
-    assert {name: echoed[name.lower()] for name in OWN_IDENTITY} == OWN_IDENTITY
+def test_sandboxs_own_identity_is_dropped_on_a_rule_with_no_credential(lane):
+    assert "mine" not in str(lane.get("open", "/", OWN_IDENTITY).json()["headers"])
 
 
 def test_rule_with_no_credential_sends_none_even_to_the_credentials_host(lane):

@@ -9,8 +9,8 @@ from gateway.model import Decision, Grant, Reason, Request
 from gateway.protocols.git import FLUSH, packet
 
 POST = Request("POST", "https", "api.example.com", 443, "/pulls")
-OWN = Decision(Reason.ALLOWED)
-LENT = replace(OWN, credential="api")
+OWN = Decision(Reason.ALLOWED, anonymous=False)
+LENT = Decision(Reason.ALLOWED, credential="api")
 
 
 def having(*headers):

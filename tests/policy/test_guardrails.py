@@ -123,10 +123,7 @@ def test_an_empty_list_of_sources_permits_none_and_no_list_permits_all(under):
         key("env: A"),
         "sandbox: {read: /a}",
         "params: {a: {}}",
-        *(
-            f"allow: {{hosts: a.test, {keys}}}"
-            for keys in ["credential: k", "anonymous: true", "record: query.a"]
-        ),
+        *(f"allow: {{hosts: a.test, {keys}}}" for keys in ["credential: k", "record: query.a"]),
         "allow: {hosts: a.test, narrow: {remove: query.a}}",
     ],
 )
@@ -134,3 +131,21 @@ def test_a_key_that_bounds_nothing_is_an_error(under, text):
     [problem] = under(text, WIDE, refusal_of).split("\n")
     assert problem.startswith("g.yaml:2:")
     assert "guardrails" in problem
+
+
+@pytest.mark.parametrize(
+    ("guardrails", "passes"),
+    [
+        ("allow: {hosts: a.test}", False),
+        ("allow: [{hosts: a.test}, {hosts: a.test, paths: /b, anonymous: false}]", False),
+        ("allow: [{hosts: a.test}, {hosts: a.test, paths: /a, anonymous: false}]", True),
+        ("deny: {hosts: b.test}", True),
+    ],
+)
+def test_the_sandboxs_own_login_passes_only_within_the_ceiling(under, guardrails, passes):
+    policy = under(guardrails, "allow: {hosts: a.test, anonymous: false}")
+    assert policy.decide(request("/a")).anonymous is not passes
+
+
+def test_a_ceiling_alone_lets_no_login_pass(under):
+    assert under("allow: {hosts: a.test, anonymous: false}").decide(request("/")).anonymous

@@ -15,7 +15,8 @@ params:
   credential: {default: ''}
   private: {pattern: '[0-9./]+', default: ''}
 allow:
-  {name: get, hosts: '${host}', credential: '${credential}', anonymous: true, private: '${private}'}
+  {name: get, hosts: '${host}', credential: '${credential}', anonymous: false,
+   private: '${private}'}
 """
 KEY = "credentials: {key: {hosts: a.test, source: {file: token}}}"
 
@@ -51,9 +52,9 @@ include:
     urls = ["https://b.test/", "https://a.test/", "http://c.test:81/"]
     decisions = [policy.decide(request(url)) for url in urls]
     assert [(d.rule, d.credential, d.anonymous, d.private) for d in decisions] == [
-        ("get", None, True, ()),
-        ("mirror#2/get", "key", False, (ip_network("10.0.0.0/8"),)),
-        ("mirror#3/get", None, True, ()),
+        ("get", None, False, ()),
+        ("mirror#2/get", "key", True, (ip_network("10.0.0.0/8"),)),
+        ("mirror#3/get", None, False, ()),
     ]
 
 

@@ -130,7 +130,7 @@ denny: []""") == [
         (credential("", "tcp://a.test:1"), "takes no credential"),
         (credential("") + "allow: {hosts: 'http://a.test', credential: key}", "not within"),
         (credential("", "*.test") + "allow: {hosts: '**.test', credential: key}", "not within"),
-        (credential("") + rule("credential: key, anonymous: true"), "take one out"),
+        (credential("") + rule("credential: key, anonymous: false"), "take one out"),
         *(
             (credential(f"inject: {{header: {name}}}"), "name another header")
             for name in ["Host", "content_length", "Connection", "Proxy-Authorization"]

@@ -17,11 +17,11 @@ def test_a_policy_with_no_rules_denies():
 def test_the_first_matching_rule_supplies_the_credential():
     policy = policy_of(
         CREDENTIAL + 'allow: [{hosts: "*.test", paths: /x, credential: key},'
-        " {hosts: a.test, anonymous: true}]"
+        " {hosts: a.test, anonymous: false}]"
     )
     first, second = policy.decide(request("/x")), policy.decide(request("/y"))
-    assert (first.rule, first.credential, first.anonymous) == ("allow[0]", "key", False)
-    assert (second.rule, second.credential, second.anonymous) == ("allow[1]", None, True)
+    assert (first.rule, first.credential, first.anonymous) == ("allow[0]", "key", True)
+    assert (second.rule, second.credential, second.anonymous) == ("allow[1]", None, False)
 
 
 def test_a_deny_rule_wins_and_gives_its_message():

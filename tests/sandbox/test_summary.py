@@ -8,6 +8,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.credentials.identity import noting_login
+from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.model import Decision, Denial, Outcome, Reason, Request
 from gateway.policy.loading import load
 from gateway.policy.presets import path_of
@@ -256,3 +258,24 @@ def test_an_allowed_host_that_was_never_reached_is_named_with_the_cause(sent):
         summary.finished("id", request("/"), Decision(Reason.ALLOWED), outcome)
     named = ["  a.test: 2 allowed but not reached, upstream_unreachable", "    no route"]
     assert summary.lines(policy_of()) == ["gateway: 2 allowed, 0 denied", *([] if sent else named)]
+
+
+@pytest.mark.parametrize(
+    ("login", "status", "is_told"),
+    [("other", 200, True), (DEFAULT_VALUE, 401, True), (DEFAULT_VALUE, 200, False)],
+)
+def test_a_dropped_login_is_told_unless_it_is_a_placeholder_that_nobody_missed(
+    login, status, is_told
+):
+    policy, summary = policy_of(allow=HOST), Summary()
+    sent = get("/a", f"Authorization: Bearer {login}")
+    decision = noting_login(decide(policy, sent), sent[0])
+    summary.finished("id", sent[0], decision, Outcome(status=status, sent=True))
+    text = "\n".join(summary.lines(policy))
+    assert ("a.test: 1 sent without the sandbox's own login (authorization)" in text) is is_told
+    assert ("the rule allow[0] a `credential`, or `anonymous: false`" in text) is is_told
+
+
+def test_a_suggestion_for_another_path_does_not_let_the_sandbox_log_in():
+    rule = HOST | {"paths": "/z", "anonymous": False}
+    assert decide(pasted(get("/a"), allow=[rule]), get("/a")).anonymous
