@@ -288,7 +288,9 @@ def _narrowing(include: Origin[IncludeSpec], scopes: _Scopes) -> Origin[Narrowin
 def _within_reach(entry: Origin[Any], scopes: _Scopes, reach: lint.Reach) -> Origin[Any]:
     """Of a service's several names, a preset's rule keeps those that its credential may go to."""
     spec = entry.spec
-    if not (entry.part.file.preset and isinstance(spec, AllowSpec) and _is_known(entry, scopes)):
+    if not (entry.part.file.preset and isinstance(spec, AllowSpec)):
+        return entry
+    if not (_is_known(entry, scopes, "hosts") and _is_known(entry, scopes, "credential")):
         return entry
     covered = reach.get(spec.credential or "")
     hosts = [host for host in spec.hosts if covered is not None and covered.includes(host)]
