@@ -1,20 +1,32 @@
 """From what was typed for one field to what the stored value is held against. No I/O."""
 
 import math
+import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from urllib.parse import quote
 
+from gateway.audit import details
 from gateway.model import Reason
 from gateway.protocols.hosts import canonical_host
-from gateway.store.interface import DECISIONS, Match, Origin, Pattern, Prefix
+from gateway.store.interface import DECISIONS, Match, Operator, Origin, Pattern, Prefix
 
 MAPS = ("labels", "params", "details")
 NUMBERS = ("port", "status", "bytes_up", "bytes_down", "duration_ms", "redactions")
-_LOWER_CASE = ("decision", "scheme", "trace_id")
-_CHOICES = {"decision": DECISIONS, "enforced": ("true", "false")}
+_LOWER_CASE = ("decision", "scheme", "trace_id", "address", "approval", "credential_fingerprint")
 _SCHEMES = ("https", "http", "tls", "tcp")
+_CHOICES = {"decision": DECISIONS, "enforced": ("true", "false"), "scheme": _SCHEMES}
+_PLACES = ("json", "form", "query", "headers")
+_TESTS = {
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_PART_OF_AN_ID = re.compile(r"(?:…|\.\.\.)[0-9a-f]+|[0-9a-f]{4,31}")
+_ADDRESS_ALONE = re.compile(r"[0-9.]+|\[.*\]")
 _ID_LENGTH = 32
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 _ORIGIN = re.compile(r"(?:([a-z]+)://)?(\[[^]]+\]|[^:/]+)(?::([0-9]{1,5}))?/?")
@@ -30,8 +42,48 @@ def known(kind: str, typed: str, names: Sequence[str]) -> str:
     raise ValueError(f"there is no {kind} {typed!r}. {fix}")
 
 
+def detail_for(typed: str) -> str:
+    """What follows `details.`, if a row can have it. Raises ValueError with the fix."""
+    key, dot, rest = typed.partition(".")
+    key = known("detail", key, details.KEYS)
+    if dot and key not in details.OF_FIELDS:
+        raise ValueError(f"details.{key} has no keys of its own. Leave out .{rest}.")
+    place, _, inside = rest.lower().partition(".")
+    if dot and not (place in _PLACES and inside):
+        raise ValueError(
+            f"details.{key} has fields as a policy names them, as in details.{key}.json.model. "
+            f"Each starts with {' or '.join(_PLACES)}."
+        )
+    return key + dot + rest
+
+
+def refuse_contradictions(
+    where: Mapping[str, Sequence[Match]], comparisons: Sequence[tuple[str, Operator, Match]]
+) -> None:
+    """Raises ValueError for filters that no row could pass together."""
+
+    def passes(name: str, value: Match) -> bool:
+        return all(
+            (sign == "!=" or value is not None) and _TESTS[sign](value, other)
+            for field, sign, other in comparisons
+            if field == name
+        )
+
+    for name in dict.fromkeys(field for field, _, _ in comparisons):
+        bounds = [value for field, _, value in comparisons if field == name]
+        # If any number passes, one at or beside a bound does.
+        near = [n + step for n in bounds if isinstance(n, float) for step in (-1e-4, 0, 1e-4)]
+        tried = where.get(name, near)
+        if tried and not any(passes(name, value) for value in tried):
+            raise ValueError(f"the filters on {name} rule each other out. All must hold at once.")
+    if where.get("enforced") == [False] and "report" not in where.get("decision", ["report"]):
+        raise ValueError("what report mode let through has the decision report. Filter by that.")
+
+
 def matches_for(name: str, text: str) -> list[Match]:
     """Any one of them will do. Raises ValueError with the fix."""
+    if name == "client_address" and _ADDRESS_ALONE.fullmatch(text):
+        return [text, Prefix(f"{text}:")]
     if name != "path" or text.isascii():
         return [_value(name, text)]
     # A path is stored as it was sent, and clients send such letters in one of these ways.
@@ -48,6 +100,8 @@ def _value(name: str, text: str) -> Match:
         raise ValueError(f"name a key, as in {name}.KEY=VALUE.")
     if not text:
         return None
+    if name.startswith("details."):
+        text = _of_detail(name.removeprefix("details."), text)
     if name in _CHOICES and text.lower() not in _CHOICES[name]:
         raise ValueError(f"{name} is {' or '.join(_CHOICES[name])}, not {text!r}.")
     if name == "enforced":
@@ -62,6 +116,15 @@ def _value(name: str, text: str) -> Match:
         return text.upper()
     # The command line gives bytes that are not UTF-8 as surrogates, which no database takes.
     text = text.encode(errors="replace").decode()
+    if name == "path" and "?" in text:
+        raise ValueError("a path is recorded without its query. Leave out the ? and what follows.")
+    if name in ("grant", "trace_id") and _PART_OF_AN_ID.fullmatch(text):
+        raise ValueError(
+            f"a {name} matches only whole, with all 32 digits. "
+            f"`gateway audit query --group-by {name}` lists them."
+        )
+    if name == "policy_digest":
+        return Prefix(text.lower())
     if name == "path" and "*" in text:
         return Pattern(text)
     if name == "id":
@@ -70,6 +133,16 @@ def _value(name: str, text: str) -> Match:
     if name == "trace_id" and (parent := _TRACEPARENT.fullmatch(text.strip().lower())):
         return parent[1]
     return text.lower() if name in _LOWER_CASE else text
+
+
+def _of_detail(key: str, text: str) -> str:
+    if key in details.OF_FIELDS:
+        raise ValueError(f"name a field, as in details.{key}.json.model=VALUE.")
+    if key in details.NAMES and text.startswith('["'):
+        raise ValueError(f"a list matches by its members. Name one, as in details.{key}=NAME.")
+    if key in details.FLAGS and text.lower() != "true":
+        raise ValueError(f"details.{key} is true or has no value, which details.{key}= finds.")
+    return text.lower() if key in details.FLAGS else text
 
 
 def number_for(name: str, text: str) -> float:

@@ -10,7 +10,15 @@ from functools import partial
 from typing import Literal, cast
 
 from gateway.audit import paging
-from gateway.audit.matches import MAPS, NUMBERS, known, matches_for, number_for
+from gateway.audit.matches import (
+    MAPS,
+    NUMBERS,
+    detail_for,
+    known,
+    matches_for,
+    number_for,
+    refuse_contradictions,
+)
 from gateway.store.errors import ForeignEvent
 from gateway.store.interface import (
     Match,
@@ -92,6 +100,7 @@ def select(
             comparisons.append((name, operator, number_for(name, text)))
         else:
             raise ValueError(f"{name} takes = or !=. {operator} is for {', '.join(NUMBERS)}.")
+    refuse_contradictions(where, comparisons)
     return Selection(where, _stored_form(since), _stored_form(until), limit, comparisons, tenant)
 
 
@@ -101,7 +110,7 @@ def field(typed: str) -> str:
     name = known("field", name, FIELDS)
     if dot and not (key and name in MAPS):
         raise ValueError(f"there is no field {typed!r}. Only {', '.join(MAPS)} take a .KEY.")
-    return name + dot + key
+    return f"details.{detail_for(key)}" if dot and name == "details" else name + dot + key
 
 
 def rows(reader: Reader, selection: Selection) -> Iterator[Row]:
@@ -144,11 +153,14 @@ def timeline(
 
 
 def groups(reader: Reader, selection: Selection, name: str) -> Iterator[Row]:
-    """Each value of the field with its `count` of requests, counted denials included."""
+    """Each value of the field with its `count` of requests, counted denials included.
+
+    A request counts once for each member of a list.
+    """
     for stored, count in reader.counts(_with_hosts(reader, selection), name):
         value: object = stored
-        if name in (*MAPS, "query_keys"):
-            value = json.loads(str(stored or ("{}" if name in MAPS else "[]")))
+        if name in MAPS:
+            value = json.loads(str(stored or "{}"))
         elif name == "enforced":
             value = bool(stored)
         yield {name: value, "count": count}

@@ -105,7 +105,7 @@ def query(
             columns = ("id", *_TABLE, "detail")
     else:
         rows, columns = queries.rows(reader, selection), queries.FIELDS
-    found = _show(rows, lambda shown: write_rows(shown, columns, format), "request", limit, format)
+    found = _show(rows, lambda shown: write_rows(shown, columns, format), "request", limit)
     _note_misses(reader, selection, since, found)
 
 
@@ -153,7 +153,7 @@ def events(
     rows = other_events.rows(reader, selection)
     if format == "table":
         rows = map(to_the_second, rows)
-    _note_misses(reader, selection, since, _show(rows, write, "event", limit, format))
+    _note_misses(reader, selection, since, _show(rows, write, "event", limit))
 
 
 def _fetched(limit: int | None) -> int | None:
@@ -166,7 +166,6 @@ def _show(
     write: Callable[[Iterable[queries.Row]], None],
     kind: str,
     limit: int | None,
-    format: str,
 ) -> bool:
     """Say whether there was a row."""
     try:
@@ -174,7 +173,7 @@ def _show(
         write(first if limit is None else chain(first, rows))
         if not first:
             click.echo(f"No {kind} matched.", err=True)
-        elif limit is None and format == "table" and next(rows, None):
+        elif limit is None and next(rows, None):
             note = f"These are the first {_DEFAULT_LIMIT} rows. --limit 0 prints all."
             click.echo(note, err=True)
     except StoreError as error:

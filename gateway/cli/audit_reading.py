@@ -36,6 +36,7 @@ where_option = click.option(
     metavar="FIELD=V",
     multiple=True,
     help="Any field, or labels.KEY, params.KEY or details.KEY. An empty V means no value. "
+    "A list matches by its members. "
     "Also !=, and for numbers <, <=, > and >=. A path takes *, and an id may be its start.",
 )
 filter_options = stacked(

@@ -1,5 +1,6 @@
 """The client's operations on the audit log."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, TypedDict, Unpack
@@ -50,11 +51,16 @@ class AuditQueries:
         return row_from(self._api.call("GET", "audit", "requests", id))
 
     def count_requests(
-        self, by: str, *, limit: int = 100, **filters: Unpack[Filters]
+        self, by: str, *, limit: int | None = None, **filters: Unpack[Filters]
     ) -> list[tuple[Any, int]]:
-        """The commonest values of the field `by`, each with its number of requests."""
+        """The commonest values of the field `by`, each with its number of requests.
+
+        Without a `limit`, it warns if there are more than 100.
+        """
         query: Query = {**_query(filters), "by": by, "limit": limit}
         answer = self._api.call("GET", "audit", "groups", query=query)
+        if limit is None and answer.get("more"):
+            warnings.warn(f"{by} has over 100 values: give a limit to get more", stacklevel=2)
         return [(item["value"], item["count"]) for item in answer["items"]]
 
     def request_timeline(self, *, buckets: int = 48, **filters: Unpack[Filters]) -> list[Step]:

@@ -64,8 +64,23 @@ class _Postgres(Sql):
     def entry(self, mapping: str, key: str) -> str:
         return f'(({mapping}::json ->> {self.bind(key)}::text) COLLATE "C")'
 
+    def reached(self, mapping: str, path: str) -> str:
+        return f"""(WITH RECURSIVE walk (value, rest) AS (
+            SELECT {mapping}::json, lower({self.bind(path)}::text COLLATE "C")
+            UNION ALL
+            SELECT m.value, substr(rest, length(m.step) + 1) FROM walk w, LATERAL (
+                SELECT lower(key COLLATE "C") || '.', value
+                FROM json_each(CASE json_typeof(w.value) WHEN 'object' THEN w.value END)
+                UNION ALL
+                SELECT '', value
+                FROM json_array_elements(CASE json_typeof(w.value) WHEN 'array' THEN w.value END)
+            ) m (step, value) WHERE starts_with(rest, m.step)
+        ) SELECT json_agg(DISTINCT value #>> '{{}}')
+        FROM walk WHERE rest = '' AND json_typeof(value) NOT IN ('array', 'null'))"""
+
     def items(self, listing: str) -> str:
-        return f"json_array_elements_text({listing}::json)"
+        items = f"json_array_elements_text({listing}::json)"
+        return f'LATERAL (SELECT value COLLATE "C" AS value FROM {items})'
 
     def among(self, values: Sequence[Value]) -> str:
         return f"= ANY ({self.bind(list(values))})"

@@ -67,6 +67,14 @@ class Sql(ABC):
         """A value of a map, as text."""
 
     @abstractmethod
+    def reached(self, mapping: str, path: str) -> str:
+        """A list of the distinct values, as text, that a path leads to in a map.
+
+        The path is keys in any letter case, each followed by a dot. A key may itself have dots. A
+        list stands for its members, on the way and at the end.
+        """
+
+    @abstractmethod
     def items(self, listing: str) -> str:
         """A table of a list's items, in the column `value`."""
 
@@ -133,18 +141,27 @@ class Sql(ABC):
             value = f"coalesce({of_outcome(ended, amends)}, {decided})"
         else:
             value = of_outcome(ended) if name in _OF_OUTCOME else decided
+        if name == "details" and dot:
+            return self.reached(value, f"{_comparable(key)}.")
         return self.entry(value, _comparable(key)) if dot else value
 
-    def totals(self, selection: Selection, kind: str, *keys: str) -> str:
+    def totals(self, selection: Selection, kind: str, *keys: str, join: str = "") -> str:
         """A query for each combination of the keys, with its number of requests."""
         counted = self.entry(self.member("d", "details"), "count")
         rows = self.apart(
             f"SELECT {', '.join(f'{key} AS k{n}' for n, key in enumerate(keys))}, "
             f"CASE d.event WHEN 'decision' THEN 1 ELSE CAST({counted} AS BIGINT) END AS requests "
-            f"FROM events d WHERE {self.where(selection, kind)}"
+            f"FROM events d {join} WHERE {self.where(selection, kind)}"
         )
         names = ", ".join(f"k{n}" for n in range(len(keys)))
         return f"SELECT {names}, sum(requests) FROM ({rows}) AS matched GROUP BY {names}"
+
+    def groups(self, selection: Selection, kind: str, name: str) -> str:
+        """The totals for each value of a field, or for each member of one that is a list."""
+        if not _is_list(name):
+            return self.totals(selection, kind, self.unindexed(self.field(name)))
+        join = f"LEFT JOIN {self.items(self.field(name))} AS item ON TRUE"
+        return self.totals(selection, kind, "item.value", join=join)
 
     def _mentions(self, selection: Selection) -> Iterator[str]:
         """Tests of an event's bare text, which spare most events from being parsed."""
@@ -158,7 +175,9 @@ class Sql(ABC):
         terms = [self._like(field, m) for m in matches if isinstance(m, Pattern | Prefix | Origin)]
         values: list[Value] = [_comparable(match) for match in matches if isinstance(match, str)]
         values += [float(match) for match in matches if isinstance(match, float | int)]
-        if None in matches:
+        if None in matches and _is_list(name):
+            terms.append(f"NOT {self._has_member(field, "<> ''")}")
+        elif None in matches:
             terms.append(f"coalesce(CAST({field} AS TEXT), '') = ''")
         if values:
             terms.append(self._equal(name, field, values))
@@ -166,9 +185,12 @@ class Sql(ABC):
 
     def _equal(self, name: str, field: str, values: Sequence[Value]) -> str:
         test = f"= {self.bind(values[0])}" if len(values) == 1 else self.among(values)
-        if name == "query_keys":
-            return f"EXISTS (SELECT 1 FROM {self.items(field)} WHERE value {test})"
+        if _is_list(name):
+            return self._has_member(field, test)
         return f"upper({field}) {test}" if name == "method" else f"{field} {test}"
+
+    def _has_member(self, listing: str, test: str) -> str:
+        return f"EXISTS (SELECT 1 FROM {self.items(listing)} AS item WHERE item.value {test})"
 
     def _like(self, field: str, match: Pattern | Prefix | Origin) -> str:
         if isinstance(match, Pattern):
@@ -183,6 +205,10 @@ class Sql(ABC):
             if value is not None:
                 terms.append(f"{self.field(name)} = {self.bind(value)}")
         return f"({' AND '.join(terms)})"
+
+
+def _is_list(name: str) -> bool:
+    return name == "query_keys" or name.startswith("details.")
 
 
 def _comparable(text: str) -> str:

@@ -52,7 +52,7 @@ class SqlReader(ABC):
     def counts(self, selection: Selection, field: str) -> list[tuple[Value, int]]:
         sql = self.sql()
         return self.fetch(
-            f"{sql.totals(selection, _IS_REQUEST, sql.unindexed(sql.field(field)))} "
+            f"{sql.groups(selection, _IS_REQUEST, field)} "
             "ORDER BY 2 DESC, 1 NULLS FIRST "
             f"LIMIT {sql.bind(selection.limit or sys.maxsize)}",
             sql.values,

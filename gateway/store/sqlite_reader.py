@@ -88,6 +88,16 @@ class _Sqlite(Sql):
             f"FROM json_each({mapping}) WHERE key = {self.bind(key)})"
         )
 
+    def reached(self, mapping: str, path: str) -> str:
+        return f"""(WITH RECURSIVE walk (value, type, rest) AS (
+            SELECT {mapping}, 'object', lower({self.bind(path)})
+            UNION ALL
+            SELECT m.value, m.type, iif(w.type = 'array', rest, substr(rest, length(m.key) + 2))
+            FROM walk w, json_each(iif(w.type IN ('object', 'array'), w.value, NULL)) m
+            WHERE w.type = 'array' OR substr(rest, 1, length(m.key) + 1) = lower(m.key) || '.'
+        ) SELECT json_group_array(DISTINCT iif(type IN ('true', 'false'), type, value || ''))
+        FROM walk WHERE rest = '' AND type NOT IN ('array', 'null'))"""
+
     def items(self, listing: str) -> str:
         return f"json_each({listing})"
 

@@ -109,7 +109,7 @@ def test_row_joins_the_decision_and_the_outcome(state):
         ("--host '*.absent'", ""),
         ("--since 2026-03-31 --until 2026-03-31T12:00+02:00", "open private"),
         ("--until 2026-03-30", "ok"),
-        ("--where status=200 --where status=403", "denied private ok"),
+        ("--where status=200 --where status=403", "count denied private ok"),
         ("--where status= --decision allow", "open"),
         ("--where reason=address_not_public", "private"),
         ("--where method=Post --where enforced=true", "open"),
@@ -118,7 +118,7 @@ def test_row_joins_the_decision_and_the_outcome(state):
         ("--where details.count=5", "count"),
         ("--where 'path=*2J'", "denied"),
         ("--where 'path=/*[2*' --where path=/ --decision deny", "denied private"),
-        ("--where 'path=/?*' --where 'path=*[J]'", ""),
+        ("--where 'path=*[J]'", ""),
         ("--where 'path!=*2J'", "count open private ok"),
         ("--where reason=Address-Not-Public", "private"),
         ("--where id=o", "open ok"),
@@ -129,7 +129,7 @@ def test_row_joins_the_decision_and_the_outcome(state):
         ("--where query_keys!=page --where 'host!=*.test'", "open private"),
         ("--where redactions>0", "ok"),
         ("--where status>=200 --where status<403", "ok"),
-        ("--where status>200 --where status<=403", "denied private"),
+        ("--where status>200 --where status<=403", "count denied private"),
         ("--host HTTPS://api.example.com/", "ok"),
         ("--host http://api.example.com", ""),
         ("--host a.b.example.com:8443 --host api.example.com", "private ok"),
@@ -160,7 +160,8 @@ def test_the_last_of_several_group_bys_counts_with_a_note(state):
 
 def test_groups_agree_with_rows_on_every_field(state):
     rows = found(state)
-    for name in rows[0]:
+    assert found(state, "--group-by query_keys")[1] == {"query_keys": "page", "count": 1}
+    for name in rows[0].keys() - {"query_keys"}:
         groups = found(state, f"--group-by {name}")
         assert {json.dumps(g[name]) for g in groups} == {json.dumps(row[name]) for row in rows}
 
@@ -187,9 +188,6 @@ def test_no_match_is_said_on_standard_error(state, how):
     ("arguments", "note"),
     [
         ("--grant ''", "Is a shell variable unset?"),
-        ("--grant …a885c21e", "all 32 digits"),
-        (f"--where trace_id={TRACE[:16]}", "--group-by trace_id"),
-        ("--where 'path=/?page=2'", "without its query"),
         ("--where path=https://api.example.com/", "starts with /"),
     ],
 )
@@ -253,7 +251,10 @@ def test_newest_100_unless_told_otherwise_while_the_gateway_runs(tmp_path):
             await asyncio.gather(*[decide(recorder, id=str(n)) for n in range(150)])
             assert [int(row["id"]) for row in found(state)] == list(range(149, 49, -1))
             assert len(found(state, "--limit 0")) == 150
-            assert "--limit 0" in query(state).stderr
+            for format in ("table", "json", "csv"):
+                for how in ("", "--group-by id"):
+                    assert "--limit 0" in query(state, f"{how} --format {format}").stderr
+                assert query(state, f"--limit 0 --format {format}").stderr == ""
 
     asyncio.run(run())
 
@@ -275,6 +276,21 @@ def test_newest_100_unless_told_otherwise_while_the_gateway_runs(tmp_path):
         ("--where host>a", "host takes = or !="),
         ("--where status>", "is a number"),
         ("--where time>2026", "--since"),
+        ("--grant …a885c21e", "all 32 digits"),
+        (f"--where trace_id={TRACE[:16]}", "--group-by trace_id"),
+        ("--where 'path=/?page=2'", "without its query"),
+        ("--where details.tool=send_email", "Did you mean tools?"),
+        ("--group-by details.nothing", "The details are "),
+        ("--where details.tools.name=a", "no keys of its own"),
+        ("--where details.recorded=a", "details.recorded.json.model=VALUE"),
+        ("--group-by details.recorded.model", "details.recorded.json.model"),
+        ("""--where 'details.tools=["a"]'""", "by its members"),
+        ("--where details.websocket=false", "details.websocket= finds"),
+        ("--where scheme=ftp", "https or http"),
+        ("--where status>=500 --where status<400", "rule each other out"),
+        ("--where status=200 --where status>200", "rule each other out"),
+        ("--host a.test --where host!=A.test", "rule each other out"),
+        ("--decision deny --where enforced=false", "the decision report"),
         ("--since 01/02/2026", "YYYY-MM-DD"),
         ("--since 1h --until 2h", "Swap"),
     ],

@@ -111,7 +111,9 @@ def spelled(field, value):
 def test_groups_are_those_of_plain_parsing(reader, parsed, field):
     expected, found = Counter(), Counter()
     for row, count in parsed:
-        expected[spelled(field, value_of(row, field))] += count
+        value = value_of(row, field)
+        for each in (value or [None]) if isinstance(value, list) else [value]:
+            expected[spelled(field, each)] += count
     for group in query.groups(reader, Selection(), field):
         found[spelled(field, group[field])] += group["count"]
     assert found == expected

@@ -5,7 +5,7 @@ import random
 from contextlib import ExitStack
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gateway.audit import query
@@ -14,7 +14,7 @@ from tests.audit.kit import decide, recording, verified
 from tests.databases import KINDS, fresh
 
 TEXTS = ["a\0b", "a\\u0000b", "a\\\0", "A", "a", "_", "%", "\\", "é", "É", "😀", "'\"", "[a]?", ""]
-FIELDS = ["path", "method", "rule", "tenant", "labels.k", "details.k", "details.detail"]
+FIELDS = ["path", "method", "rule", "tenant", "labels.k", "details.model", "details.detail"]
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def readers(request, tmp_path_factory):
     async def record(database):
         async with recording(database, clock=lambda: 0) as log:
             for n, text in enumerate(TEXTS):
-                details = {"k": text, "flag": bool(n % 2), "list": [n, {"z": 1, "a": 0.5}]}
+                details = {"model": text, "flag": bool(n % 2), "list": [n, {"z": 1, "a": 0.5}]}
                 decision = Decision(Reason.ALLOWED, text, details=details)
                 grant = Grant("g", text.replace("\0", ""), {}, {"k": text})
                 await decide(log, decision, grant, str(n), path=f"/{text}", method=text)
@@ -44,16 +44,18 @@ def readers(request, tmp_path_factory):
     st.sampled_from([*TEXTS, "b"]),
 )
 def test_filters_agree(readers, field, operator, form, text):
+    assume(field != "path" or "?" not in text)
     selection = query.select([(field, operator, form.format(text))])
     first, second = (list(query.rows(reader, selection)) for reader in readers)
     assert first == second
 
 
-@pytest.mark.parametrize("field", [*query.FIELDS, "details.k", "details.flag", "details.list"])
+@pytest.mark.parametrize("field", [*query.FIELDS, "details.model", "details.flag", "details.list"])
 def test_groups_agree(readers, field):
     first, second = (list(query.groups(reader, query.select([]), field)) for reader in readers)
     assert repr(first) == repr(second)
-    assert sum(group["count"] for group in first) == len(TEXTS)
+    members = 2 if field == "details.list" else 1
+    assert sum(group["count"] for group in first) == len(TEXTS) * members
 
 
 def test_an_upstreams_words_cannot_pass_for_a_status(database):

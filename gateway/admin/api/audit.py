@@ -84,13 +84,14 @@ async def count_audit_requests(
     limit: Limit = 100,
 ) -> Response:
     """Commonest first."""
-    selection = filters.select(limit)
+    selection = filters.select(limit + 1)
     with explained():
         name = query.field(by)
 
     def read(sources: Sources) -> str:
         groups = query.groups(sources.reader, selection, name)
-        return _listing([{"value": group[name], "count": group["count"]} for group in groups])
+        items = [{"value": group[name], "count": group["count"]} for group in groups]
+        return _listing(items[:limit], more=len(items) > limit)
 
     return await _answer(log, caller, read)
 

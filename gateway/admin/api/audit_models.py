@@ -59,6 +59,7 @@ class AuditGroup(BaseModel):
 
 class AuditGroups(BaseModel):
     items: list[AuditGroup]
+    more: bool = Field(description="Whether `limit` left out rarer values.")
 
 
 class AuditBucket(BaseModel):

@@ -1,0 +1,25 @@
+"""The keys that a request's `details` can have. A filter on any other is refused.
+
+Whatever records a new key adds it here. One that a release has recorded stays.
+"""
+
+FLAGS = ("websocket", "method_override", "push_options", "has_body")
+"""Each is `true`, or absent."""
+
+NAMES = (
+    *("refs", "deleted_refs", "refused_refs", "operations", "fields", "methods", "tools"),
+    *("server_tools", "removed_fields"),
+)
+"""Lists of names. Past a length, `KEY_omitted` counts the rest."""
+
+OF_FIELDS = ("recorded", "narrowed")
+"""Maps whose keys are fields of a request as a policy names them, such as `json.model`."""
+
+KEYS = (
+    *("detail", "truncated", "count", "until", "handshake", "event", "repeat_of", "first"),
+    *("git", "model", "unreadable", "login_dropped", "login_passed"),
+    *FLAGS,
+    *NAMES,
+    *OF_FIELDS,
+    *(f"{key}_omitted" for key in NAMES),
+)
