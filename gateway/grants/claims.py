@@ -6,7 +6,7 @@ keeps moving `alive_until`, which is how the others tell a slow request from a d
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from gateway.quantities import format_size
 from gateway.store.database import Connection, Database
 from gateway.store.errors import StoreError
 from gateway.store.sealing import Sealer
+from gateway.store.space import Space
 
 LEASE = 10.0
 
@@ -69,13 +70,17 @@ class Keeping:
     clock: Callable[[], float]
     largest: int
     memory: Budget
+    space: Space
     claims: dict[str, "Claim"] = field(default_factory=dict)
     """By key, from before the row is taken until its ending is stored."""
 
 
 class Claim:
-    def __init__(self, keeping: Keeping, key: str, request_id: str, seconds: float) -> None:
+    def __init__(
+        self, keeping: Keeping, key: str, tenant: str, request_id: str, seconds: float
+    ) -> None:
         self.key = key
+        self._tenant = tenant
         self._keeping = keeping
         self._own = (key, request_id)
         self._seconds = seconds
@@ -183,7 +188,12 @@ class Claim:
     async def _store_ending(self) -> None:
         if self._writing is not None:
             await asyncio.wait([self._writing])
-        with suppress(StoreError):
+        with suppress(StoreError), ExitStack() as stack:
+            try:
+                if self._body:
+                    stack.enter_context(self._keeping.space.holding(self._tenant, len(self._body)))
+            except Denial:
+                self._drop("the gateway's database had no room to keep its response")
             await self._locked(self._end_row)
             self._free()
             del self._keeping.claims[self.key]

@@ -17,6 +17,7 @@ from gateway.protocols.budget import Budget
 from gateway.store.database import Connection, Database
 from gateway.store.errors import StoreError
 from gateway.store.sealing import Sealer, SealError
+from gateway.store.space import Space
 
 __all__ = ["Claim", "Repeats", "Replay"]
 
@@ -42,10 +43,11 @@ class Repeats:
         clock: Callable[[], float] = time.time,
         *,
         patience: float = 5.0,
+        space: Space | None = None,
     ) -> None:
         """A repeat waits `patience` seconds for the response to a request that is on its way."""
-        memory = Budget(limits.held_total)
-        self._keeping = Keeping(database, sealer, clock, limits.kept_response, memory)
+        memory, space = Budget(limits.held_total), space or Space()
+        self._keeping = Keeping(database, sealer, clock, limits.kept_response, memory, space)
         self._database = database
         self._key = key
         self._clock = clock
@@ -69,7 +71,7 @@ class Repeats:
         while True:
             row = await self._read(key)
             if row is None and key not in self._keeping.claims:
-                claim = Claim(self._keeping, key, request_id, seconds)
+                claim = Claim(self._keeping, key, grant.tenant, request_id, seconds)
                 if await claim.take(fingerprint):
                     return claim
                 continue

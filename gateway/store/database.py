@@ -85,9 +85,12 @@ class _Lane:
     def __init__(self, file: SqliteFile, patience: float, *, writes: bool) -> None:
         self._file = file
         self._patience = patience
+        self._writes = writes
         self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._db = file.open(durable=True)
         self._db.execute(f"PRAGMA query_only = {not writes:d}")
+        # Zeroing a deleted response, which is sealed anyway, would copy all of it to the WAL.
+        self._db.execute("PRAGMA secure_delete = FAST")
         if not writes:  # A read takes its lock at its first statement, and not at BEGIN.
             self._db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
         self._thread = ThreadPoolExecutor(1, "database")
@@ -109,6 +112,8 @@ class _Lane:
 
     def _run[T](self, work: Callable[[Connection], T], deadline: float) -> T:
         self._file.check_still_there()
+        if self._writes:
+            self._file.trim_wal()
         try:
             patiently(lambda: self._db.execute(self._begin), deadline)
             with self._db, closing(_SqliteConnection(self._db)) as connection:

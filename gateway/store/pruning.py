@@ -41,13 +41,30 @@ class _SqliteShears(Shears):
     def __init__(self, path: Path) -> None:
         self._path = path
         # The WAL keeps commits in order, so no removal can outlast its marker in a power loss.
-        self._db = SqliteFile(path).open(durable=False)
+        self._file = SqliteFile(path)
+        self._db = self._file.open(durable=False)
         self._changes = 0
+
+    def remove(self, first: int, last: int) -> int:
+        """In steps that fit the reserve: SQLite may zero what it deletes, by way of the WAL."""
+        weigh = "SELECT total(length(body)) FROM events WHERE position BETWEEN ? AND ?"
+        try:
+            [(size,)] = patiently(
+                lambda: self._db.execute(weigh, (first, last)).fetchall(),
+                time.monotonic() + _PATIENCE,
+            )
+        except sqlite3.Error as error:
+            raise explained(error, self._path) from error
+        if first == last or size <= self._file.largest_wal // 4:
+            return super().remove(first, last)
+        middle = (first + last) // 2
+        return self.remove(first, middle) + self.remove(middle + 1, last)
 
     def close(self) -> None:
         self._db.close()
 
     def _change(self, statement: str, values: tuple[str | bytes | int, ...]) -> int:
+        self._file.trim_wal()
         began = time.monotonic()
         try:
             cursor = patiently(lambda: self._db.execute(statement, values), began + _PATIENCE)

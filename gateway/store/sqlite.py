@@ -24,7 +24,6 @@ _log = logging.getLogger(__name__)
 
 # Whatever its size, a commit rewrites about one page of the table and of each index.
 _COMMIT_OVERHEAD = 8 * 4096
-_FOLD_AFTER = 16 * 1024 * 1024
 # After a commit that took this long, the disk is not trusted with the caller's thread for a while.
 _SLOW_COMMIT = 0.05
 _SLOW_SPELL = 1.0
@@ -40,6 +39,7 @@ class SqliteStore:
         self._folding: threading.Thread | None = None
         self._slow_until = 0.0
         self._file = SqliteFile(path)
+        self._fold_after = self._file.largest_wal // 4
         self._db = self._file.open(durable=durable)
 
     def append_now(self, events: Sequence[Event]) -> bool:
@@ -92,7 +92,7 @@ class SqliteStore:
         insert = "INSERT INTO events (body, hash) VALUES (?,?)" + ",(?,?)" * (len(events) - 1)
         self._db.execute(insert, tuple(chain.from_iterable(events)))
         self._unfolded += _COMMIT_OVERHEAD + sum([len(body) for body, _ in events])
-        if self._unfolded > _FOLD_AFTER and not (self._folding and self._folding.is_alive()):
+        if self._unfolded > self._fold_after and not (self._folding and self._folding.is_alive()):
             self._unfolded = 0
             self._folding = threading.Thread(target=self._fold, name="audit-wal")
             self._folding.start()
@@ -101,7 +101,7 @@ class SqliteStore:
         """Copy the WAL into the main file, and start it afresh."""
         try:
             with closing(self._file.connect(timeout=0.02)) as db:
-                db.execute(f"PRAGMA journal_size_limit = {4 * _FOLD_AFTER}")
+                db.execute(f"PRAGMA journal_size_limit = {self._file.largest_wal}")
                 # Commits go on during most of the copying. The WAL starts afresh only once all
                 # of it is copied, so they pause for the remainder.
                 for _ in range(2):

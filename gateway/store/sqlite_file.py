@@ -1,14 +1,16 @@
 """Opens the SQLite file, for the audit log and for the tables beside it."""
 
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from gateway.store.errors import StoreError
 from gateway.store.migrations import format_of, migrate
+from gateway.store.space import reserve_of
 from gateway.store.sqlite_errors import explained, is_busy
 
 _OPENING_PATIENCE = 10.0
@@ -23,6 +25,8 @@ class SqliteFile:
             with suppress(FileExistsError):
                 path.touch(0o600, exist_ok=False)
             self._identity = path.stat()
+            self._real = path.resolve()
+            self.largest_wal = self.wal_limit(self.capacity())
         except OSError as error:
             raise explained(error, path) from error
 
@@ -52,11 +56,35 @@ class SqliteFile:
                 return
         raise StoreError(f"{self.path} was moved or deleted. Put it back, or restart the gateway.")
 
+    def capacity(self) -> int:
+        """The bytes that the file and its WAL have, and those still free on their disk."""
+        return shutil.disk_usage(self._real).free + self._real.stat().st_size + self.wal_size()
+
+    @staticmethod
+    def wal_limit(capacity: int) -> int:
+        return reserve_of(capacity) // 2
+
+    def wal_size(self) -> int:
+        try:
+            return Path(f"{self._real}-wal").stat().st_size
+        except OSError:
+            return 0
+
+    def trim_wal(self) -> None:
+        """Empty a WAL that has outgrown its limit. If a reader prevents that, a later call will."""
+        with suppress(OSError, sqlite3.Error):
+            if self.wal_size() > self.wal_limit(self.capacity()):
+                with closing(self.connect(timeout=0.02)) as db:
+                    # Commits go on during the first, which does most of the copying.
+                    _, pages, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+                    if copied == pages:
+                        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
     def _prepare(self, db: sqlite3.Connection, durable: bool) -> None:
         format_of(db, self.path)  # Before anything is changed in a file that is not ours.
         for suffix in ("", "-wal", "-shm"):
             with suppress(FileNotFoundError):
-                file = Path(f"{self.path.resolve()}{suffix}")
+                file = Path(f"{self._real}{suffix}")
                 if file.stat().st_mode & 0o077:
                     file.chmod(0o600)
         if db.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
@@ -64,6 +92,7 @@ class SqliteFile:
         db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         db.execute(f"PRAGMA fullfsync = {durable:d}")  # For macOS.
         db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute(f"PRAGMA journal_size_limit = {self.largest_wal}")
         migrate(db, self.path)
         # Damage where the next event would go is better found now.
         db.execute("SELECT hash FROM events ORDER BY position DESC LIMIT 1").fetchall()
