@@ -1,7 +1,7 @@
 """What the admin API's routes act on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from gateway.admin.audit_log import AuditLog
@@ -12,6 +12,7 @@ from gateway.grants.authority import Authority
 from gateway.grants.catalogue import Catalogue
 from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
+from gateway.store.space import Space
 
 
 class Handout(Protocol):
@@ -40,6 +41,7 @@ class Backend:
     handout: Handout | None = None
     approvals: Answers | None = None
     audit: AuditLog | None = None
+    space: Space = field(default_factory=Space)
     # Only a gateway for many sandboxes has these three.
     grants: Grants | None = None
     catalogue: Catalogue | None = None

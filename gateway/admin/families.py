@@ -101,6 +101,9 @@ FAMILIES = (
     Family("gauge", "draining", "1 once the gateway has been told to stop.", join=max),
     Family("gauge", "audit_healthy", "1 while the audit log can be written.", join=min),
     Family("gauge", "audit_lag_seconds", "The age of the oldest event not yet stored.", join=max),
+    Family(
+        "gauge", "store_used_ratio", "How full the database is. At 1, all is refused.", join=max
+    ),
     Family("gauge", "policy_in_sync", "1 while the policy on disk is in force.", join=min),
     Family("gauge", "ca_expiry_timestamp_seconds", "When the CA's chain expires.", join=min),
 )

@@ -20,6 +20,8 @@ def for_table(rows: Iterable[Row]) -> Iterator[Row]:
             row["host"] = shown if scheme == "https" else f"{scheme}://{shown}"
         if isinstance(details, dict):
             row["detail"] = details.get("detail")
+            if "path" in details.get("truncated", ()):
+                row["path"] = f"(cut) {row['path']}"
             if "count" in details:
                 row["path"] = f"({details['count']} counted, not recorded singly)"
         yield row

@@ -116,11 +116,15 @@ class Sql(ABC):
             terms.append(f"{tenant} = {self.bind(_comparable(selection.tenant))}")
         for name, values in selection.where.items():
             field = self.field(name) if name == best else self.unindexed(self.field(name))
-            terms.append(self._one_of(name, field, values))
+            terms.append(self._or_cut(name, self._one_of(name, field, values), values))
         for name, operator, value in selection.comparisons:
             field = self.unindexed(self.field(name))
             if operator == "!=":
-                terms.append(f"NOT coalesce({self._one_of(name, field, [value])}, FALSE)")
+                term = f"NOT coalesce({self._one_of(name, field, [value])}, FALSE)"
+                # Only a pattern that ends in * is sure to match whatever was cut off.
+                if name == "path" and not (isinstance(value, Pattern) and value.text.endswith("*")):
+                    term = f"({term} OR {self._is_cut(name)})"
+                terms.append(term)
             else:
                 terms.append(f"{field} {operator} {self.bind(value)}")
         return " AND ".join(terms)
@@ -169,7 +173,29 @@ class Sql(ABC):
             if name.partition(".")[0] in _AS_DECIDED and len(matches) == 1:
                 [text] = matches
                 if isinstance(text, str) and _STORED_AS_IT_IS.fullmatch(text):
-                    yield f"d.body {self.fits(f'*{text}*')}"
+                    term = f"d.body {self.fits(f'*{text}*')}"
+                    yield f"({term} OR {self._is_cut(name)})" if name == "path" else term
+
+    def _is_cut(self, name: str) -> str:
+        listed = self.entry(self.member("d", "details"), "truncated")
+        mention, quoted = '*"truncated":*', f'*"{name}"*'
+        return f"(d.body {self.fits(mention)} AND {listed} {self.fits(quoted)})"
+
+    def _or_cut(self, name: str, term: str, matches: Sequence[Match]) -> str:
+        """A row also matches if what was cut from it could, so that padding hides no request."""
+        texts = [m.text if isinstance(m, Pattern) else m for m in matches]
+        starts = [_comparable(text).partition("*")[0] for text in texts if isinstance(text, str)]
+        if name not in ("path", "query_keys") or not starts:
+            return term
+        could = self._is_cut(name)
+        if name == "path":
+            kept = self.field(name)
+            agree = [
+                f"substr({kept}, 1, {len(start)}) = substr({self.bind(start)}, 1, length({kept}))"
+                for start in starts
+            ]
+            could += f" AND ({' OR '.join(agree)})"
+        return f"({term} OR {could})"
 
     def _one_of(self, name: str, field: str, matches: Sequence[Match]) -> str:
         terms = [self._like(field, m) for m in matches if isinstance(m, Pattern | Prefix | Origin)]

@@ -57,6 +57,9 @@ async def create_grant(
         raise Problem(403, "forbidden", "to give an identity takes a token for all tenants.")
     if body.traceparent is None and traceparent is not None and len(traceparent) == 1:
         body.traceparent = tidied(traceparent[0])
+    if gateway.space.refuses(caller.tenant or body.tenant or "default"):
+        detail = "the database has no room for this tenant. Prune the audit log or add space."
+        raise Problem(503, "store_full", detail)
     await handout.trust_files()  # What can fail comes first, so that it leaves no grant behind.
     grant, token = await grants.create(
         **body.model_dump(exclude={"trust_dir", "proxy_url"}),
@@ -64,6 +67,7 @@ async def create_grant(
         actor=caller.actor,
         confined_to=caller.tenant,
     )
+    gateway.space.spend(grant.tenant, 4 * len(body.model_dump_json()))  # Rows, indexes and event.
     env = await handout.env(token, _placeholders(gateway, grant), body.trust_dir, body.proxy_url)
     await part(gateway.registry).refresh()
     return CreatedGrant(**fields(grant), token=token, env=dict(env), ca=handout.ca)
