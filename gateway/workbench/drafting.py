@@ -57,6 +57,10 @@ def _rule(kind: Kind, use: Use) -> Iterator[str]:
             if "*" in each.pattern:
                 note = f"widened from {note}, such as {_quoted(each.example[:_LONGEST_EXAMPLE])}"
             yield f"      - {_quoted(each.pattern)}  # {note}"
+    if kind.model:
+        given = {"names": use.models, "server_tools": use.server_tools}
+        keys = [f"{key}: {_list(sorted(names))}" for key, names in given.items() if names]
+        yield f"    model: {{{', '.join(keys)}}}"
     if kind.websocket:
         yield "    websocket: true"
     if use.private:

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from gateway.audit.query import Row
 from gateway.engine.addresses import classify, reached
 from gateway.model import Reason
+from gateway.policy.model_calls import is_responses_handshake
 from gateway.protocols.hosts import is_address
 from gateway.workbench.git_use import Pushes, has_odd_refs, repository_of
 from gateway.workbench.past import Past
 from gateway.workbench.path_tree import READS, WRITES, PathTree, literal
 
 _METHOD = re.compile(r"[A-Z][A-Z0-9_-]{0,31}")
+_MODEL = re.compile(r"[\w.:/@+-]{1,254}", re.ASCII)
 _PRIVATE = classify("10.0.0.0")
 _NEVER = (classify("169.254.169.254"), classify("169.254.0.0"))
 # These keep memory flat and the draft loadable, whatever a sandbox has sent.
@@ -35,6 +37,8 @@ class Kind:
     websocket: bool = False
     repository: str = ""
     """For git, which has one kind for all methods."""
+    model: bool = False
+    """For model calls, which a Responses WebSocket carries as POSTs."""
 
 
 @dataclass(slots=True)
@@ -48,6 +52,8 @@ class Use:
     """Whether the sandbox sent a login of its own."""
     private: set[str] = field(default_factory=set)
     pushes: Pushes = field(default_factory=Pushes)
+    models: set[str] = field(default_factory=set)
+    server_tools: set[str] = field(default_factory=set)
 
 
 class Lessons:
@@ -90,6 +96,8 @@ class Lessons:
         kind = Kind(request.host, past.origin, method != "GET", method, request.websocket)
         if repository := repository_of(past):
             kind = Kind(request.host, past.origin, False, "", repository=repository)
+        elif _is_model_call(past):
+            kind = Kind(request.host, past.origin, True, "POST", model=True)
         if (use := self.uses.get(kind)) is None:
             # A WebSocket carries writes, though it starts with a GET.
             use = self.uses[kind] = Use(
@@ -107,6 +115,10 @@ class Lessons:
         use.logs_in |= "login_dropped" in past.details or "login_passed" in past.details
         if past.row["credential"] and len(use.credentials) < _MOST_CREDENTIALS:
             use.credentials.add(past.row["credential"])
+        use.server_tools.update(past.details.get("server_tools", ()))
+        if (model := past.details.get("model")) and model not in use.models:
+            use.models.add(model)
+            self._size += len(model) + 4
         if repository:
             self._size += use.pushes.add(past)
         elif path := literal(request.path):
@@ -128,9 +140,16 @@ def _obstacle(past: Past) -> str | None:
         return "with a method override, or a method that no rule can name"
     if past.is_cut("path") or literal(request.path) is None:
         return "with a path that is too long, or that no pattern can name exactly (it has * or ,/)"
+    if not _MODEL.fullmatch(past.details.get("model", "-")):
+        return "model calls with odd characters in the model's name"
     if has_odd_refs(past):
         return "git pushes with too many refs, or with odd characters in a name"
     return None
+
+
+def _is_model_call(past: Past) -> bool:
+    read = not past.details.keys().isdisjoint(("model", "server_tools", "handshake"))
+    return read or is_responses_handshake(past.request)
 
 
 def _address(past: Past) -> str | None:

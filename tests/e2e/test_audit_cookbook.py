@@ -130,8 +130,8 @@ def test_a_credential_is_followed_to_its_hosts_users_and_writes(night):
 
 def test_pushed_refs_are_told_from_refused_ones(night):
     pushed, refused = investigate(night, 4)
-    assert pushed[1:] == ['["refs/heads/agent/fix"] 1']
-    assert refused[1:] == ['["refs/heads/release"] 1']
+    assert pushed[1:] == ["refs/heads/agent/fix 1"]
+    assert refused[1:] == ["refs/heads/release 1"]
 
 
 def test_an_approved_request_leads_to_its_approver(night):

@@ -33,6 +33,20 @@ def paths_of(method, paths):
     return rule["paths"]
 
 
+def test_model_calls_and_a_responses_socket_get_a_model_rule_and_no_open_websocket():
+    def call(**details):
+        return row("POST /v1/responses", replace(ALLOWED, details=details))
+
+    handshake = replace(request("/v1/responses"), websocket=True)
+    rows = [row(handshake, ALLOWED), call(model="gpt-x", server_tools=["web_search"])]
+    rows += [call(handshake="id", event="response.interrupt"), call(model="*")]
+    [rule] = rules_of(rows)
+    assert rule.keys() == {"hosts", "methods", "paths", "model"}
+    assert rule["model"] == {"names": ["gpt-x"], "server_tools": ["web_search"]}
+    decision = parse(text_of(rows).encode(), Path("draft.yaml")).decide(handshake)
+    assert (decision.allowed, decision.judges_messages) == (True, True)
+
+
 def test_few_paths_stay_as_they_are():
     assert paths_of("GET", ["/b/", "/a?q=1", "/a"]) == ["/a", "/b/"]
 
