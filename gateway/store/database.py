@@ -113,7 +113,7 @@ class _Lane:
     def _run[T](self, work: Callable[[Connection], T], deadline: float) -> T:
         self._file.check_still_there()
         if self._writes:
-            self._file.trim_wal()
+            self._file.make_room()
         try:
             patiently(lambda: self._db.execute(self._begin), deadline)
             with self._db, closing(_SqliteConnection(self._db)) as connection:

@@ -64,7 +64,8 @@ class SqliteGauge(_Gauge):
 
     def size(self) -> Size:
         file = self._file
-        file.trim_wal()  # A reader that kept it from being emptied may have left since.
+        file.make_room()
+        file.keep_spare()
         [(used,)] = self._select(
             "SELECT (page_count - freelist_count) * page_size "
             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"

@@ -64,7 +64,7 @@ class _SqliteShears(Shears):
         self._db.close()
 
     def _change(self, statement: str, values: tuple[str | bytes | int, ...]) -> int:
-        self._file.trim_wal()
+        self._file.make_room()
         began = time.monotonic()
         try:
             cursor = patiently(lambda: self._db.execute(statement, values), began + _PATIENCE)

@@ -14,18 +14,21 @@ from gateway.store.space import reserve_of
 from gateway.store.sqlite_errors import explained, is_busy
 
 _OPENING_PATIENCE = 10.0
+_SPARE = 2**20
 
 
 class SqliteFile:
     def __init__(self, path: Path) -> None:
         """Create the file, empty, if it is not there."""
         self.path = path
+        self._real = path.resolve()
+        self._spare = Path(f"{self._real}-spare")
         try:
             # Closing any descriptor of a file drops the process's locks, so open only a new one.
             with suppress(FileExistsError):
                 path.touch(0o600, exist_ok=False)
             self._identity = path.stat()
-            self._real = path.resolve()
+            self._give_up_spare()
             self.largest_wal = self.wal_limit(self.capacity())
         except OSError as error:
             raise explained(error, path) from error
@@ -70,9 +73,21 @@ class SqliteFile:
         except OSError:
             return 0
 
-    def trim_wal(self) -> None:
+    def keep_spare(self) -> None:
+        """Set space aside for a revocation, in case another program fills the disk."""
+        with suppress(OSError):
+            if not self._spare.exists() and shutil.disk_usage(self._real).free > 4 * _SPARE:
+                self._spare.touch(0o600)
+                self._spare.write_bytes(os.urandom(_SPARE))  # Zeros could be compressed.
+
+    def _give_up_spare(self) -> None:
+        if shutil.disk_usage(self._real).free < _SPARE // 4:
+            self._spare.unlink(missing_ok=True)
+
+    def make_room(self) -> None:
         """Empty a WAL that has outgrown its limit. If a reader prevents that, a later call will."""
         with suppress(OSError, sqlite3.Error):
+            self._give_up_spare()
             if self.wal_size() > self.wal_limit(self.capacity()):
                 with closing(self.connect(timeout=0.02)) as db:
                     # Commits go on during the first, which does most of the copying.
