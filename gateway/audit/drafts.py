@@ -19,9 +19,10 @@ from gateway.protocols.shortening import shortened
 NO_NAME = "(no name)"
 """Stands in `query_keys` for a part that may be a value. No key as sent has a space."""
 
-# In stored bytes. An allowed request's path is kept whole.
+# In stored bytes.
 _DENIED_PATH = 512
-_DENIED_METHOD = 64
+_ALLOWED_PATH = 4096
+_METHOD = 64
 _DENIED_KEYS = 256
 _ALLOWED_KEYS = 4096
 _DETAIL = 512
@@ -90,10 +91,10 @@ def decision(
             truncated.append("details")
     if not decision.passes:
         rest += f',"status":{decision.reason.status:d}'
-        if (method := _cut(method, _DENIED_METHOD)) != request.method:
-            truncated.append("method")
-        if (path := _cut(path, _DENIED_PATH)) != request.path:
-            truncated.append("path")
+    if (method := _cut(method, _METHOD)) != request.method:
+        truncated.append("method")
+    if (path := _cut(path, _ALLOWED_PATH if decision.passes else _DENIED_PATH)) != request.path:
+        truncated.append("path")
     if decision.detail:
         details["detail"] = _cut(decision.detail, _DETAIL)
     if request.query:
