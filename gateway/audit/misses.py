@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 from gateway.audit import events
-from gateway.store.interface import Pattern, Reader, Selection
+from gateway.store.interface import Origin, Pattern, Reader, Selection
 
 _PART_OF_AN_ID = re.compile(r"(?:…|\.\.\.)?[0-9a-f]{1,31}")
+# What a denial's own row would have, and a count of denials lacks.
+_NOT_COUNTED = frozenset(
+    {"id", "client_address", "rule", "method", "scheme", "port", "path", "query_keys"}
+    | {"approval", "details", "trace_id"}
+)
 
 
 def in_filters(selection: Selection) -> Iterator[str]:
@@ -42,3 +48,31 @@ def pruned(reader: Reader, since: datetime | None) -> Iterator[str]:
                 yield f"Events from before {before:%Y-%m-%dT%H:%M:%SZ} have been pruned."
         except (ValueError, TypeError):
             return  # A forged marker is for `audit verify` to name.
+
+
+def counted(reader: Reader, selection: Selection) -> Iterator[str]:
+    """A note if denials that were only counted might have matched, had they rows of their own."""
+
+    def is_kept(name: str) -> bool:
+        return name in ("details.count", "details.until") or name.split(".")[0] not in _NOT_COUNTED
+
+    where = {name: matches for name, matches in selection.where.items() if is_kept(name)}
+    # A count may have no host, and an older one has no status.
+    for name in where.keys() & {"host", "status"}:
+        where[name] = [*(m.host if isinstance(m, Origin) else m for m in where[name]), None]
+    wider = replace(
+        selection, where=where, comparisons=[c for c in selection.comparisons if is_kept(c[0])]
+    )
+    hidden = 0
+    if where != selection.where or len(wider.comparisons) < len(selection.comparisons):
+        hidden = reader.counted(wider) - reader.counted(selection)
+    others = [c for c in wider.comparisons if c[0] != "status" or c[1] == "!="]
+    if others != wider.comparisons:
+        hidden += reader.counted(
+            replace(wider, where={**where, "status": [None]}, comparisons=others)
+        )
+    if hidden > 0:
+        yield (
+            f"Counts may hide a match: in a flood, {hidden} denials were only counted, without a "
+            "field that this query filters on. --where 'details.count!=' lists the counts."
+        )

@@ -176,6 +176,8 @@ class Reception:
         if not visit.authority.policy.mentions(tunnel.host, tunnel.port):
             detail = f"no rule allows {join_authority(tunnel.host, tunnel.port)}"
             fault = Denial(Reason.NO_MATCHING_RULE, detail)
+        elif visit.fault is not None:
+            fault = visit.fault
         elif failure is not None:
             fault = Denial(Reason.MALFORMED_REQUEST, failure)
         else:

@@ -57,7 +57,17 @@ class TunnelClient:
 
 async def record_attempt(visit: Visit, tunnel: Tunnel, fault: Denial) -> None:
     """For a connection that never got as far as a request."""
-    await visit.handle(TunnelClient(visit, RawRequest(b"CONNECT", tunnel=tunnel, fault=fault)))
+    await record_unanswered(visit, RawRequest(b"CONNECT", tunnel=tunnel, fault=fault))
+
+
+async def record_unanswered(visit: Visit, raw: RawRequest) -> None:
+    """Record a request with its `fault`, and leave the connection as it is."""
+    await visit.handle(_Unanswered(visit, raw))
+
+
+class _Unanswered(TunnelClient):
+    def reset(self, *, flush: bool) -> None:
+        """The caller ends the stream or the connection."""
 
 
 class TunnelUpstream:

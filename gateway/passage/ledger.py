@@ -8,7 +8,7 @@ from gateway.audit.recorder import Recorder
 from gateway.model import Decision, Denial, Outcome, Reason, Request
 from gateway.passage.observer import Observer, Tracer
 from gateway.passage.passage import Passage
-from gateway.passage.ports import ClientGone
+from gateway.passage.ports import ClientGone, aborted
 from gateway.protocols.canonical import sketch
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,9 @@ class Ledger:
         except Exception:
             log.exception("internal_error", extra={"fields": {"request_id": passage.id}})
         denial = passage.denial
-        if denial is not None and passage.status is None:
+        if denial is not None and denial.reason is Reason.REQUEST_ABORTED:
+            passage.client.reset(flush=False)
+        elif denial is not None and passage.status is None:
             try:
                 await passage.client.deny(denial, passage.id, passage.body)
             except ClientGone:
@@ -71,12 +73,13 @@ class Ledger:
             outcome = passage.outcome()
             self._audit.outcome(passage.id, outcome)
             self._tell(passage, request, allowed, outcome)
-        elif denial is not None:
+        else:
+            denial = denial or _left(passage)
             decision = Decision(
                 denial.reason,
                 denial.rule,
                 denial.detail,
-                details=denial.details,
+                details={**(passage.judged.details if passage.judged else {}), **denial.details},
                 quiet=denial.quiet,
             )
             if stored:
@@ -93,3 +96,11 @@ class Ledger:
         self._observer.finished(passage.id, request, decision, outcome)
         if self._tracer is not None:
             self._tracer.finished(passage, request, decision, outcome)
+
+
+def _left(passage: Passage) -> Denial:
+    """Why a request that nothing refused was never handed to the audit log."""
+    if passage.judged is None:
+        return aborted("the client left before its request could be decided")
+    waited = "while its request waited for approval" if passage.waits_for_approval else "early"
+    return aborted(f"the client left {waited}; nothing was sent", passage.judged.rule)

@@ -42,6 +42,8 @@ class Passage:
     tenancy: Tenancy = field(init=False)
     body: Body | None = None
     """As much of it as a rule had to read."""
+    judged: Decision | None = None
+    """What the policy said, from the moment that it lets the request pass."""
     decision: Decision | None = None
     """Set from the moment that an allowed request is handed to the audit log."""
     notes: dict[str, object] = field(default_factory=dict)

@@ -91,5 +91,8 @@ class Reader(Protocol):
     def counts(self, selection: Selection, field: str) -> list[tuple[Value, int]]:
         """How many requests have each value of the field, commonest first."""
 
+    def counted(self, selection: Selection) -> int:
+        """How many denials the matching rows of counts stand for."""
+
     def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int, int]]:
         """The Unix time at which each step starts, with its count of each of `DECISIONS`."""

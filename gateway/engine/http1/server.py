@@ -8,7 +8,7 @@ from dataclasses import replace
 from gateway.engine.http1.layers import Channel, RequestStart, Unreadable
 from gateway.engine.visit import Visit, send_denial
 from gateway.model import BodyPart, Denial, End, Headers, Reason, ResponseHead, ResponsePart
-from gateway.passage.ports import ClientGone
+from gateway.passage.ports import ClientGone, aborted
 from gateway.protocols import fields
 from gateway.protocols.body import Body
 from gateway.protocols.canonical import RawRequest
@@ -79,14 +79,16 @@ async def _next_request(visit: Visit, channel: Channel, first: bool) -> RequestS
         while channel.peek() is None:
             _check_partial_head(channel.unparsed, visit)
             if not await channel.receive():
-                return None
+                raise ConnectionResetError
     except TimeoutError:
         if not channel.unparsed:
             return None
         detail = f"the request's headers did not come within {limits.header_timeout:g} s"
         raise Denial(Reason.REQUEST_TIMEOUT, detail) from None
     except ConnectionError:
-        return None
+        if not channel.unparsed.strip():
+            return None
+        raise aborted("the client left before the end of its headers") from None
     visit.on_wind_down = None
     event = channel.take()
     if isinstance(event, Unreadable) and event.request is not None:

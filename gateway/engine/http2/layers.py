@@ -161,6 +161,14 @@ class _GracefulGoAway(h2.events.Event):
 
 
 class _Mended(Http2Connection):
+    broken = False
+
+    def protocol_error(
+        self, message: str, error_code: int = ErrorCodes.PROTOCOL_ERROR
+    ) -> CommandGenerator[None]:
+        self.broken = True
+        yield from super().protocol_error(message, error_code)
+
     def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
         match event:
             case h2.events.RequestReceived() | h2.events.ResponseReceived():
@@ -220,6 +228,11 @@ class Channel:
                         trailers[event.stream_id] = _pairs(event.trailers.fields)
                     case layer_events.RequestEndOfMessage() | layer_events.ResponseEndOfMessage():
                         yield event.stream_id, End(trailers.pop(event.stream_id, ()))
+
+    @property
+    def is_broken(self) -> bool:
+        """The peer broke the protocol. Requests that came in the same read are lost with it."""
+        return self._layer.broken
 
     @property
     def has_more(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from time import monotonic
 
 from h2.errors import ErrorCodes
@@ -12,9 +13,10 @@ from gateway.engine.http2.farewell import can_repeat, wait_for_gap
 from gateway.engine.http2.layers import MOST_STREAMS, Channel, Head
 from gateway.engine.http2.stagger import Stagger
 from gateway.engine.http2.streams import Stream, Streams, split_head
+from gateway.engine.tunnels import record_unanswered
 from gateway.engine.visit import Visit, send_denial
 from gateway.model import BodyPart, Denial, End, Reason, ResponseHead, ResponsePart
-from gateway.passage.ports import ClientGone
+from gateway.passage.ports import ClientGone, aborted
 from gateway.protocols import fields
 from gateway.protocols.body import Body
 from gateway.protocols.canonical import RawRequest
@@ -27,6 +29,8 @@ _LINGER = 1.0
 _YOUTH = 1.0
 """A connection that came in a drain is kept this long, since its client may only come back."""
 _MOST_SKIPPED = 128 * 1024 * 1024
+_ENDED = "the connection ended before the request was taken"
+_TOO_LATE = "the gateway was closing the connection (GOAWAY); the client may send the request again"
 
 
 class Http2Server:
@@ -35,6 +39,7 @@ class Http2Server:
         self._channel = Channel(visit.wire, visit.limits, server=True)
         self._streams = Streams(self._channel, self._on_request)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._records: set[asyncio.Task[None]] = set()
         self._kept_until = monotonic() + _YOUTH if visit.shedding else 0.0
         self._last_taken = 0
         self._leaving = False
@@ -56,10 +61,31 @@ class Http2Server:
             visit.on_wind_down = None
             if self._farewell is not None:
                 self._farewell.cancel()
+            self._record_unread()
             self._streams.end_all()
-            if self._tasks:
-                await asyncio.wait(self._tasks)
+            if self._tasks or self._records:
+                await asyncio.wait(self._tasks | self._records)
         await visit.linger(_LINGER)
+
+    def _record_unread(self) -> None:
+        for _, head in self._held:
+            self._pass_over(head, _ENDED)
+        self._held.clear()
+        if self._channel.is_broken:
+            fault = Denial(Reason.MALFORMED_REQUEST, "the client broke the HTTP/2 protocol")
+        elif self._channel.unfinished_head is not None:
+            fault = aborted("the connection ended before the end of the headers")
+        else:
+            return
+        self._record(RawRequest(b"", tunnel=self._visit.tunnel, fault=fault))
+
+    def _pass_over(self, head: Head, why: str) -> None:
+        self._record(replace(_raw(self._visit, head), fault=aborted(why)))
+
+    def _record(self, raw: RawRequest) -> None:
+        task = asyncio.create_task(record_unanswered(self._visit, raw))
+        self._records.add(task)
+        task.add_done_callback(self._records.discard)
 
     def _leave(self) -> None:
         if not self._leaving:
@@ -94,8 +120,9 @@ class Http2Server:
         self._cannot_repeat = found and not all(can_repeat(*held) for held in self._held)
         if self._visit.winding_down or (found and not self._cannot_repeat):
             self._leave()
-            for stream, _ in self._held:
+            for stream, head in self._held:
                 stream.drop_body()
+                self._pass_over(head, _TOO_LATE)
         else:
             self._found_no_gap = True
             for stream, head in self._held:
@@ -129,14 +156,16 @@ class Http2Server:
 
     def _on_request(self, stream_id: int, head: Head) -> None:
         if self._channel.closed:
-            return
-        if self._leaving:
+            self._pass_over(head, _ENDED)
+        elif self._leaving:
+            self._pass_over(head, _TOO_LATE)
             if not self._channel.peer_quits_at_goaway:
                 self._channel.reset(stream_id, ErrorCodes.REFUSED_STREAM)
             self._channel.forget(stream_id)
         elif len(self._tasks) + len(self._held) >= 4 * MOST_STREAMS:
             # Streams that are reset at once do not count as open (CVE-2023-44487).
             self._channel.fail(ErrorCodes.ENHANCE_YOUR_CALM)
+            self._pass_over(head, _ENDED)
         elif self._farewell:
             self._held.append((self._streams.add(stream_id), head))
         else:
@@ -166,28 +195,32 @@ class Http2Server:
         self._set_deadline()
 
 
+def _raw(visit: Visit, head: Head) -> RawRequest:
+    pseudo, headers = split_head(head)
+    fault = visit.fault
+    if not _PSEUDO_HEADERS.issuperset(pseudo) or b":scheme" not in pseudo:
+        fault = Denial(Reason.MALFORMED_REQUEST, "a pseudo-header is missing or unknown")
+    elif head.ends_stream and any(
+        v.strip(b"0") for v in fields.values(headers, b"content-length")
+    ):
+        fault = Denial(Reason.MALFORMED_REQUEST, "the body does not match Content-Length")
+    return RawRequest(
+        pseudo.get(b":method", b""),
+        pseudo.get(b":scheme", b""),
+        pseudo.get(b":authority", b""),
+        pseudo.get(b":path", b""),
+        headers,
+        "2",
+        visit.tunnel,
+        fault,
+    )
+
+
 class Http2Client:
     """The sandbox's side of one HTTP/2 stream."""
 
     def __init__(self, visit: Visit, stream: Stream, head: Head) -> None:
-        pseudo, headers = split_head(head)
-        fault = visit.fault
-        if not _PSEUDO_HEADERS.issuperset(pseudo) or b":scheme" not in pseudo:
-            fault = Denial(Reason.MALFORMED_REQUEST, "a pseudo-header is missing or unknown")
-        elif head.ends_stream and any(
-            v.strip(b"0") for v in fields.values(headers, b"content-length")
-        ):
-            fault = Denial(Reason.MALFORMED_REQUEST, "the body does not match Content-Length")
-        self.raw = RawRequest(
-            pseudo.get(b":method", b""),
-            pseudo.get(b":scheme", b""),
-            pseudo.get(b":authority", b""),
-            pseudo.get(b":path", b""),
-            headers,
-            "2",
-            visit.tunnel,
-            fault,
-        )
+        self.raw = _raw(visit, head)
         self.address = visit.address
         self.has_body = not head.ends_stream
         self._visit = visit
