@@ -52,6 +52,7 @@ class Reason(StrEnum):
     BODY_TOO_LARGE = "body_too_large", 413
     URL_TOO_LONG = "url_too_long", 414
     HEADERS_TOO_LARGE = "headers_too_large", 431
+    REQUEST_ABORTED = "request_aborted", 499
     UPSTREAM_UNREACHABLE = "upstream_unreachable", 502
     UPSTREAM_TLS = "upstream_tls", 502
     UPSTREAM_UNREADABLE = "upstream_unreadable", 502

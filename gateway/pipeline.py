@@ -100,6 +100,7 @@ class Pipeline:
     async def _decide(self, passage: Passage, request: Request) -> tuple[Request, Decision]:
         decision = await self.judge.decide(passage, request)
         enforce(decision)
+        passage.judged = decision
         request = self.judge.narrow(passage, request, decision)
         await self.traffic.check_switch(decision)
         return request, decision

@@ -56,6 +56,8 @@ def counted(reader: Reader, selection: Selection) -> Iterator[str]:
     def is_kept(name: str) -> bool:
         return name in ("details.count", "details.until") or name.split(".")[0] not in _NOT_COUNTED
 
+    if "id" in selection.where and any(reader.requests(replace(selection, limit=1))):
+        return
     where = {name: matches for name, matches in selection.where.items() if is_kept(name)}
     # A count may have no host, and an older one has no status.
     for name in where.keys() & {"host", "status"}:
@@ -74,5 +76,5 @@ def counted(reader: Reader, selection: Selection) -> Iterator[str]:
     if hidden > 0:
         yield (
             f"Counts may hide a match: in a flood, {hidden} denials were only counted, without a "
-            "field that this query filters on. --where 'details.count!=' lists the counts."
+            "field that this query filters on. The filter 'details.count!=' lists the counts."
         )

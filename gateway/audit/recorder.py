@@ -86,6 +86,9 @@ class Recorder:
             self._tally.count(grant.id, subject, decision.reason, request.host, now)
             return
 
+        def count() -> None:
+            self._tally.count(grant.id, subject, Reason.AUDIT_UNAVAILABLE, request.host, now)
+
         def retract() -> None:
             denial = Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
             outcome = Outcome(denial.reason.status, denial)
@@ -94,8 +97,7 @@ class Recorder:
         draft = drafts.decision(
             now, request_id, request, decision, client_address, subject, approval, grant.trace_id
         )
-        if not await self._writer.commit(draft, retract if decision.passes else None):
-            self._tally.count(grant.id, subject, Reason.AUDIT_UNAVAILABLE, request.host, now)
+        if not await self._writer.commit(draft, retract if decision.passes else None, count):
             raise Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
 
     def outcome(self, request_id: str, outcome: Outcome) -> None:

@@ -34,6 +34,7 @@ class _Awaited:
     stored: asyncio.Future[bool]
     since: float
     retract: Callable[[], None] | None
+    on_refusal: Callable[[], None]
     refused: bool = False
 
 
@@ -94,17 +95,20 @@ class Writer:
         if self._waiting is not None:
             await asyncio.wait([self._waiting], timeout=self._timeout)
 
-    def commit(self, draft: str, retract: Callable[[], None] | None) -> asyncio.Future[bool]:
-        """Resolves to whether the draft is stored.
+    def commit(
+        self, draft: str, retract: Callable[[], None] | None, on_refusal: Callable[[], None]
+    ) -> asyncio.Future[bool]:
+        """Resolves to whether the draft is stored. If not, calls `on_refusal`, even if cancelled.
 
         A commit can succeed after its callers were told that it had not. Then `retract` is called.
         """
         loop = self._loop or asyncio.get_running_loop()
         stored: asyncio.Future[bool] = loop.create_future()
         if self._closing or self._loop is None:
+            on_refusal()
             stored.set_result(False)
             return stored
-        self._awaited.append(_Awaited(draft, stored, time.monotonic(), retract))
+        self._awaited.append(_Awaited(draft, stored, time.monotonic(), retract, on_refusal))
         if not self._soon:
             self._soon = True
             loop.call_soon(self._flush)
@@ -282,6 +286,7 @@ class Writer:
         while self._awaited:
             entry = self._awaited.popleft()
             entry.refused = True
+            entry.on_refusal()
             if not entry.stored.done():
                 entry.stored.set_result(False)
         # With no traffic, this is the write that finds out that the store is back.

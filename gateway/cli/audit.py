@@ -106,7 +106,7 @@ def query(
     else:
         rows, columns = queries.rows(reader, selection), queries.FIELDS
     found = _show(rows, lambda shown: write_rows(shown, columns, format), "request", limit)
-    _note_misses(reader, selection, since, found)
+    _note_misses(reader, selection, since, found, misses.counted(reader, selection))
 
 
 @audit.command(short_help="Print policy changes, runs and other events.")
@@ -181,12 +181,19 @@ def _show(
     return bool(first)
 
 
-def _note_misses(reader: Reader, selection: Selection, since: datetime | None, found: bool) -> None:
+def _note_misses(
+    reader: Reader,
+    selection: Selection,
+    since: datetime | None,
+    found: bool,
+    further: Iterable[str] = (),
+) -> None:
     notes = [] if found else list(misses.in_filters(selection))
     try:
         # Under a retention setting, every plain query would otherwise have this note.
         if since or not found:
             notes += misses.pruned(reader, since)
+        notes += further
     except StoreError as error:
         raise click.ClickException(str(error)) from None
     show_notes(notes)

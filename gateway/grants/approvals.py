@@ -56,7 +56,13 @@ class Approvals(Answers):
         return len(self._waiters)
 
     async def wait(
-        self, grant: Grant, policy_name: str, request: Request, body: Body, decision: Decision
+        self,
+        grant: Grant,
+        policy_name: str,
+        request: Request,
+        body: Body,
+        decision: Decision,
+        on_pending: Callable[[str], None] = lambda id: None,
     ) -> str:
         """The approval's id, now used up. Raises Denial. If cancelled, nothing is used up."""
 
@@ -91,6 +97,7 @@ class Approvals(Answers):
             if found.state == "denied":
                 detail = "a person has denied this request; trying again will not help"
                 raise Denial(Reason.APPROVAL_DENIED, detail, needed.rule, approval=found.id)
+            on_pending(found.id)
             if not await self._wait_for_change(found, deadline):
                 detail = (
                     f"nobody approved this request within {needed.wait:g} s; "

@@ -49,11 +49,15 @@ class Between:
         passage.client.watch(passage.stop)
         passage.client.on_half_close(passage.stop)
         body = Body(request, body_as_sent(passage, decision), limits=self._limits)
+
+        def note_pending(id: str) -> None:
+            passage.approval = id
+
         passage.waits_for_approval = True
         since = monotonic()
         try:
             approval = passage.approval = await self._approvals.wait(
-                passage.grant, passage.policy.name, request, body, decision
+                passage.grant, passage.policy.name, request, body, decision, note_pending
             )
         finally:
             passage.timing.approval_wait = monotonic() - since

@@ -119,10 +119,11 @@ class JudgedSocket(ForwardingClient):
         try:
             await self._finish_message()
         except BaseException:
-            message.release()
+            message.abandon()  # So it is only recorded.
             raise
-        task = asyncio.create_task(self._handle(message))
-        task.add_done_callback(lambda _: message.release())
+        finally:
+            task = asyncio.create_task(self._handle(message))
+            task.add_done_callback(lambda _: message.release())
         self._latest = message, task
 
     async def _finish_message(self, *, leaving: bool = False) -> None:

@@ -13,6 +13,11 @@ class ClientGone(Exception):
     """The sandbox closed or reset its side."""
 
 
+def aborted(detail: str, rule: str | None = None) -> Denial:
+    """For the record of a request that ended by itself before it was sent. It gets no answer."""
+    return Denial(Reason.REQUEST_ABORTED, detail, rule, quiet=True)
+
+
 class AddressDenial(Denial):
     """The address is for the audit log. The sandbox learns only what kind it is."""
 

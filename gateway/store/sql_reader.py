@@ -14,8 +14,9 @@ from gateway.store.sql import Sql, of_outcome
 # keep the database from tidying up.
 _PAGE = 2000
 
-# Both repeat the condition of a partial index, which is what lets a database use it.
+# Each repeats the condition of a partial index, which is what lets a database use it.
 _IS_REQUEST = "d.event <> 'outcome' AND {event} IN ('decision', 'denials_counted')"
+_IS_COUNT = "d.event <> 'outcome' AND d.event = 'denials_counted'"
 _IS_OTHER = (
     "d.event NOT IN ('decision', 'outcome', 'denials_counted', 'checkpoint') "
     "AND d.event <> 'outcome'"  # For a log from before that index.
@@ -57,6 +58,11 @@ class SqlReader(ABC):
             f"LIMIT {sql.bind(selection.limit or sys.maxsize)}",
             sql.values,
         )
+
+    def counted(self, selection: Selection) -> int:
+        sql = self.sql()
+        totals = self.fetch(sql.totals(selection, _IS_COUNT, "d.event"), sql.values)
+        return sum(int(count) for _, count in totals)
 
     def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int, int]]:
         sql = self.sql()

@@ -25,7 +25,8 @@ def test_shared_commit_leaves_no_timer_to_cut_the_next_outcomes_wait_short(tmp_p
         with monkeypatch.context() as patch:
             patch.setattr(loop, "call_later", never)
             writer.post(drafts.outcome(time.time(), "shares", Outcome(200)))
-            assert await writer.commit(drafts.outcome(time.time(), "awaited", Outcome(200)), None)
+            draft = drafts.outcome(time.time(), "awaited", Outcome(200))
+            assert await writer.commit(draft, None, lambda: None)
         assert timers
         assert all(timer.cancelled() for timer in timers)
 

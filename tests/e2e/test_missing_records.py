@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -43,7 +44,7 @@ def rows(gateway, count=1, **where):
 def asked(gateway, path):
     def found():
         events = gateway.cli("audit", "events", "--event", "approval_requested", "--format", "json")
-        return [json.loads(line) for line in events.stdout.splitlines() if path in line]
+        return [json.loads(line) for line in events.splitlines() if path in line]
 
     return eventually(found, "an approval")[0]["approval"]
 
@@ -58,7 +59,7 @@ def test_client_that_leaves_while_a_rule_waits_for_its_body_has_a_row(gateway):
 
 def test_stream_that_is_reset_while_a_rule_waits_for_its_body_has_a_row(gateway):
     path = new_path("/mcp")
-    with Http2(gateway.open(API, alpn=["h2"])) as connection:
+    with Http2(gateway.open(API, alpn=("h2",))) as connection:
         connection.begin_upload("POST", path, JSON).reset()
         assert rows(gateway, path=path)[0]["reason"] == "request_aborted"
         assert connection.request("GET", "/open/on").status == 200
@@ -83,7 +84,7 @@ def test_client_that_leaves_within_its_headers_has_a_row(gateway):
 
 
 def test_http2_connection_that_breaks_the_protocol_has_a_row(gateway):
-    with gateway.open(API, alpn=["h2"]) as wire:
+    with gateway.open(API, alpn=("h2",)) as wire:
         settings, on_no_stream = b"\0\0\0\4\0\0\0\0\0", b"\0\0\1\1\5\0\0\0\0\x82"
         wire.send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + settings + on_no_stream)
         [row] = rows(gateway, reason="malformed_request")
@@ -115,8 +116,8 @@ def flooded(serve_for_module):
     gateway = serve_for_module(POLICY, args=["--max-denials-per-day", "1"])
     with gateway.dial() as wire:
         for host in [*(f"h{n}" for n in range(200)), "new", *(f"h{n}" for n in range(200))]:
-            url = f"http://{host}.example.com/{host}"
-            assert wire.request("GET", url, {"Host": f"{host}.example.com"}).status == 403
+            wire.authority = f"{host}.example.com"
+            assert wire.request("GET", f"http://{wire.authority}/{host}").status == 403
     gateway.stop()
     return gateway
 
@@ -142,5 +143,6 @@ def test_a_filter_on_status_counts_the_whole_flood(flooded):
     ],
 )
 def test_query_says_when_counts_may_hide_a_match(flooded, filters, hidden):
-    notes = flooded.cli("audit", "query", *filters).stderr
+    command = [flooded.executable, "audit", "query", "--state", flooded.state, *filters]
+    notes = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert f" {hidden} denials were only counted" in notes if hidden else "Counts" not in notes

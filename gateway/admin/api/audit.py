@@ -17,7 +17,7 @@ from gateway.admin.api.audit_filters import Filtered, Moment, Values, explained,
 from gateway.admin.api.context import Gateway, Limit, LogReader, no_other_query
 from gateway.admin.audit_log import AuditLog, Busy, Sources
 from gateway.admin.problems import Problem
-from gateway.audit import events, following, query
+from gateway.audit import events, following, misses, query
 from gateway.audit.cursors import Cursor
 from gateway.store.deadline import TooSlow
 from gateway.store.interface import Selection
@@ -57,7 +57,8 @@ async def list_audit_requests(
 
     def read(sources: Sources) -> str:
         rows, last = query.page(sources.reader, selection, place)
-        return _listing(rows, next=cursors.seal(last))
+        notes = [] if after else list(misses.counted(sources.reader, selection))
+        return _listing(rows, next=cursors.seal(last), notes=notes)
 
     return await _answer(log, caller, read)
 
@@ -91,7 +92,8 @@ async def count_audit_requests(
     def read(sources: Sources) -> str:
         groups = query.groups(sources.reader, selection, name)
         items = [{"value": group[name], "count": group["count"]} for group in groups]
-        return _listing(items[:limit], more=len(items) > limit)
+        notes = list(misses.counted(sources.reader, selection))
+        return _listing(items[:limit], more=len(items) > limit, notes=notes)
 
     return await _answer(log, caller, read)
 

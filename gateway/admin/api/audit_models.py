@@ -45,6 +45,7 @@ class AuditRow(BaseModel):
 class AuditRows(BaseModel):
     items: list[AuditRow]
     next: str | None
+    notes: list[str] = Field(description="On the first page: why a match may be missing.")
 
 
 class AuditTail(BaseModel):
@@ -60,6 +61,7 @@ class AuditGroup(BaseModel):
 class AuditGroups(BaseModel):
     items: list[AuditGroup]
     more: bool = Field(description="Whether `limit` left out rarer values.")
+    notes: list[str] = Field(description="Why a match may be missing.")
 
 
 class AuditBucket(BaseModel):

@@ -200,9 +200,7 @@ def _raw(visit: Visit, head: Head) -> RawRequest:
     fault = visit.fault
     if not _PSEUDO_HEADERS.issuperset(pseudo) or b":scheme" not in pseudo:
         fault = Denial(Reason.MALFORMED_REQUEST, "a pseudo-header is missing or unknown")
-    elif head.ends_stream and any(
-        v.strip(b"0") for v in fields.values(headers, b"content-length")
-    ):
+    elif head.ends_stream and any(v.strip(b"0") for v in fields.values(headers, b"content-length")):
         fault = Denial(Reason.MALFORMED_REQUEST, "the body does not match Content-Length")
     return RawRequest(
         pseudo.get(b":method", b""),

@@ -34,14 +34,17 @@ function nothing(filters) {
 async function pagedResults(filters) {
   const body = h("tbody");
   let after = null;
+  const notes = [];
   async function more() {
     const page = await get("/v1/audit/requests", changed(filters, { limit: PAGE, after }));
     body.append(...page.items.map((request) => requestRow(request, true)));
+    notes.push(...page.notes.map((note) => h("p.note.warn", { role: "note" }, note)));
     return (after = page.next);
   }
   await more();
-  if (!body.rows.length) return nothing(filters);
-  return [table("Requests", columns(true), body), after && moreButton("Load older", more)];
+  if (!body.rows.length) return [...notes, nothing(filters)];
+  const older = after && moreButton("Load older", more);
+  return [...notes, table("Requests", columns(true), body), older];
 }
 
 // The results report a wrong filter, so the chart only appears when it has something to show.
