@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gateway.engine.entrances import BACKLOG, Entrance
 from gateway.settings import Address, StartError
+from gateway.watching import wait_for_writers
 
 _TRIES_FOR_A_FREE_PORT = 8
 
@@ -76,11 +77,16 @@ def server_tls(
     context.set_alpn_protocols(["http/1.1"])
     what = f"--tls-cert {certificate} with its key"
     try:
+        wait_for_writers(certificate, key)
         context.load_cert_chain(certificate, key, password=b"")
         if client_ca is not None:
             what = f"--client-ca {client_ca}"
+            wait_for_writers(client_ca)
             context.load_verify_locations(client_ca)
             context.verify_mode = ssl.CERT_OPTIONAL
+            # A resumed session would skip the check against a --client-ca that has changed.
+            context.options |= ssl.OP_NO_TICKET
+            context.num_tickets = 0
     except ssl.SSLError as error:
         cause = error.reason or "it is not PEM, or the key is missing or encrypted"
         raise StartError(f"cannot use {what}: {cause}.") from None

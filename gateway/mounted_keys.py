@@ -6,6 +6,8 @@ import hashlib
 import re
 from pathlib import Path
 
+from gateway import watching
+
 NAMES = ("ca.key", "sealing.key", "fingerprint.key", "audit.key", "admin.token")
 KEY_SIZE = 32
 _LARGEST = 1024 * 1024
@@ -16,8 +18,7 @@ def read(directory: Path, name: str) -> bytes | None:
     """None if it has no such key. Raises OSError, also for a link that leads nowhere."""
     path = directory / name
     try:
-        with path.open("rb") as file:
-            return file.read(_LARGEST)
+        return watching.read(path, _LARGEST)
     except FileNotFoundError:
         if path.is_symlink() or not directory.is_dir():
             raise

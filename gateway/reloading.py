@@ -1,21 +1,27 @@
-"""Puts a changed policy file in force, or says why it is not."""
+"""Puts one sandbox's changed policy and guardrails in force, or says why it does not.
 
-import asyncio
+Guardrails that load always take effect. Under them goes the newest policy that fits them, or else
+the one in force. If neither fits, nothing is allowed.
+"""
+
 import logging
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from gateway.grants.authority import Authority
 from gateway.grants.records import Record
 from gateway.logs import event
 from gateway.passage.traffic import Traffic
+from gateway.policy.guardrails import Guardrails
 from gateway.policy.policy import Policy
 from gateway.policy.problems import PolicyError
-from gateway.policy.watching import PolicyWatcher
+from gateway.policy.template import Template
+from gateway.policy.watching import Changes, PolicyWatcher, problems_of
+from gateway.watching import follow
 
-_POLL_INTERVAL = 0.5
-_MOST_PROBLEMS = 20
 _ACTOR = "file"
+_UNFIT = (
+    "this sandbox's policy does not fit the guardrails, so it allows nothing; see the gateway's log"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -33,6 +39,9 @@ class Reloader:
     ) -> None:
         self.in_sync = True
         self.loaded = self.rejected = 0
+        self._newest = self._in_force = watcher.template
+        self._guardrails = watcher.guardrails
+        self._policy_loads = self._guardrails_load = self._fits = True
         self._watcher = watcher
         self._authority = authority
         self._traffic = traffic
@@ -48,36 +57,65 @@ class Reloader:
         self._record("policy_loaded", actor=_ACTOR, grant=self._authority.grant.id, **self.fields())
 
     async def watch(self, on_loaded: Callable[[], Awaitable[None]]) -> None:
-        # A thread of its own: a sandbox can fill the loop's shared ones with slow lookups.
-        thread = ThreadPoolExecutor(1, "policy")
-        loop = asyncio.get_running_loop()
-        try:
-            while True:
-                await asyncio.sleep(_POLL_INTERVAL)
-                try:
-                    if policy := await loop.run_in_executor(thread, self._watcher.poll):
-                        self._accept(policy)
-                        await on_loaded()
-                        event(logging.INFO, "policy_loaded", **self.fields())
-                except PolicyError as error:
-                    self._reject(str(error).splitlines())
-                except Exception as error:  # Watching must outlive a bug in loading one file.
-                    self._reject(["the gateway failed while loading the file"], error)
-        finally:
-            thread.shutdown(wait=False)
+        async def apply(changes: Changes) -> None:
+            loaded, errors = self._apply(changes)
+            for error in errors:
+                self._reject(error)
+            if loaded:
+                await on_loaded()
+                event(logging.INFO, "policy_loaded", **self.fields())
 
-    def _accept(self, policy: Policy) -> None:
-        self._vet(policy)
-        self._authority.use(policy)
-        self._traffic.judge_again(self._authority)
-        self.in_sync = True
-        self.loaded += 1
-        self.record_loaded()
+        await follow(self._watcher.poll, apply)
 
-    def _reject(self, problems: list[str], bug: Exception | None = None) -> None:
-        self.in_sync = False
+    def _apply(self, changes: Changes) -> tuple[bool, list[Exception]]:
+        """Whether anything new is in force, and what is wrong."""
+        template, guardrails = changes
+        errors = [each for each in changes if isinstance(each, Exception)]
+        if template is not None:
+            self._policy_loads = not isinstance(template, Exception)
+        if guardrails is not None:
+            self._guardrails_load = not isinstance(guardrails, Exception)
+        candidates = []
+        if isinstance(template, Template):
+            self._newest = template
+            candidates = [template]
+        new_guardrails = False
+        if isinstance(guardrails, Guardrails):
+            self._guardrails, new_guardrails = guardrails, True
+            candidates = list(dict.fromkeys([self._newest, self._in_force]))
+        loaded = self._use_first(candidates, errors)
+        if new_guardrails and not loaded:
+            self._fits = False
+            self._authority.allow_nothing(_UNFIT)
+        if loaded or new_guardrails:
+            self._traffic.judge_again(self._authority)
+        current = self._fits and self._in_force is self._newest
+        self.in_sync = current and self._policy_loads and self._guardrails_load
+        return loaded, errors
+
+    def _use_first(self, templates: list[Template], errors: list[Exception]) -> bool:
+        for template in templates:
+            try:
+                policy = self._watcher.bind(template, self._guardrails)
+                self._vet(policy)
+                self._authority.use(policy)
+            except Exception as error:  # Not even a bug may keep the old guardrails in force.
+                errors.append(error)
+            else:
+                self._in_force, self._fits = template, True
+                self.loaded += 1
+                self.record_loaded()
+                return True
+        return False
+
+    def _reject(self, error: Exception) -> None:
         self.rejected += 1
-        fields = self.fields() | {"problems": problems[:_MOST_PROBLEMS]}
+        fields = self.fields() | {"problems": problems_of(error)}
         self._record("policy_rejected", actor=_ACTOR, grant=self._authority.grant.id, **fields)
-        fields["detail"] = "The last good policy stays in force."
+        fields["detail"] = (
+            "The last good policy stays in force."
+            if self._fits
+            else "Nothing is allowed until the policy fits the guardrails."
+        )
+        bug = None if isinstance(error, PolicyError) else error
         _log.error("policy_rejected", extra={"fields": fields}, exc_info=bug)

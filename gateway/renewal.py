@@ -1,6 +1,5 @@
 """Gives a listener its renewed certificate, with no restart."""
 
-import asyncio
 import logging
 import ssl
 from collections.abc import Callable, Iterable
@@ -8,8 +7,7 @@ from pathlib import Path
 
 from gateway.logs import event
 from gateway.settings import StartError
-
-_INTERVAL = 1.0
+from gateway.watching import follow, watcher_by_paths
 
 
 class Renewal:
@@ -27,38 +25,27 @@ class Renewal:
         load: Callable[[], ssl.SSLContext],
     ) -> None:
         self._flag = flag
-        self._files = [file for file in files if file is not None]
-        self._load = load
+        self._watcher = watcher_by_paths(list(filter(None, files)), load)
         self._current = listening
-        self._seen: object = None
         listening.sni_callback = self._choose  # It is called with no server name too.
-        self._look()  # A replaced worker inherits the certificate of the first start.
+        try:  # A replaced worker inherits the certificate of the first start.
+            self._current = self._watcher.load(0)
+        except (ValueError, OSError, StartError) as error:
+            self._reject(error)
 
     async def watch(self, renewed: Callable[[], None]) -> None:
-        while True:
-            await asyncio.sleep(_INTERVAL)
-            if self._look():
+        def apply(found: ssl.SSLContext | Exception) -> None:
+            if isinstance(found, Exception):
+                self._reject(found)
+            else:
+                self._current = found
                 event(logging.INFO, "certificate_renewed", flag=self._flag)
                 renewed()
 
-    def _look(self) -> bool:
-        before, self._seen = self._seen, [_stamp(file) for file in self._files]
-        if self._seen == before:
-            return False
-        try:
-            self._current = self._load()
-        except (ValueError, StartError) as error:
-            event(logging.WARNING, "certificate_not_renewed", flag=self._flag, detail=str(error))
-            return False
-        return True
+        await follow(self._watcher.poll, apply)
+
+    def _reject(self, error: Exception) -> None:
+        event(logging.WARNING, "certificate_not_renewed", flag=self._flag, detail=str(error))
 
     def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
         connection.context = self._current
-
-
-def _stamp(file: Path) -> tuple[int, ...] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -202,6 +202,7 @@ class Server:
             open_requests=len(service.traffic),
             open_connections=service.listener.connections,
             draining=self._draining,
+            starting=self._worker is not None and not self._worker.all_serve(),
             audit_healthy=service.recorder.healthy,
             policy_in_sync=reloads.in_sync,
             reloads_ok=reloads.loaded,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gateway import mounted_keys
+from gateway import mounted_keys, watching
 from gateway.engine.ca import CertificateAuthority, UnusableAuthority, authorities_in, new_authority
 from gateway.engine.dialler import Dialler
 from gateway.environment.publishing import publish
@@ -115,7 +115,6 @@ def fill_trust_dir(settings: Settings, trusted: bytes) -> None:
 
 def _read(flag: str, path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            return file.read(_LARGEST_PEM)
+        return watching.read(path, _LARGEST_PEM)
     except OSError as error:
         raise StartError(f"cannot read {flag} {path}: {error.strerror}.") from None

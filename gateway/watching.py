@@ -18,7 +18,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from io import BufferedReader
@@ -46,6 +46,9 @@ class StillOpen(OSError):
     def __init__(self, path: Path) -> None:
         cause = "a program still has it open for writing (let it finish, or close the file)"
         super().__init__(errno.ETXTBSY, cause, str(path))
+
+    def __str__(self) -> str:
+        return f"cannot read {self.filename}: {self.strerror}."
 
 
 class Watcher[T]:
@@ -123,6 +126,22 @@ class Watcher[T]:
         if path.is_fifo() or path.is_char_device():
             self._pipes[path] = content
         return content
+
+
+def watcher_by_paths[T](paths: Sequence[Path], load: Callable[[], T]) -> Watcher[T]:
+    """For a `load` that opens the files itself, as OpenSSL does. It says why it cannot."""
+
+    def build(read_file: ReadFile) -> T:
+        for path in paths:
+            try:
+                if not path.is_fifo():  # It can be read only once.
+                    read_file(path)
+            except OSError as error:
+                if error.errno == errno.ETXTBSY:
+                    raise StillOpen(path) from None
+        return load()
+
+    return Watcher(build)
 
 
 async def follow[T](

@@ -6,6 +6,7 @@ any time. It alone counts signals: a terminal or a service manager sends them to
 
 import asyncio
 import logging
+import mmap
 import os
 import signal
 import socket
@@ -39,6 +40,11 @@ class Worker:
     supervisor: int
     share: Share
     _line: Connection
+    _started: mmap.mmap
+
+    def all_serve(self) -> bool:
+        """Whether the start is over: every worker has served, and commands find the gateway."""
+        return bool(self._started[0])
 
     def announce(self, running: Running) -> None:
         self._say(running)
@@ -102,6 +108,7 @@ class Supervisor:
         self._running: Running | None = None
         self._fields: dict[str, object] = {}
         self._serving = False
+        self._started = mmap.mmap(-1, 1)
         self._orders = 0
 
     def run(self, drain_timeout: float, greeting: str | None) -> int:
@@ -141,6 +148,7 @@ class Supervisor:
         with startup.explained():
             self._announce = self._note.enter_context(self._state.announce(self._running))
         self._serving = True
+        self._started[0] = 1
         pids = [child.pid for child in self._children.values()]
         with self._logging_to() as log:
             event(logging.INFO, "ready", **self._fields, workers=pids)
@@ -255,7 +263,8 @@ class Supervisor:
             # A worker that held another's line open would hide the supervisor's death from it.
             for inherited in self._children:
                 inherited.close()
-            worker = Worker(number, self._serving, supervisor, self._totals.share(number), line)
+            share = self._totals.share(number)
+            worker = Worker(number, self._serving, supervisor, share, line, self._started)
             try:
                 self._work(worker)
             except StartError as error:

@@ -31,6 +31,8 @@ def application(
         now = status()
         if now.draining:
             return PlainTextResponse("not ready: draining\n", 503)
+        if now.starting:
+            return PlainTextResponse("not ready: starting\n", 503)
         if not now.audit_healthy:
             return PlainTextResponse("not ready: the audit log cannot be written\n", 503)
         if not now.switches_readable:

@@ -43,6 +43,7 @@ class Status:
     ca_expires: float
     log_lines_dropped: int
     switches_readable: bool
+    starting: bool = False
     audit_lag: float = 0.0
     awaiting_approval: int = 0
     approvals: Mapping[str, int] = field(default_factory=dict)

@@ -8,6 +8,10 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from gateway import watching
+
+_LARGEST_PEM = 1024 * 1024
+
 
 @dataclass(frozen=True, slots=True)
 class AdminTls:
@@ -49,6 +53,6 @@ def load(certificate: Path, key: Path) -> AdminTls:
 
 def _read(flag: str, path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return watching.read(path, _LARGEST_PEM)
     except OSError as error:
         raise ValueError(f"cannot read {flag} {path}: {error.strerror}.") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from gateway.credentials.credentials import Credentials
-from gateway.model import Grant
+from gateway.model import Denial, Grant, Reason
 from gateway.policy.policy import Policy
 
 
@@ -28,6 +28,12 @@ class Authority:
     def use(self, policy: Policy) -> None:
         self.credentials.use(policy.credentials)
         self.policy = policy
+        self._refusal: str | None = None
+
+    def allow_nothing(self, why: str) -> None:
+        """Until the next `use`. The policy stays, to name the variables that hold secrets."""
+        self.credentials.use({})
+        self._refusal = why
 
     def wind_down(self) -> None:
         """Has each of its connections close once the requests that have begun are over."""
@@ -36,6 +42,8 @@ class Authority:
 
     def check(self) -> None:
         """Raises Denial unless the grant is known to be in force."""
+        if self._refusal:
+            raise Denial(Reason.NO_MATCHING_RULE, self._refusal)
 
     async def confirm(self) -> None:
         """As `check`, at the start of a request. It may first bring what it knows up to date."""

@@ -1,9 +1,9 @@
 """The policies of a directory, by name, kept up to date with their files."""
 
-import asyncio
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,10 +18,9 @@ from gateway.policy.loading import load_guardrails, load_template
 from gateway.policy.policy import Policy
 from gateway.policy.problems import PolicyError, Problem, quoted, suggestion
 from gateway.policy.template import Template
-from gateway.policy.watching import FileWatcher
+from gateway.policy.watching import problems_of, watcher_of
+from gateway.watching import Watcher, expect_files_in, follow
 
-_POLL_INTERVAL = 0.4
-_MOST_PROBLEMS = 20
 _SETTLING_AT_ONCE = 128
 _ACTOR = "file"
 
@@ -36,10 +35,10 @@ class UnknownPolicy(LookupError):
 
 
 class Catalogue:
-    """Raises PolicyError if a file does not load at first.
+    """Raises PolicyError if the guardrails do not load at first, or there is no directory.
 
-    Unless `strict`, that is left to `watch` to report, and only broken guardrails raise. `vet` may
-    refuse a bound policy, by raising PolicyError.
+    A broken policy affects only its own grants. `vet` may refuse a bound policy, by raising
+    PolicyError.
     """
 
     def __init__(
@@ -62,7 +61,7 @@ class Catalogue:
         self._vet = vet
         self._sleep = sleep
         self._keys = [key for path in trust_keys for key in signing.read_public_keys(path)]
-        self._watchers: dict[Path, FileWatcher[Any]] = {}
+        self._watchers: dict[Path, Watcher[Any]] = {}
         self._missing: set[Path] = set()
         self._broken: set[Path] = set()
         self._in_force: dict[Path, Template] = {}
@@ -72,19 +71,18 @@ class Catalogue:
         if guardrails is not None:
             self._watchers[guardrails] = self._watcher(guardrails, load_guardrails)
             self._guardrails = self._watchers[guardrails].load()
-        problems: list[Problem] = []
+        self._broken_at_start: dict[Path, Exception] = {}
+        expect_files_in(directory)
         for path in self._list():
             watcher = self._watchers[path] = self._watcher(path, load_template)
             try:
-                self._take(path, watcher.load())
-            except PolicyError as error:
-                problems += error.problems
-                self._broken.add(path)
-                self._watchers[path] = self._watcher(path, load_template)
-        if problems and strict:
-            raise PolicyError(problems)
-        self._broken_at_start = set(self._broken)
-        """The first poll reports each of these, but has found no change to count."""
+                self._clashing[path] = watcher.load(0)
+            except Exception as error:  # Not even a bug in loading one file stops the others.
+                self._broken_at_start[path] = error
+        self._broken.update(self._broken_at_start)
+        self._give_names()
+        self._broken_at_start |= {path: self._clash(path) for path in self._clashing}
+        self._broken.update(self._clashing)
 
     @property
     def in_sync(self) -> bool:
@@ -123,25 +121,23 @@ class Catalogue:
         return policy
 
     def record_loaded(self, record: Record) -> None:
-        """Records what is in force at the start."""
+        """Records what is in force at the start, and what is not."""
         for each in (self._guardrails, *self._in_force.values()):
             if each is not None:
                 record("policy_loaded", actor=_ACTOR, **_fields(each))
+        for path, error in sorted(self._broken_at_start.items()):
+            self._report(path, error, record)
 
     async def watch(
         self, record: Record, on_loaded: Callable[[], Awaitable[None]] | None = None
     ) -> None:
         """Until cancelled."""
-        # A thread of its own: a sandbox can fill the loop's shared ones with slow lookups.
-        thread = ThreadPoolExecutor(1, "policy")
-        try:
-            while True:
-                await asyncio.sleep(_POLL_INTERVAL)
-                found = await asyncio.wrap_future(thread.submit(self.look))
-                if self.apply(found, record) and on_loaded is not None:
-                    await on_loaded()
-        finally:
-            thread.shutdown(wait=False)
+
+        async def apply(found: Mapping[Path, _Found]) -> None:
+            if self.apply(found, record) and on_loaded is not None:
+                await on_loaded()
+
+        await follow(self.look, apply)
 
     def look(self) -> dict[Path, _Found]:
         """What has changed on disk. Blocks while files settle, and puts nothing in force."""
@@ -167,7 +163,8 @@ class Catalogue:
         changed = [p for p, each in self._watchers.items() if p not in missing and each.differs()]
         if changed:  # Side by side, since each waits for its writer to finish.
             with ThreadPoolExecutor(_SETTLING_AT_ONCE, "policy") as threads:
-                results = zip(changed, threads.map(self._poll, changed), strict=True)
+                polls = threads.map(lambda path: self._watchers[path].poll(), changed)
+                results = zip(changed, polls, strict=True)
                 found |= {path: result for path, result in results if result is not None}
         return found
 
@@ -190,13 +187,10 @@ class Catalogue:
                     self.version += 1
                     record("policy_removed", actor=_ACTOR, **_fields(old))
                     event(logging.WARNING, "policy_removed", **_fields(old))
-        # A file that is taken may free the name that another one waits for.
-        while free := [path for path, new in self._clashing.items() if self._is_free(path, new)]:
-            template = self._clashing.pop(free[0])
-            self._take(free[0], template)
-            self._accept(free[0], template, record)
+        for path in self._give_names():
+            self._accept(path, self._in_force[path], record)
         for path in sorted(self._clashing.keys() & found.keys()):
-            self._reject(path, self._clash(path, self._clashing[path]), record)
+            self._reject(path, self._clash(path), record)
         return self.version != before
 
     def _list(self) -> list[Path]:
@@ -215,29 +209,46 @@ class Catalogue:
             message = f"cannot list the policies: {error.strerror}. Give a directory of YAML files"
             raise PolicyError([Problem(str(self._directory), 1, 1, message)]) from None
 
-    def _watcher(self, path: Path, load: Callable[..., Template | Guardrails]) -> FileWatcher[Any]:
-        return FileWatcher(
-            path, lambda signed: signed(load, path), self._keys, self.limits, self._sleep
+    def _watcher(self, path: Path, load: Callable[..., Template | Guardrails]) -> Watcher[Any]:
+        return watcher_of(path, load, self.limits, self._keys, self._sleep)
+
+    def _give_names(self) -> list[Path]:
+        """Puts in force each waiting file that may have its name, and returns them."""
+        wanted = defaultdict(list)
+        for path, template in sorted(self._clashing.items()):
+            wanted[template.name].append(path)
+        taken = list(filter(None, (self._owner(name, paths) for name, paths in wanted.items())))
+        for path in taken:
+            self._take(path, self._clashing.pop(path))
+        # A file that is taken may free the name that another one waits for.
+        return taken and taken + self._give_names()
+
+    def _owner(self, name: str, paths: list[Path]) -> Path | None:
+        """A name stays with its file. Of rivals for a free one, only its namesake may have it."""
+        if name in self._named:
+            paths = [path for path in paths if path == self._named[name]]
+        elif namesakes := self._namesakes(name, paths):
+            paths = [path for path in paths if path in namesakes]
+        return paths[0] if len(paths) == 1 else None
+
+    def _namesakes(self, name: str, paths: list[Path]) -> list[Path]:
+        """Broken ones too, or a typo would hand a policy's grants to another file."""
+        unread = (
+            path
+            for path in self._broken - {self._guardrails_path, self._directory}
+            if path not in self._clashing and path not in self._in_force
         )
+        return [path for path in (*paths, *unread) if path.stem == name]
 
-    def _poll(self, path: Path) -> _Found:
-        try:
-            result: _Found = self._watchers[path].poll()
-        except Exception as error:  # Watching must outlive a bug in loading one file.
-            return error
-        return result
-
-    def _is_free(self, path: Path, template: Template) -> bool:
-        return self._named.get(template.name, path) == path
-
-    def _clash(self, path: Path, template: Template) -> PolicyError:
-        other = self._named[template.name].name
-        message = f"{other} already has the name {quoted(template.name)}: give this one another"
+    def _clash(self, path: Path) -> PolicyError:
+        name = self._clashing[path].name
+        rivals = [other for other, each in self._clashing.items() if each.name == name]
+        others = [self._named.get(name), *self._namesakes(name, rivals), *rivals]
+        other = next(each for each in others if each and each != path)
+        message = f"{other.name} already has the name {quoted(name)}: give this one another"
         return PolicyError([Problem(str(path), 1, 1, message)])
 
     def _take(self, path: Path, template: Template) -> None:
-        if not self._is_free(path, template):
-            raise self._clash(path, template)
         if (old := self._in_force.get(path)) is not None:
             del self._named[old.name]
         self._in_force[path], self._named[template.name] = template, path
@@ -246,20 +257,20 @@ class Catalogue:
         self._broken.discard(path)
         self.version += 1
         self.loaded += 1
-        self._broken_at_start.discard(path)
         record("policy_loaded", actor=_ACTOR, **_fields(loaded))
         event(logging.INFO, "policy_loaded", **_fields(loaded))
 
     def _reject(self, path: Path, error: Exception, record: Record) -> None:
         self._broken.add(path)
-        self.rejected += path not in self._broken_at_start
-        self._broken_at_start.discard(path)
+        self.rejected += 1
+        self._report(path, error, record)
+
+    def _report(self, path: Path, error: Exception, record: Record) -> None:
         bug = None if isinstance(error, PolicyError) else error
-        problems = [f"the gateway failed while loading {path}"] if bug else str(error).splitlines()
         good = self._guardrails if path == self._guardrails_path else self._in_force.get(path)
         fields: dict[str, object] = {"policy": path.stem, "policy_digest": None}
         fields |= _fields(good) if good else {}
-        fields["problems"] = problems[:_MOST_PROBLEMS]
+        fields["problems"] = problems_of(error)
         record("policy_rejected", actor=_ACTOR, **fields)
         fields["detail"] = "The last good policy stays in force." if good else "It is not in force."
         _log.error("policy_rejected", extra={"fields": fields}, exc_info=bug)

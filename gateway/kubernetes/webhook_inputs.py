@@ -11,6 +11,7 @@ from gateway.kubernetes.config import Config, ConfigError
 from gateway.logs import event
 from gateway.protocols.hosts import is_address
 from gateway.settings import StartError
+from gateway.watching import StillOpen, follow, watcher_by_paths
 
 _POLL_INTERVAL = 0.25
 _LOOK_UP_AGAIN, _LOOK_UP_AFTER_FAILURE = 30.0, 2.0
@@ -18,43 +19,31 @@ _SERVICE = re.compile(r"([a-z][-a-z0-9]*)\.([-a-z0-9]+)\.svc(\..+)?")
 
 
 class Mounted[T]:
-    """What `load` made of the last good version of some files. A bad first version raises.
-
-    It goes by content, since Kubernetes changes a mount by swapping a link above the files.
-    """
+    """What `load` made of the last good version of some files. A bad first version raises."""
 
     def __init__(self, what: str, paths: Sequence[Path], load: Callable[[], T]) -> None:
-        self._what, self._paths, self._load = what, paths, load
-        self._seen = self._read()
-        self.value = load()
+        self._what = what
+        self._watcher = watcher_by_paths(paths, load)
+        try:
+            self.value = self._watcher.load()
+        except StillOpen as error:
+            raise StartError(str(error)) from None
 
     async def watch(self) -> None:
-        while True:
-            await asyncio.sleep(_POLL_INTERVAL)
-            if (now := self._read()) == self._seen:
-                continue
-            # The first half of a file may be a valid one, with defaults for all the rest.
-            await asyncio.sleep(_POLL_INTERVAL)
-            if now == self._read():
-                self._seen = now
-                self._reload()
+        await follow(self._watcher.poll, self._apply)
 
-    def _reload(self) -> None:
-        try:
-            self.value = self._load()
-        except Exception as error:  # Watching must outlive a bug in loading one version.
-            known = isinstance(error, ConfigError | StartError)
+    def _apply(self, found: T | Exception) -> None:
+        if isinstance(found, Exception):
+            known = isinstance(found, ConfigError | StartError | StillOpen)
             event(
                 logging.ERROR,
                 f"{self._what}_rejected",
-                problem=str(error) if known else error,
+                problem=str(found) if known else found,
                 detail="The last good one stays in force.",
             )
         else:
+            self.value = found
             event(logging.INFO, f"{self._what}_loaded")
-
-    def _read(self) -> list[bytes | None]:
-        return [_content(path) for path in self._paths]
 
 
 class FleetAddress:
@@ -111,10 +100,3 @@ class FleetAddress:
             return ()
         address = self._environ.get(f"{service[1].upper().replace('-', '_')}_SERVICE_HOST")
         return (address,) if address else ()
-
-
-def _content(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return None

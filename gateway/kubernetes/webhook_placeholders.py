@@ -1,6 +1,5 @@
 """Which policy a pod will have, and so which placeholder variables its workload needs."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +15,9 @@ from gateway.model import Limits
 from gateway.policy.loading import load_template
 from gateway.policy.problems import PolicyError
 from gateway.policy.template import Template
-from gateway.policy.watching import FileWatcher
+from gateway.policy.watching import watcher_of
 from gateway.settings import StartError
+from gateway.watching import Watcher
 
 
 class Unknown(Exception):
@@ -29,7 +29,7 @@ class Placeholders:
 
     def __init__(self, policies: Path | None, workloads: Path | None) -> None:
         self._policies, self._workloads = policies, workloads
-        self._loaded: dict[Path, tuple[FileWatcher[Any], Any]] = {}
+        self._loaded: dict[Path, tuple[Watcher[Any], Any]] = {}
         if policies and not policies.is_dir():
             raise StartError(f"--policies {policies} is no directory. Give one of YAML files.")
         # What is in the files is not checked here: a fault in one must not stop every pod.
@@ -97,6 +97,6 @@ class Placeholders:
     def _load(self, path: Path, load: Callable[..., Any]) -> Any:
         if path not in self._loaded or self._loaded[path][0].differs():
             self._loaded.pop(path, None)
-            watcher = FileWatcher(path, lambda signed: signed(load, path), [], Limits(), time.sleep)
-            self._loaded[path] = watcher, watcher.load()
+            watcher = watcher_of(path, load, Limits())
+            self._loaded[path] = watcher, watcher.load(0)
         return self._loaded[path][1]

@@ -6,6 +6,7 @@ Each function raises PolicyError. None reads a secret.
 from collections.abc import Mapping
 from pathlib import Path
 
+from gateway import watching
 from gateway.model import Limits
 from gateway.policy.files import PolicyFile
 from gateway.policy.guardrails import Guardrails
@@ -20,17 +21,14 @@ __all__ = ["PolicyError", "load", "load_guardrails", "load_template", "parse", "
 _DEFAULT_LIMITS = Limits()
 
 
-def read(path: Path, limits: Limits) -> bytes:
-    data = bytearray()
+def read(path: Path, limits: Limits, read_file: watching.ReadFile | None = None) -> bytes:
     try:
-        with path.open("rb") as file:
-            while len(data) <= limits.policy_size and (piece := file.read(1 << 16)):
-                data += piece
+        data = read_file(path) if read_file else watching.read(path, limits.policy_size + 1)
     except OSError as error:
         message = f"cannot read the file: {error.strerror}"
     else:
         if len(data) <= limits.policy_size:
-            return bytes(data)
+            return data
         message = f"the file is larger than {limits.policy_size} bytes: make it smaller"
     raise PolicyError([Problem(str(path), 1, 1, message)])
 

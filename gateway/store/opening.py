@@ -1,9 +1,7 @@
 """Chooses between the state directory's SQLite file and PostgreSQL, which loads only if used."""
 
 import hmac
-import logging
 
-from gateway.logs import event
 from gateway.state import State
 from gateway.store.database import Connection, Database, SqliteDatabase
 from gateway.store.database_url import DatabaseUrl
@@ -78,36 +76,31 @@ def open_reader(url: DatabaseUrl | None, state: State) -> SqlReader:
 
 
 async def warn_of_other_keys(url: DatabaseUrl | None, state: State, database: Database) -> None:
-    """Say so if this replica's keys are not those that the database was first used with."""
+    """Raises StoreError unless these are the keys that the database was first used with."""
     if url is None:
         return
     keys = {
-        "sealing.key": (state.sealing_key(), "cannot open what the others have sealed"),
-        "fingerprint.key": (state.fingerprint_key(), "gives the same things other fingerprints"),
+        "sealing.key": state.sealing_key(),
+        "fingerprint.key": state.fingerprint_key(),
+        "audit.key": state.signing_key().private_bytes_raw(),
     }
     ours = {
-        name: hmac.digest(key, b"sandbox-gateway key check", "sha256")
-        for name, (key, _) in keys.items()
+        name: hmac.digest(key, b"sandbox-gateway key check", "sha256") for name, key in keys.items()
     }
 
-    def first_used(db: Connection) -> dict[str, bytes]:
+    def check(db: Connection) -> None:
         for row in ours.items():
             db.execute("INSERT INTO key_checks VALUES (?, ?) ON CONFLICT DO NOTHING", row)
-        return dict(db.execute("SELECT name, digest FROM key_checks").fetchall())
-
-    first = await database.transaction(first_used)
-    for name, (_, effect) in keys.items():
-        if first[name] != ours[name]:
-            detail = (
-                f"{state.file_of(name)} is not the key that {url} was first used with, so this "
-                f"replica {effect}. Copy the file from the first replica, and restart this one."
+        first = dict(db.execute("SELECT name, digest FROM key_checks").fetchall())
+        # Raised in the transaction, so that a refused replica leaves no key of its own behind.
+        if others := [str(state.file_of(name)) for name in ours if first[name] != ours[name]]:
+            raise StoreError(
+                f"{url} is in use with other keys than {', '.join(others)}. Give every replica "
+                "the same files: copy them from the first, or mount them with --keys. If you "
+                "replaced a key on purpose, stop all replicas and run DELETE FROM key_checks."
             )
-            event(logging.WARNING, "key_differs", key=name, detail=detail)
 
-
-def only_appends(state: State) -> bool:
-    """Whether the last gateway to start here had `--audit-database`."""
-    return _noted(state, _AUDIT_NOTE) is not None
+    await database.transaction(check)
 
 
 def _check_unshared(state: State) -> None:

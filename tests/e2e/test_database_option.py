@@ -1,9 +1,12 @@
 """`--database`, and docs/fleet.md."""
 
 import re
+import shutil
 import socket
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from tests.e2e.kit.sandbox import Project
 from tests.e2e.kit.serve import EXECUTABLE
@@ -52,11 +55,8 @@ def test_the_manuals_setup_works_and_leaves_the_password_nowhere(
     names = {"FIRST": first.state, "NEW": tmp_path / "state"}
     subprocess.run(["sh", "-ec", copying], env=first.minimal_environ | names, check=True)
     second = serve(POLICY, directory=tmp_path, **options)
-    stranger = serve(POLICY, **options)
 
     assert first.ca.read_bytes() == second.ca.read_bytes()
-    assert first.logs("key_differs") == second.logs("key_differs") == []
-    assert [e["key"] for e in stranger.logs("key_differs")] == ["sealing.key", "fingerprint.key"]
     assert second.get("https://api.example.com/seen").status == 200
     assert "/seen" in first.cli("audit", "query", environ=environ)
     with postgres_server.connect("fleet") as db:
@@ -73,6 +73,21 @@ def test_the_manuals_setup_works_and_leaves_the_password_nowhere(
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert not [path for path in files if b"choose-one" in path.read_bytes()]
     assert not (second.state / "gateway.db").exists()
+
+
+def test_a_replica_with_another_key_does_not_start_and_names_it(postgres, serve, tmp_path):
+    first = serve(POLICY, args=postgres.args)
+    keys = ["sealing.key", "fingerprint.key", "audit.key"]
+    for other in keys:
+        (state := tmp_path / other / "state").mkdir(0o700, parents=True)
+        for name in set(keys) - {other}:
+            shutil.copy(first.state / name, state)
+        with pytest.raises(AssertionError, match=f"other keys than {state / other}. Give"):
+            serve(POLICY, directory=state.parent, args=postgres.args)
+    assert first.stop() == 0
+    assert "all signed" in first.cli("audit", "verify", *postgres.args)
+    postgres.execute("DELETE FROM key_checks")
+    serve(POLICY, directory=state.parent, args=postgres.args)
 
 
 def test_a_run_keeps_the_url_from_its_sandbox_even_if_the_policy_asks(postgres):

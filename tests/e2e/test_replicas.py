@@ -77,7 +77,6 @@ def test_a_grant_made_on_one_works_at_once_on_the_other(fleet):
         _, proof = fleet.grant("open")
         assert fleet.second.get(ORIGIN + new_path(), proof).status == 200
     assert fleet.second.get(ORIGIN + new_path()).status == 407
-    assert not fleet.first.logs("key_differs") + fleet.second.logs("key_differs")
 
 
 def test_a_revocation_on_one_resets_a_stream_on_the_other(fleet, plain_upstream):

@@ -69,15 +69,29 @@ def test_a_broken_file_keeps_its_last_good_version_and_holds_no_other_up(tmp_pat
     assert (poll(catalogue), catalogue.in_sync) == ([("policy_loaded", "a")], True)
 
 
-def test_a_broken_file_stops_a_strict_start_only(tmp_path):
+def at_the_start(catalogue):
+    events = []
+    catalogue.record_loaded(lambda name, **fields: events.append((name, fields["policy"])))
+    return events
+
+
+def test_a_broken_file_is_reported_once_at_the_start_and_stops_no_other(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
     (tmp_path / "b.yaml").write_text("{")
-    with pytest.raises(PolicyError, match=r"b\.yaml:.*not valid YAML"):
-        catalogue_of(tmp_path)
+    catalogue = catalogue_of(tmp_path)
+    assert at_the_start(catalogue) == [("policy_loaded", "a"), ("policy_rejected", "b")]
+    assert (poll(catalogue), catalogue.names(), catalogue.in_sync) == ([], ["a"], False)
     with pytest.raises(PolicyError, match="cannot list"):
         catalogue_of(tmp_path / "a.yaml")
-    catalogue = catalogue_of(tmp_path, strict=False)
-    assert (poll(catalogue), catalogue.names()) == ([("policy_rejected", "b")], ["a"])
+
+
+@pytest.mark.parametrize(("file", "text"), [("b.yaml", "{"), ("c.yaml", OPEN + "name: b\n")])
+def test_no_file_gets_a_name_whose_owner_is_broken_or_in_doubt(tmp_path, file, text):
+    (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
+    (tmp_path / file).write_text(text)
+    catalogue = catalogue_of(tmp_path)
+    assert at_the_start(catalogue) == [("policy_rejected", "a"), ("policy_rejected", file[0])]
+    assert (poll(catalogue), catalogue.names()) == ([], [])
 
 
 def test_a_name_stays_with_its_file_until_that_goes(tmp_path):
@@ -86,8 +100,8 @@ def test_a_name_stays_with_its_file_until_that_goes(tmp_path):
     (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
     assert poll(catalogue) == [("policy_rejected", "a")]
     assert not allows(catalogue, "b", "other")
-    with pytest.raises(PolicyError, match="already has the name 'b'"):
-        catalogue_of(tmp_path)
+    assert at_the_start(replica := catalogue_of(tmp_path))[1] == ("policy_rejected", "a")
+    assert not allows(replica, "b", "other")
     (tmp_path / "b.yaml").unlink()
     assert poll(catalogue) + poll(catalogue) == [("policy_removed", "b"), ("policy_loaded", "b")]
     assert allows(catalogue, "b", "other") and catalogue.in_sync

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from gateway.model import Limits
+from gateway.policy.loading import load_template
 from gateway.policy.problems import PolicyError
-from gateway.policy.source import PolicySource
-from gateway.policy.watching import PolicyWatcher
+from gateway.policy.watching import watcher_of
 from tests.policy.kit import request
 
 OPEN = "version: 1\nallow: {hosts: a.test}\n"
@@ -20,11 +20,13 @@ def path(tmp_path):
 
 
 def watch(path, sleep=lambda seconds: None):
-    return PolicyWatcher(PolicySource(path), Limits(), sleep=sleep)
+    watcher = watcher_of(path, load_template, Limits(), sleep=sleep)
+    watcher.load()
+    return watcher
 
 
-def allows(policy):
-    return policy.decide(request("/")).allowed
+def allows(template):
+    return template.bind().decide(request("/")).allowed
 
 
 def test_a_change_is_loaded_once_even_if_size_and_time_stay(path):
@@ -33,22 +35,19 @@ def test_a_change_is_loaded_once_even_if_size_and_time_stay(path):
     path.write_text(OPEN + "deny: {hosts: b.test}\n")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert allows(watcher.poll())
-    assert allows(watcher.policy)
     assert watcher.poll() is None
 
 
 @pytest.mark.parametrize("broken", ["", "version: 1\nalow: []", None])
-def test_a_broken_version_is_reported_once_and_the_last_good_one_stays(path, broken):
+def test_a_broken_version_is_reported_once(path, broken):
     watcher = watch(path)
     path.unlink()
     if broken is not None:
         path.write_text(broken)
-    with pytest.raises(PolicyError):
-        watcher.poll()
+    assert isinstance(watcher.poll(), PolicyError)
     assert watcher.poll() is None
-    assert watcher.policy.decide(request("/")).rule == "deny[0]"
     path.write_text(CLOSED)
-    assert watcher.poll().decide(request("/")).rule == "deny[0]"
+    assert watcher.poll().bind().decide(request("/")).rule == "deny[0]"
 
 
 @pytest.mark.parametrize("half", ["", OPEN])
@@ -56,7 +55,7 @@ def test_a_half_written_file_is_not_loaded(path, half):
     watcher = watch(path, lambda seconds: path.write_text(CLOSED + "# new\n"))
     path.write_text(half)
     assert watcher.poll() is None
-    assert not allows(watcher.policy)
+    assert not allows(watcher.load())
 
 
 def test_a_file_caught_twice_at_the_same_half_is_not_loaded(path):

@@ -83,7 +83,6 @@ def test_the_keys_stay_and_the_ca_still_signs(kept):
     original = HERE / kept.name / "state"
     for file in [*original.glob("*.key"), original / "audit.pub", original / "admin.token"]:
         assert (kept.gateway.state / file.name).read_bytes() == file.read_bytes()
-    assert not kept.gateway.logs("key_differs")
     with kept.gateway.dial("api.example.com") as wire:
         assert connect(wire, "api.example.com", kept.grants["active"]).status == 200
         wire.start_tls(client_context(original / "ca.pem"), "api.example.com")

@@ -7,6 +7,7 @@ import time
 from gateway.credentials.secret import LONGEST, SecretError
 from gateway.credentials.sources.reader import Surroundings
 from gateway.policy.credential import FileSource
+from gateway.watching import PATIENCE, StillOpen, read_open
 
 _LARGEST_FILE = 4 * LONGEST  # Room for UTF-16 and white space.
 _TRUST_SECONDS = 1.0
@@ -21,6 +22,7 @@ class FileReader:
         self._content = b""
         self._stamp: tuple[int, ...] = ()
         self._trusted_until = 0.0
+        self._open_since: float | None = None
 
     async def read(self) -> bytes:
         try:
@@ -32,21 +34,28 @@ class FileReader:
                 settled = time.time() - status.st_ctime > _COARSEST_TIMESTAMP
                 self._stamp = stamp if settled else ()
                 self._trusted_until = self._clock() + _TRUST_SECONDS
+                self._open_since = None
         except OSError as error:
+            # While the file is rewritten in place, the secret before it serves for a little.
+            if isinstance(error, StillOpen) and self._content and self._may_wait():
+                return self._content
             raise SecretError(
                 f"it cannot be read ({error.strerror}); check the path and its permissions"
             ) from None
         return self._content
+
+    def _may_wait(self) -> bool:
+        if self._open_since is None:
+            self._open_since = self._clock()
+        return self._clock() < self._open_since + PATIENCE
 
     def _load(self, status: os.stat_result) -> bytes:
         if not stat.S_ISREG(status.st_mode):
             raise SecretError("it is not a regular file; write the secret to one")
         # It may have been swapped for a pipe since the check.
         descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-        try:
-            content = os.read(descriptor, _LARGEST_FILE + 1)
-        finally:
-            os.close(descriptor)
+        with os.fdopen(descriptor, "rb") as file:
+            content = read_open(file, self._path, _LARGEST_FILE + 1, self._content or None)
         if len(content) > _LARGEST_FILE:
             raise SecretError(f"it is longer than {LONGEST} bytes; it must hold the secret alone")
         return content
