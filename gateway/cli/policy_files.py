@@ -10,7 +10,7 @@ import click
 
 from gateway.cli.options import PATH
 from gateway.cli.output import format_option, printable, write_rows
-from gateway.cli.policy_options import guardrails_option, param_option
+from gateway.cli.policy_options import guardrails_option, param_option, tenant_or_none
 from gateway.policy.problems import quoted, suggestion
 from gateway.workbench import checking, testing
 from gateway.workbench.findings import Code, Finding
@@ -25,6 +25,12 @@ _RESULT_COLUMNS = tuple(field.name for field in fields(testing.Result))
 @_files_argument
 @guardrails_option
 @param_option
+@click.option(
+    "--tenant",
+    metavar="NAME",
+    callback=tenant_or_none,
+    help="Check it as granted to this tenant. By default, to each that it lists.",
+)
 @click.option(
     "--format",
     type=click.Choice(["table", "json", "csv", "sarif"], case_sensitive=False),
@@ -44,6 +50,7 @@ def check(
     files: tuple[Path, ...],
     guardrails: Path | None,
     params: Mapping[str, str],
+    tenant: str | None,
     format: str,
     strict: bool,
     ignore: tuple[str, ...],
@@ -58,7 +65,7 @@ def check(
       gateway policy check --format sarif policies/*.yaml > findings.sarif
     """
     try:
-        reports = checking.check(_policies(files, guardrails), guardrails, params)
+        reports = checking.check(_policies(files, guardrails), guardrails, params, tenant)
     except checking.UnknownParameter as error:
         raise click.BadParameter(printable(str(error)), param_hint="--param") from None
     found: dict[Finding, None] = {}

@@ -17,6 +17,10 @@ def tenant_name(context: click.Context, option: click.Parameter, text: str) -> s
     return name
 
 
+def tenant_or_none(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    return None if text is None else tenant_name(context, option, text)
+
+
 def param_values(
     context: click.Context, option: click.Parameter, pairs: Sequence[str]
 ) -> dict[str, str]:

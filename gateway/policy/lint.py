@@ -34,7 +34,7 @@ def file_errors(file: PolicyFile, *, is_root: bool, is_guardrails: bool) -> Iter
             yield file.at_key(("sources",), message)
         return
     keys: list[tuple[str | int, ...]] = [
-        (key,) for key in ("credentials", "sandbox") if file.has(key)
+        (key,) for key in ("credentials", "sandbox", "tenants") if file.has(key)
     ]
     if is_root and file.has("params"):
         yield file.at_key(("params",), "guardrails have no `params` but ${tenant}: take it out")

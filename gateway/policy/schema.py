@@ -268,6 +268,7 @@ class PolicySpec(Section):
     version: values.Version
     name: values.Name | None = None
     description: values.Prose | None = None
+    tenants: Many[values.Tenant] | None = None
     include: Many[IncludeSpec] = Field(default_factory=list)
     params: dict[values.ParamName, Entry[ParamSpec]] = Field(default_factory=dict)
     credentials: dict[values.Name, Entry[CredentialSpec]] = Field(default_factory=dict)

@@ -36,6 +36,10 @@ class Template:
         self.written = self._assembly.written
         self.params = root.file.params
         self.tests = tests_of(root.file)
+        lists = (part.file.spec.tenants for part in self.parts)
+        named = [set(each) for each in lists if each is not None and "*" not in each]
+        self.tenants = sorted(set.intersection(*named)) if named else None
+        """The only ones that may be granted it, if it or a file that it includes names any."""
         selected = [part for part in self.parts if part.is_in(selection)]
         self._presets = frozenset(filter(None, (name_of(part.file.path) for part in selected)))
         sections = (part.file.spec.sandbox for part in selected)
@@ -74,6 +78,19 @@ class Template:
             quotas=self._assembly.quotas + (guardrails.quotas if guardrails else ()),
             limits=self._limits,
         )
+
+    def admits(self, tenant: str) -> bool:
+        """Whether a token that is confined to this tenant may use the policy."""
+        has_key = self._root.file.spec.tenants is not None
+        return has_key and (self.tenants is None or tenant in self.tenants)
+
+    def check_tenant(self, tenant: str) -> None:
+        """Raises PolicyError if no token at all may grant the policy to this tenant."""
+        if self.tenants is not None and tenant not in self.tenants:
+            message = (
+                f"its `tenants`, or those of a file that it includes, leave out {quoted(tenant)}"
+            )
+            raise PolicyError([self._root.problem(("tenants",), message)])
 
     def example_params(self) -> dict[str, str]:
         """Values for those that must be given. They bind, if any that are tried do."""

@@ -133,6 +133,12 @@ def _param_name(text: str) -> str:
     return text
 
 
+def _tenant(text: str) -> str:
+    if text != "*" and TENANT.fault(text):
+        raise ValueError('expected the name of a tenant, such as acme, or "*" alone for all')
+    return text
+
+
 def _unfilled(value: object, info: ValidationInfo) -> str:
     text = any_text(value)
     check_declared(blanks.names_in(text), info)
@@ -165,6 +171,7 @@ Rate = Annotated[tuple[int, float], checked(_rate)]
 type _Per = Literal["grant", "tenant"]
 Per = Annotated[_Per, checked(among("grant", "tenant"), written_as=_Per)]
 
+Tenant = Annotated[str, checked(_tenant)]
 ParamName = Annotated[str, checked(_param_name)]
 Regex = Annotated[str, checked(tried(matcher))]
 Unfilled = Annotated[str, PlainValidator(_unfilled, json_schema_input_type=Scalar)]

@@ -161,6 +161,25 @@ MIGRATIONS: Sequence[Migration] = (
             hash    BLOB NOT NULL,
             PRIMARY KEY (writer, seq)
         )""",
+        # As `credential_switches`, for one tenant. The row with an empty name freezes the tenant.
+        """CREATE TABLE tenant_switches (
+            tenant      TEXT NOT NULL,
+            name        TEXT NOT NULL,
+            disabled_by TEXT,
+            disabled_at REAL,
+            PRIMARY KEY (tenant, name)
+        )""",
+        "ALTER TABLE grants ADD COLUMN suspended_by TEXT",
+        # A stored suspension is an admin's, unless its event names idleness or a harness.
+        """UPDATE grants SET suspended_by = 'admin' WHERE state = 'suspended' AND NOT EXISTS (
+            SELECT 1 FROM events AS latest WHERE latest.position = (
+                SELECT max(e.position) FROM events AS e
+                WHERE e."grant" = grants.id AND e.event = 'grant_suspended'
+            ) AND (latest.body LIKE '%"actor":"idle"%' OR (
+                SELECT max(role) = 'harness' AND min(role) = 'harness' FROM admin_tokens
+                WHERE latest.body LIKE '%"actor":"token:' || name || '"%'
+            ))
+        )""",
     ),
 )
 

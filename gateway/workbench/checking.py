@@ -35,9 +35,15 @@ class Report:
 
 
 def check(
-    files: Sequence[Path], guardrails: Path | None, params: Mapping[str, str]
+    files: Sequence[Path],
+    guardrails: Path | None,
+    params: Mapping[str, str],
+    tenant: str | None = None,
 ) -> list[Report]:
-    """Each file takes those of the parameters that it has. Raises UnknownParameter."""
+    """Each file takes those of the parameters that it has. Raises UnknownParameter.
+
+    Without `tenant`, a policy is tried for each tenant that it lists.
+    """
     reports, over = [], None
     if guardrails is not None:
         try:
@@ -50,7 +56,11 @@ def check(
         try:
             template = load_template(file)
             declared.update(template.params)
-            reports.append(_policy_report(file, _bound(template, params, over)))
+            if tenant is not None:
+                template.check_tenant(tenant)
+            tenants = [tenant] if tenant else template.tenants or ["default"]
+            bound = [_bound(template, params, each, over) for each in tenants]
+            reports.append(_policy_report(file, bound[0]))
         except PolicyError as error:
             reports.append(_errors(file, error))
     unknown = [name for name in params if name not in declared]
@@ -60,7 +70,9 @@ def check(
     return reports
 
 
-def _bound(template: Template, params: Mapping[str, str], over: Guardrails | None) -> Policy:
+def _bound(
+    template: Template, params: Mapping[str, str], tenant: str, over: Guardrails | None
+) -> Policy:
     given = {name: value for name, value in params.items() if name in template.params}
     examples = template.example_params()
     # Two parameters with one value would make two rules look alike.
@@ -68,8 +80,8 @@ def _bound(template: Template, params: Mapping[str, str], over: Guardrails | Non
     apart = {name: value for name, value in apart.items() if not template.params[name].fault(value)}
     if apart:
         with suppress(PolicyError):
-            return template.bind(examples | apart | given, guardrails=over)
-    return template.bind(examples | given, guardrails=over)
+            return template.bind(examples | apart | given, tenant, over)
+    return template.bind(examples | given, tenant, over)
 
 
 def _errors(file: Path, error: PolicyError) -> Report:

@@ -35,9 +35,11 @@ class Trust(BaseModel):
 
 @router.get("/policies")
 async def list_policies(caller: Caller, gateway: Gateway) -> PolicyList:
-    """The policies in force. All tenants share them."""
+    """The policies in force. A confined token gets those whose `tenants` admit its tenant."""
     catalogue = part(gateway.catalogue)
-    return PolicyList(items=[_policy(catalogue.template(name)) for name in catalogue.names()])
+    templates = map(catalogue.template, catalogue.names())
+    usable = (each for each in templates if caller.tenant is None or each.admits(caller.tenant))
+    return PolicyList(items=[_policy(each) for each in usable])
 
 
 @router.get("/ca")

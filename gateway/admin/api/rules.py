@@ -1,6 +1,6 @@
 """The loaded policies: their rules, and what they decide for a request.
 
-All tenants share the policies, whose rules may name any tenant's hosts and repositories. So the
+Tenants may share a policy, whose rules may name any tenant's hosts and repositories. So the
 rules, like the credentials, are for admins and auditors who are confined to none.
 """
 
@@ -72,9 +72,10 @@ async def explain_request(
 def _bound(gateway: Backend, name: str, question: Question) -> tuple[Policy, str]:
     params = question.params or {}
     if gateway.sole is None:
-        tenant = question.tenant or "default"
+        catalogue = part(gateway.catalogue)
         try:
-            return part(gateway.catalogue).bind(name, params, tenant), tenant
+            tenant = question.tenant or (catalogue.template(name).tenants or ["default"])[0]
+            return catalogue.bind(name, params, tenant), tenant
         except UnknownPolicy as error:
             raise Problem(404, "unknown_policy", str(error)) from None
         except PolicyError as error:

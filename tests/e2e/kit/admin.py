@@ -10,6 +10,7 @@ from tests.e2e.kit.waiting import PATIENCE
 
 POLICY = """\
 version: 1
+tenants: "*"
 params:
   repo: {description: The repository.}
 credentials:

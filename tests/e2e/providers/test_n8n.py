@@ -15,6 +15,7 @@ SECRET = "the-real-key-0123456789"
 SHOP = "https://api.example.com/shop"
 POLICY = """\
 version: 1
+tenants: [acme]
 params:
   repo: {description: The repository.}
 credentials:
