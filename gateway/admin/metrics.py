@@ -45,6 +45,7 @@ class Status:
     switches_readable: bool
     starting: bool = False
     audit_lag: float = 0.0
+    store_used: float = 0.0
     awaiting_approval: int = 0
     approvals: Mapping[str, int] = field(default_factory=dict)
     credential_fetches: Mapping[tuple[str, str], int] = field(default_factory=dict)
@@ -111,6 +112,7 @@ def figures_of(traffic: Traffic, status: Status) -> Figures:
         ("draining",): status.draining,
         ("audit_healthy",): status.audit_healthy,
         ("audit_lag_seconds",): status.audit_lag,
+        ("store_used_ratio",): status.store_used,
         ("policy_in_sync",): status.policy_in_sync,
         ("ca_expiry_timestamp_seconds",): status.ca_expires,
         ("workers",): 1,  # Last: other workers take it to mean that the gauges above are written.

@@ -11,10 +11,13 @@ from gateway.audit import drafts
 from gateway.audit.tally import Tally
 from gateway.audit.writer import Writer
 from gateway.model import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.store.gauges import EVENT_OVERHEAD
 from gateway.store.interface import Store
+from gateway.store.space import Space
 
 _log = logging.getLogger(__name__)
 
+_COUNTS_WAIT_WHEN_LOW = 600.0
 _UNAVAILABLE = "the request could not be recorded, so it was not sent; try again shortly"
 
 
@@ -28,6 +31,7 @@ class Recorder:
         *,
         denials_per_second: int = 100,
         denials_per_day: int | None = None,
+        space: Space | None = None,
         timeout: float = 2.0,
         checkpoint_interval: float = 5.0,
         backlog_size: int = 16 * 1024 * 1024,
@@ -37,6 +41,8 @@ class Recorder:
         self._tally = Tally(denials_per_second, denials_per_day)
         self._checkpoint_interval = checkpoint_interval
         self._clock = clock
+        self._space = space or Space()
+        self._counts_due = 0.0
         self._chores: list[asyncio.Task[None]] = []
 
     @property
@@ -82,7 +88,10 @@ class Recorder:
         """
         now = self._clock()
         subject = drafts.subject(grant, policy, policy_digest)
-        if not decision.passes and not self._tally.within_rate(grant.id, client_address, now):
+        if not decision.passes and (
+            self._space.refuses(grant.tenant)
+            or not self._tally.within_rate(grant.id, client_address, now)
+        ):
             self._tally.count(grant.id, subject, decision.reason, request.host, now)
             return
 
@@ -97,6 +106,7 @@ class Recorder:
         draft = drafts.decision(
             now, request_id, request, decision, client_address, subject, approval, grant.trace_id
         )
+        self._space.spend(grant.tenant, len(draft) + 3 * EVENT_OVERHEAD)  # With its outcome.
         if not await self._writer.commit(draft, retract if decision.passes else None, count):
             raise Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
 
@@ -121,12 +131,17 @@ class Recorder:
 
     def _report_counts_if_healthy(self) -> None:
         # During an outage the counts just grow, and leave the backlog to the outcomes.
-        if self.healthy:
-            self._report_counts(self._clock())
+        now, space = self._clock(), self._space
+        if not self.healthy or space.is_full or (space.is_low and now < self._counts_due):
+            return
+        if self._report_counts(now) and space.is_low:
+            self._counts_due = now + _COUNTS_WAIT_WHEN_LOW
 
-    def _report_counts(self, now: float | None = None) -> None:
-        for draft in self._tally.report(now):
+    def _report_counts(self, now: float | None = None) -> bool:
+        due = list(self._tally.report(now))
+        for draft in due:
             self._writer.post(draft, essential=True)
+        return bool(due)
 
 
 async def _every(seconds: float, chore: Callable[[], None]) -> None:

@@ -23,6 +23,7 @@ from gateway.protocols.body import Body
 from gateway.store.database import Connection, Database
 from gateway.store.errors import StoreError
 from gateway.store.sealing import Sealer
+from gateway.store.space import Space
 
 _POLL = 0.2
 _SWEEP = 10.0
@@ -39,6 +40,7 @@ class Approvals(Answers):
         on_pending: Callable[[Approval], None] | None = None,
         *,
         key: bytes = b"",
+        space: Space | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         """Each of `on_pending` is called once for each approval, by the process that made it."""
@@ -46,6 +48,7 @@ class Approvals(Answers):
         self.on_pending = [on_pending] if on_pending else []
         self._most = limits.pending_approvals
         self._key = key
+        self._space = space or Space()
         self._waiters: dict[asyncio.Event, Approval] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._thread = ThreadPoolExecutor(1, "approvals")  # One decoded body at a time.
@@ -182,12 +185,13 @@ class Approvals(Answers):
                 return found
             loop = asyncio.get_running_loop()
             new = None if found else await loop.run_in_executor(self._thread, draft)
-            task = self._start(change())
-            try:
-                found = await asyncio.shield(task)
-            except asyncio.CancelledError:
-                self._start(self._undo(task))
-                raise
+            with self._space.holding(grant.tenant, len(new[1]) if new else 0):
+                task = self._start(change())
+                try:
+                    found = await asyncio.shield(task)
+                except asyncio.CancelledError:
+                    self._start(self._undo(task))
+                    raise
             if found is not None:
                 return found
 
