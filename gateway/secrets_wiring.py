@@ -6,26 +6,42 @@ from gateway.credentials.cache import SecretCache, steady_clock
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.sources import oauth2_refreshing
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.reader import Surroundings
+from gateway.credentials.sources.reader import Check, Surroundings
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.engine.connector import verifying_context
+from gateway.policy.credential import nested
+from gateway.policy.policy import Policy
+from gateway.policy.problems import PolicyError
+from gateway.policy.reserved import Reserved
 from gateway.protocols.budget import Budget
 from gateway.settings import Settings
 from gateway.store.database import Database
 from gateway.store.sealing import Sealer
 
 
+def check_reserved(policy: Policy, reserved: Reserved) -> None:
+    """Refuses a policy that names a secret of the gateway's own."""
+    for name, credential in policy.credentials.items():
+        for problem in filter(None, map(reserved.problem, nested(credential.source))):
+            raise PolicyError([policy.origins[name].problem(problem, "source")])
+
+
 class Secrets:
     def __init__(
-        self, settings: Settings, environ: Mapping[str, str], database: Database, budget: Budget
+        self,
+        settings: Settings,
+        environ: Mapping[str, str],
+        database: Database,
+        budget: Budget,
+        check: Check,
     ) -> None:
         routing, state = settings.routing, settings.state
         routes = {(r.host, r.port): (r.address, r.address_port) for r in routing.connect_to}
         self.http = Http(routes, routing.upstream_ca, routing.proxy, verifying_context)
         self.sealer = Sealer(state.sealing_key())
         self._vault = VaultSession(settings.vault, environ, self.http.to("vault"), steady_clock)
-        # No policy may read what the gateway itself logs in with.
-        readable = {k: v for k, v in environ.items() if k not in settings.secret_variables}
+        reserved = settings.reserved(environ)
+        readable = {k: v for k, v in environ.items() if not reserved.has_variable(k)}
         surroundings = Surroundings(
             readable,
             steady_clock,
@@ -33,6 +49,8 @@ class Secrets:
             database=database,
             sealer=self.sealer,
             vault=self._vault,
+            reserved=reserved,
+            check=check,
         )
         self._cache = SecretCache(state.fingerprint_key(), surroundings)
         self.keyring = Keyring(self._cache, budget)

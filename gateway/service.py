@@ -27,12 +27,13 @@ from gateway.passage.between import Between
 from gateway.passage.judge import Judge
 from gateway.passage.ledger import Ledger
 from gateway.passage.observer import Observer
+from gateway.passage.source_requests import SourceRequests
 from gateway.passage.traffic import Traffic
 from gateway.pipeline import Pipeline
 from gateway.policy.policy import Policy
 from gateway.policy.watching import PolicyWatcher
 from gateway.protocols.budget import Budget
-from gateway.secrets_wiring import Secrets
+from gateway.secrets_wiring import Secrets, check_reserved
 from gateway.settings import Settings, StartError
 from gateway.state import StateError
 from gateway.store.errors import StoreError
@@ -66,6 +67,7 @@ class Service:
         self._vet_more = vet
         state, limits = settings.state, settings.limits
         with startup.explained():
+            self._reserved = settings.reserved(environ)
             # What the operator gave is checked first, so that a mistake leaves nothing behind.
             policies = self._load_policies(strict=not replacement)
             given = settings.workloads
@@ -94,8 +96,6 @@ class Service:
             if settings.audit_outlet is not None:
                 store = PrintingStore(store, settings.audit_outlet)
             budget = Budget(limits.held_total)
-            self.secrets = Secrets(settings, environ, self.database, budget)
-            self._webhook = self._webhook_if_any()
             signing_key = state.signing_key()
             self.changes = Changes(self.database, lambda: signing_key)
             self.recorder = Recorder(
@@ -104,6 +104,9 @@ class Service:
                 denials_per_second=limits.denials_per_second,
                 denials_per_day=limits.denials_per_day,
             )
+            check = SourceRequests(self.recorder, self.dialler)
+            self.secrets = Secrets(settings, environ, self.database, budget, check)
+            self._webhook = self._webhook_if_any()
         database, sealer, record = self.database, self.secrets.sealer, self.recorder.change
         self.switches = Switches(database)
         notify = self._webhook.post if self._webhook else None
@@ -193,6 +196,7 @@ class Service:
             return Catalogue(*files, limits, vet=self._vet_reloaded, strict=strict)
         watcher = PolicyWatcher(source, limits)
         startup.check_vault(watcher.policy, self._vault_problem)
+        check_reserved(watcher.policy, self._reserved)
         return watcher
 
     def _webhook_if_any(self) -> Webhook | None:
@@ -205,6 +209,7 @@ class Service:
 
     def _vet_reloaded(self, policy: Policy) -> None:
         startup.check_vault(policy, self._vault_problem)
+        check_reserved(policy, self._reserved)
         if self._vet_more is not None:
             self._vet_more(policy)
 

@@ -1,8 +1,10 @@
 """What an operator chooses about a gateway. Light to import, so that `--help` stays fast."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address
+from os.path import exists
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -20,6 +22,7 @@ from gateway.tracing.settings import TracingSettings
 
 if TYPE_CHECKING:
     from gateway.audit.stdout import Outlet
+    from gateway.policy.reserved import Reserved
 
 _ADDRESS = re.compile(r"(\[[^\]]*:[^\]]*\]|[^:\[\]]+):([0-9]{1,5})")
 
@@ -92,6 +95,32 @@ class Settings:
     drain_delay: float = 0.0
     listener_tls: tuple[Path | None, Path | None, Path | None] = (None, None, None)
     """The files of --tls-cert, --tls-key and --client-ca, which are watched for a renewal."""
+
+    def secret_files(self, environ: Mapping[str, str]) -> list[Path]:
+        """The state directory, and each file elsewhere that holds a secret of the gateway's own."""
+        certificate, key, _ = self.listener_tls
+        api_server = self.workloads.api_server if self.workloads else None
+        database = self.database or self.audit_database
+        files = [
+            self.state.path,
+            *self.state.keys_elsewhere(),
+            *self.vault.secret_files,
+            *self.tracing.secret_files,
+            *filter(exists, database.secret_files(environ) if database else ()),
+            self.authority.key if self.authority else None,
+            self.webhook.secret_file if self.webhook else None,
+            self.admin.tls[1] if self.admin.tls else None,
+            api_server.token_file if api_server else None,
+            key or certificate,
+        ]
+        return [file for file in files if file is not None]
+
+    def reserved(self, environ: Mapping[str, str]) -> "Reserved":
+        from gateway.policy.reserved import Reserved
+
+        settings = self.policy.guardrails, self.workloads.file if self.workloads else None
+        paths = (*self.secret_files(environ), *filter(None, settings))
+        return Reserved(tuple(path.absolute() for path in paths), self.secret_variables)
 
     @property
     def secret_variables(self) -> frozenset[str]:

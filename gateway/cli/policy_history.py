@@ -196,6 +196,9 @@ def _rows(
 ) -> Iterator[query.Row]:
     selection = selection_of({"where": where}, since, until)
     try:
-        yield from query.rows(reader, selection)
+        for row in query.rows(reader, selection):
+            # A secret source's own requests are not the sandbox's, and no rule decides them.
+            if not (isinstance(details := row["details"], dict) and "source" in details):
+                yield row
     except StoreError as error:
         raise click.ClickException(str(error)) from None

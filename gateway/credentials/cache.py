@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from gateway.credentials.fetches import Fetches
 from gateway.credentials.minted import MintedEntry
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources import is_minted, minter_for, reader_for
+from gateway.credentials.sources.http import Requester
 from gateway.credentials.sources.reader import Minter, Surroundings
 from gateway.policy.credential import Source, nested
 
@@ -32,7 +34,13 @@ class SecretCache:
         self._entries: dict[tuple[Source, bool], Entry] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
-    def acquire(self, source: Source, name: str | None, user: Listener) -> Entry:
+    def acquire(
+        self,
+        source: Source,
+        name: str | None,
+        user: Listener,
+        requester: Callable[[], Requester] = Requester,
+    ) -> Entry:
         """Nothing is read or minted until the entry is asked."""
         entry = self._entries.get(key := (source, name is None))
         if entry is None:
@@ -43,12 +51,12 @@ class SecretCache:
                     source, name, self._shared, reader_for(source, self._surroundings)
                 )
             self._entries[key] = entry
-        entry.join(user)
+        entry.join(user, requester)
         return entry
 
     def release(self, entry: Entry, user: Listener) -> None:
         """The last user's going revokes what was minted."""
-        entry.users.pop(user, None)
+        entry.leave(user)
         if not entry.users:
             self._drop(entry)
 
@@ -58,7 +66,7 @@ class SecretCache:
             if not is_minted(inner):
                 reader = reader_for(inner, self._surroundings)
                 try:
-                    tidy(await reader.read(), lines=True)
+                    tidy(await reader.read(), lines=True, field=getattr(inner, "field", None))
                 except SecretError as error:
                     return f"cannot use {reader.place}: {error}"
         return None
@@ -91,12 +99,14 @@ class SecretCache:
         # Each service has threads of its own, so one that hangs holds up no other.
         url = next(filter(None, (getattr(source, each, None) for each in _URL_KEYS)), None)
         http = self._surroundings.http.to((type(source).__name__, url))
+        if (check := self._surroundings.check) is not None:
+            http = replace(http, check=partial(check, source, entry.requester))
         secret = partial(self._inner_secret, entry)
         return minter_for(source, replace(self._surroundings, secret=secret, http=http))
 
     async def _inner_secret(self, outer: MintedEntry, source: Source) -> bytes:
         if source not in outer.inner:
-            outer.inner[source] = self.acquire(source, None, outer.note_inner)
+            outer.inner[source] = self.acquire(source, None, outer.note_inner, outer.requester)
         inner = outer.inner[source]
         try:
             secret = outer.tried[inner] = await inner.get()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from gateway.credentials import injection
@@ -15,6 +15,7 @@ from gateway.credentials.scrubbing.response import ResponseScrubber
 from gateway.credentials.scrubbing.search import Search
 from gateway.credentials.secret import Secret, SecretError
 from gateway.credentials.sources import is_minted
+from gateway.credentials.sources.http import Requester
 from gateway.model import Denial, Reason, Request
 from gateway.policy.credential import Credential
 from gateway.protocols.budget import Budget
@@ -33,6 +34,8 @@ class Credentials:
         budget: Budget,
         on_close: Callable[["Credentials"], None] | None = None,
     ) -> None:
+        self.requester = Requester()
+        """Whom the requests to its sources are recorded for."""
         self._cache = cache
         self._budget = budget
         self._on_close = on_close
@@ -56,6 +59,11 @@ class Credentials:
         self._disabled = names
         self._hold_what_is_needed()
 
+    @property
+    def mints(self) -> bool:
+        """Whether it may keep a source busy while no request is open."""
+        return any(hold.entry.is_minted for hold in self._holds.values())
+
     def close(self) -> None:
         self.use({})
         if self._on_close is not None:
@@ -77,6 +85,7 @@ class Credentials:
 
     async def fetch(self, name: str) -> Secret:
         if hold := self._holds.get(name):
+            hold.entry.asker = hold.listener
             with suppress(SecretError):
                 return await hold.entry.get()
         # The cause names paths and variables, which are not the sandbox's business.
@@ -127,9 +136,13 @@ class Credentials:
                 self._holds[name] = before.pop(name)
             else:
                 listener = partial(self._history.learn, name)
-                self._holds[name] = _Hold(self._cache.acquire(source, name, listener), listener)
+                entry = self._cache.acquire(source, name, listener, partial(self._asking, name))
+                self._holds[name] = _Hold(entry, listener)
         for hold in before.values():
             self._cache.release(hold.entry, hold.listener)
+
+    def _asking(self, name: str) -> Requester:
+        return replace(self.requester, credential=name)
 
     def _watch(self, host: str) -> Callable[[], Search]:
         """What one response is searched for: the secrets at its start, and those of the moment."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from gateway.credentials.fetches import Fetches, kind_of
 from gateway.credentials.history import MOST_KEPT, RECENT_SECONDS
 from gateway.credentials.secret import Secret, SecretError, tidy
+from gateway.credentials.sources.http import Requester
 from gateway.credentials.sources.reader import Reader
 from gateway.logs import event
 from gateway.policy.credential import Source
@@ -39,7 +40,10 @@ class Entry(ABC):
         self.problem: str | None = None
         self.lack: str | None = None
         """What is wrong with a variable or file within it, as seen since the last fetch."""
-        self.users: dict[Listener, None] = {}
+        self.users: dict[Listener, Callable[[], Requester]] = {}
+        self.asker: Listener | None = None
+        """The user that last needed the secret."""
+        self._requester = Requester()
         self._was_usable = False
         self._key = shared.fingerprint_key
         self._clock = shared.clock
@@ -47,14 +51,27 @@ class Entry(ABC):
         self._kind = kind_of(type(source))
         self._replaced: deque[tuple[float, Secret]] = deque(maxlen=MOST_KEPT)
 
-    def join(self, listener: Listener) -> None:
+    def join(self, listener: Listener, requester: Callable[[], Requester]) -> None:
         """The listener is told of each secret, starting with the recent ones."""
-        self.users[listener] = None
+        self.users[listener] = requester
         for when, secret in self._replaced:
             if when + RECENT_SECONDS > self._clock():
                 listener(secret)
         if self.secret is not None:
             listener(self.secret)
+
+    def requester(self) -> Requester:
+        """Whom a request to the source is recorded for: the last to ask, while it is a user."""
+        if self.users:
+            asker = self.asker if self.asker in self.users else next(iter(self.users))
+            self._requester = self.users[asker]()
+        return self._requester
+
+    def leave(self, listener: Listener) -> None:
+        self.requester()  # The last user answers for the revocation.
+        self.users.pop(listener, None)
+        if self.asker is listener:
+            self.asker = None
 
     @abstractmethod
     async def get(self, *, quietly: bool = False) -> Secret:
@@ -66,6 +83,9 @@ class Entry(ABC):
     @abstractmethod
     def rejected(self, secret: Secret) -> None:
         """An upstream has answered 401 to it."""
+
+    def _tidy(self, raw: bytes) -> bytes:
+        return tidy(raw, lines=self.name is None, field=getattr(self.source, "field", None))
 
     def _learn(self, secret: Secret) -> None:
         if self.secret is None or self.secret.reveal() != secret.reveal():
@@ -107,7 +127,7 @@ class LocalEntry(Entry):
         try:
             raw = await self._reader.read()
             if raw != self._raw:
-                self._learn(Secret(tidy(raw, lines=self.name is None), self._key, self.source))
+                self._learn(Secret(self._tidy(raw), self._key, self.source))
                 self._raw = raw
         except SecretError as error:
             self._fetches[self._kind, "failed"] += 1

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.credentials.entry import Entry, Shared
-from gateway.credentials.secret import Secret, SecretError, Trace, tidy, trace
+from gateway.credentials.secret import Secret, SecretError, Trace, trace
 from gateway.credentials.sources.reader import Issued, Minter
 from gateway.logs import event
 from gateway.policy.credential import Source
@@ -154,7 +154,7 @@ class MintedEntry(Entry):
         self._unrevoked = {k: v for k, v in self._unrevoked.items() if k.value != issued.value}
         self._unrevoked[issued] = math.inf if expires is None else expires
         try:
-            value = tidy(issued.value, lines=self.name is None)
+            value = self._tidy(issued.value)
             if expires is not None and expires - self._clock() < 0.5:
                 raise SecretError("what it gave has expired already; give it a longer lifetime")
         except SecretError:

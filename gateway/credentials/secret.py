@@ -3,6 +3,7 @@
 import base64
 import codecs
 import hmac
+import json
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NoReturn
@@ -17,6 +18,8 @@ type Trace = tuple[bytes, ...]
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LAYOUT = re.compile(r"[\r\n\t]")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
+# By its start, so that one which is cut short or mistyped counts too.
+_JSON_DOCUMENT = re.compile(r'\{\s*"|\[\s*["{\[]')
 _SHORTEST_OF_A_KEY = 24
 _FIXED_PASSWORDS = (b"x-oauth-basic", b"api_token")  # Beside a token in the user's place.
 
@@ -107,7 +110,7 @@ def _decoded_login(value: bytes) -> tuple[bytes, ...]:
     return login, user if len(password) < SHORTEST or password in _FIXED_PASSWORDS else password
 
 
-def tidy(raw: bytes, *, lines: bool = False) -> bytes:
+def tidy(raw: bytes, *, lines: bool = False, field: str | None = None) -> bytes:
     """The secret in what an editor or a shell saved, as UTF-8. Raises SecretError.
 
     Only a secret that is not injected, such as a private key, may have several `lines`.
@@ -115,7 +118,12 @@ def tidy(raw: bytes, *, lines: bool = False) -> bytes:
     text = _decode(raw)
     if text is None:
         raise SecretError("it is not text; save it as UTF-8")
-    text = text.strip()
+    text = (text if field is None else _picked(text, field)).strip()
+    if _JSON_DOCUMENT.match(text):
+        raise SecretError(
+            "it is a JSON document, which may hold other secrets; "
+            "name the one value to send with `field`, such as `field: access_token`"
+        )
     value = text.encode()
     if not value:
         raise SecretError("it is empty; put the secret in it")
@@ -131,6 +139,28 @@ def tidy(raw: bytes, *, lines: bool = False) -> bytes:
         )
     if len(value) > LONGEST:
         raise SecretError(f"it is longer than {LONGEST} bytes; it must hold the secret alone")
+    return value
+
+
+def _picked(document: str, field: str) -> str:
+    try:
+        value = json.loads(document)
+    except (ValueError, RecursionError):
+        value = None  # The exception carries the text, so it must not become another's context.
+    if not isinstance(value, dict | list):
+        raise SecretError("it is not a JSON document; mend it, or take `field` out")
+    rest = f"{field}."
+    while rest:
+        if isinstance(value, list):
+            value = {str(index): each for index, each in enumerate(value)}
+        # A key may have dots of its own, as a host's name does.
+        keys = [k for k in value if rest.startswith(f"{k}.")] if isinstance(value, dict) else []
+        if not keys:
+            raise SecretError(f"it has nothing at `field: {field}`; check the keys")
+        key = max(keys, key=len)
+        value, rest = value[key], rest[len(key) + 1 :]
+    if not isinstance(value, str) or re.search(r"[\ud800-\udfff]", value):
+        raise SecretError(f"what it has at `field: {field}` is not text; name one string")
     return value
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from gateway.credentials.credentials import Credentials
+from gateway.credentials.sources.http import Requester
 from gateway.model import Denial, Grant, Reason
 from gateway.policy.policy import Policy
 
@@ -27,6 +28,7 @@ class Authority:
 
     def use(self, policy: Policy) -> None:
         self.credentials.use(policy.credentials)
+        self.credentials.requester = Requester(self.grant, policy.name, policy.digest)
         self.policy = policy
         self._refusal: str | None = None
 

@@ -172,8 +172,9 @@ class Registry:
                 self._drop(held, _FORGOTTEN)
 
     async def rebind(self) -> None:
-        """After a reload, for those with open requests. The others bind when next used."""
-        for held in self._usage.busy():
+        """After a reload, for those with open requests or minted secrets. Others bind when used."""
+        minting = [held for held in self._held.by_id.values() if held.credentials.mints]
+        for held in dict.fromkeys([*self._usage.busy(), *minting]):
             held.bind()
             self._tell(held)
             await asyncio.sleep(0)

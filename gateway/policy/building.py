@@ -16,6 +16,7 @@ from gateway.policy.narrowing import Narrowing
 from gateway.policy.parts import Origin
 from gateway.policy.problems import PolicyError
 from gateway.policy.recording import Recording
+from gateway.policy.reserved import Reserved
 from gateway.policy.rules import AllowRule, ApprovalRule, DenyRule, Exemption
 from gateway.policy.source_schema import SourceSpec
 from gateway.policy.when import When
@@ -54,7 +55,11 @@ def path_from[S](origin: Origin[S], text: str) -> Path:
 
 def build_credential(origin: Origin[schema.CredentialSpec]) -> credential.Credential:
     spec = origin.spec
-    source = build_source(origin, spec.source)
+    for location, each in spec.source.within():
+        if problem := Reserved().problem(build_source(origin, each)):
+            raise PolicyError([origin.problem(problem, *location)])
+    field = spec.field or spec.source.field
+    source = build_source(origin, spec.source.model_copy(update={"field": field}))
     placeholder = None
     if spec.placeholder is not None:
         placeholder = credential.Placeholder(tuple(spec.placeholder.env), spec.placeholder.value)
@@ -69,9 +74,9 @@ def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> cre
         return None if each is None else build_source(origin, each)
 
     if spec.env is not None:
-        return credential.EnvSource(spec.env)
+        return credential.EnvSource(spec.env, spec.field)
     if vault := spec.vault:
-        return credential.VaultSource(vault.path, vault.key, vault.mount)
+        return credential.VaultSource(vault.path, vault.key, vault.mount, spec.field)
     if app := spec.github_app:
         return credential.GitHubAppSource(
             app_id=app.app_id,
@@ -81,6 +86,7 @@ def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> cre
             repositories=tuple(sorted(set(app.repositories))) if app.repositories else None,
             permissions=tuple(sorted(app.permissions.items())) if app.permissions else None,
             api_url=app.api_url,
+            private=tuple(filter(None, app.private or ())),
         )
     if oauth := spec.oauth2:
         return credential.OAuth2Source(
@@ -91,6 +97,7 @@ def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> cre
             audience=oauth.audience,
             refresh_token=inner(oauth.refresh_token),
             subject_token=inner(oauth.subject_token),
+            private=tuple(filter(None, oauth.private or ())),
         )
     if aws := spec.aws:
         return credential.AwsSource(
@@ -101,8 +108,9 @@ def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> cre
             session_policy=aws.session_policy,
             duration=aws.duration,
             sts_url=aws.sts_url,
+            private=tuple(filter(None, aws.private or ())),
         )
-    return credential.FileSource(path_from(origin, str(spec.file)))
+    return credential.FileSource(path_from(origin, str(spec.file)), spec.field)
 
 
 def _injection(spec: schema.InjectSpec | None) -> credential.Injection:

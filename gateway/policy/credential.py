@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
-from gateway.model import Request
+from gateway.model import Network, Request
 from gateway.policy.hosts import HostPattern, HostSet
 
 GITHUB_API_URL = "https://api.github.com"
@@ -18,12 +18,17 @@ STS_URL = "https://sts.amazonaws.com"
 @dataclass(frozen=True, slots=True)
 class EnvSource:
     name: str
+    field: str | None = None
+    """The keys, joined by dots, of the one value to take from a JSON document."""
 
 
 @dataclass(frozen=True, slots=True)
 class FileSource:
     path: Path
     """Absolute, with its links unresolved: a mounted secret changes by swapping a link."""
+    field: str | None = None
+    within: tuple[tuple[Path, tuple[str, ...]], ...] = ()
+    """The guardrails' entries that must hold the file that the path leads to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,7 @@ class VaultSource:
     key: str
     mount: str | None = None
     """A KV engine's mount. None for a leased secret, whose `path` is the whole of it."""
+    field: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,8 @@ class GitHubAppSource:
     permissions: tuple[tuple[str, str], ...] | None = None
     """Pairs of name and level. None is every permission of the installation."""
     api_url: str = GITHUB_API_URL
+    private: tuple[Network, ...] = ()
+    """The non-public ranges that the URL's host may resolve to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +64,7 @@ class OAuth2Source:
     audience: str | None = None
     refresh_token: "Source | None" = None
     subject_token: "Source | None" = None
+    private: tuple[Network, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +80,7 @@ class AwsSource:
     duration: float | None = None
     """In seconds."""
     sts_url: str | None = None
+    private: tuple[Network, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

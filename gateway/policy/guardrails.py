@@ -1,12 +1,16 @@
 """The operator's policy over all others."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from gateway.model import Limits
 from gateway.policy.assembly import Assembly, Contents
 from gateway.policy.blanks import Text
+from gateway.policy.credential import Credential
 from gateway.policy.guard import Guard
 from gateway.policy.includes import Expansion
 from gateway.policy.params import TENANT
-from gateway.policy.permits import source_errors
+from gateway.policy.permits import confined, endpoint_errors, source_errors
 from gateway.policy.problems import PolicyError, Problem
 from gateway.policy.tests import tests_of
 
@@ -27,8 +31,8 @@ class Guardrails:
         self._has_ceiling = any(part.file.has("allow") for part in parts)
         self._has_sources = any(part.file.has("sources") for part in parts)
 
-    def over(self, policy: Contents, tenant: str) -> Guard:
-        """Raises PolicyError if the policy names a secret that it may not."""
+    def over(self, policy: Contents, tenant: str) -> tuple[Guard, Mapping[str, Credential]]:
+        """With the policy's credentials. Raises PolicyError if it names what it may not."""
         problems: list[Problem] = []
         values = {}
         if TENANT.name in self._assembly.used:
@@ -40,8 +44,14 @@ class Guardrails:
         if problems:
             raise PolicyError(problems)
         own = self._assembly.contents(scopes)
-        for origin in policy.origins.values() if self._has_sources else ():
-            problems += source_errors(origin, own.permits)
+        permits, ceiling = own.permits if self._has_sources else None, self._has_ceiling
+        for origin in policy.origins.values():
+            problems += source_errors(origin, permits) if permits is not None else ()
+            problems += endpoint_errors(origin, own.rules.in_order, permits, has_ceiling=ceiling)
         if problems:
             raise PolicyError(problems)
-        return Guard(own.rules, self._has_ceiling)
+        credentials = {
+            name: replace(each, source=confined(each.source, permits)) if permits else each
+            for name, each in policy.credentials.items()
+        }
+        return Guard(own.rules, ceiling), credentials

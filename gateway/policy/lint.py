@@ -8,6 +8,7 @@ from gateway.policy.files import PolicyFile
 from gateway.policy.hosts import HostSet
 from gateway.policy.parts import Origin, Part
 from gateway.policy.problems import Problem, quoted, suggestion
+from gateway.policy.reserved import Reserved
 from gateway.policy.schema import AllowSpec, ConditionsSpec, CredentialSpec, IncludeSpec, RuleSpec
 from gateway.policy.section import EMPTY
 
@@ -133,7 +134,12 @@ def sandbox_errors(
     for part in parts:
         sandbox = part.file.spec.sandbox
         for index, variable in enumerate(sandbox.env if sandbox else ()):
-            if variable in readers:
+            if Reserved().has_variable(variable):
+                message = (
+                    f"{variable} is the gateway's own, so the sandbox may not have it: take it out"
+                )
+                yield part.problem(("sandbox", "env", index), message)
+            elif variable in readers:
                 yield part.problem(
                     ("sandbox", "env", index),
                     f"the credential {quoted(readers[variable])} reads {variable}, so the sandbox "

@@ -76,11 +76,15 @@ class PlaceholderSpec(Section):
 class CredentialSpec(Section):
     hosts: Some[credential_values.CredentialHost]
     source: SourceSpec
+    field: source_values.JsonField | None = None
     inject: InjectSpec | None = None
     placeholder: PlaceholderSpec | None = None
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:
+        self.source.check_field(self.field)
+        if self.field is not None and self.source.field is not None:
+            raise ValueError("give `field` once: beside `source` or within it")
         signs = self.inject is not None and self.inject.aws_sigv4 is not None
         if self.source.aws is not None and not signs:
             raise ValueError("an `aws` source signs requests: write `inject: aws_sigv4`")

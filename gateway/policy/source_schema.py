@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from gateway.policy import credential_values, source_values
+from gateway.policy import credential_values, rule_values, source_values
 from gateway.policy.credential import GITHUB_API_URL
 from gateway.policy.document import Location
 from gateway.policy.section import Section
@@ -26,6 +26,8 @@ class VaultSpec(Section):
 
 class MintingSpec(Section):
     """A source with sources within it."""
+
+    private: Many[rule_values.Range] | None = None
 
     @field_validator("*")
     @classmethod
@@ -94,7 +96,7 @@ class AwsSpec(MintingSpec):
             )
         if self.session_token and not self.access_key_id:
             raise ValueError("`session_token` needs `access_key_id` and `secret_access_key`")
-        for key in ("session_policy", "duration", "sts_url"):
+        for key in ("session_policy", "duration", "sts_url", "private"):
             if key in self.model_fields_set and self.role_arn is None:
                 raise ValueError(f"`{key}` holds only for a role that is assumed: add `role_arn`")
         return self
@@ -107,6 +109,7 @@ class SourceSpec(Section):
     github_app: GitHubAppSpec | None = None
     oauth2: OAuth2Spec | None = None
     aws: AwsSpec | None = None
+    field: source_values.JsonField | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -119,16 +122,23 @@ class SourceSpec(Section):
 
     @model_validator(mode="after")
     def _is_one(self) -> Self:
-        if len(self.model_fields_set) != 1:
+        if len(self.model_fields_set - {"field"}) != 1:
             raise ValueError(
                 "a source is one of {env: NAME}, {file: PATH}, vault, github_app, oauth2 and aws"
             )
+        self.check_field(self.field)
         return self
+
+    def check_field(self, field: str | None) -> None:
+        if field is not None and (self.github_app or self.oauth2 or self.aws):
+            raise ValueError(
+                "a minted token is no JSON document: put `field` in the source within this one"
+            )
 
     def within(self, location: Location = ("source",)) -> Iterator[tuple[Location, "SourceSpec"]]:
         """This source and those in it at any depth, each with the keys that lead to it."""
         yield location, self
-        (kind,) = self.model_fields_set
+        (kind,) = self.model_fields_set - {"field"}
         if isinstance(minting := getattr(self, kind), MintingSpec):
             for key, value in minting:
                 if isinstance(value, SourceSpec):
@@ -150,6 +160,7 @@ class PermitSpec(Section):
     vault: source_values.VaultPattern | None = None
     aws: source_values.RolePattern | None = None
     hosts: Some[credential_values.CredentialHost]
+    private: Many[rule_values.Range] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -163,6 +174,6 @@ class PermitSpec(Section):
 
     @model_validator(mode="after")
     def _is_one(self) -> Self:
-        if len(self.model_fields_set) != 2:
+        if len(self.model_fields_set - {"private"}) != 2:
             raise ValueError("an entry has `hosts`, and one of `env`, `file`, `vault` and `aws`")
         return self

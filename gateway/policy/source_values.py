@@ -48,6 +48,7 @@ _role_pattern = fitting(
 _permission = fitting(re.compile(r"[a-z][a-z_]*"), "expected a name such as pull_requests")
 
 Plain = Annotated[str, checked(not_empty, anywhere, secret=True, written_as=str | int)]
+JsonField = Annotated[str, checked(not_empty, written_as=str | int)]
 VaultPath = Annotated[str, checked(_vault_path, check_path)]
 VaultPattern = Annotated[str, checked(lambda t: segment_pattern(_vault_segments(t)), check_pattern)]
 

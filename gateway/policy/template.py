@@ -64,17 +64,20 @@ class Template:
             raise PolicyError(problems)
         contents = self._assembly.contents(scopes)
         own = scopes[self._root]
+        guard, credentials = (
+            guardrails.over(contents, tenant) if guardrails else (None, contents.credentials)
+        )
         return Policy(
             name=self.name,
             digest=self.digest,
             params={name: value.text for name in self.params if (value := own[name])},
-            credentials=contents.credentials,
+            credentials=credentials,
             origins=contents.origins,
             sandbox=self._sandbox,
             presets=self._presets,
             files=[*self.files, *guardrails.files] if guardrails else self.files,
             rules=contents.rules,
-            guard=guardrails.over(contents, tenant) if guardrails else None,
+            guard=guard,
             quotas=self._assembly.quotas + (guardrails.quotas if guardrails else ()),
             limits=self._limits,
         )

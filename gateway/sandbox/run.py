@@ -66,7 +66,6 @@ class Run:
         policy = self._service.policy
         self._caps = policy.sandbox
         self._directory = _working_directory()
-        authority, webhook = settings.authority, settings.webhook
         layout = Layout(policy.sandbox, self._directory, environ.get("HOME"), self._warn)
         self._home = layout.home
         included = agents.included(policy.presets)
@@ -78,14 +77,9 @@ class Run:
         self._files = Files(
             layout,
             secrets=[
-                settings.state.path,
-                *settings.state.keys_elsewhere(),
+                *settings.secret_files(environ),
                 *secret_files(policy.credentials),
                 *(file for file in logins if os.path.isfile(file)),
-                *settings.vault.secret_files,
-                *settings.tracing.secret_files,
-                *([authority.key] if authority else []),
-                *([webhook.secret_file] if webhook and webhook.secret_file else []),
             ],
             policies=[
                 *policy.files,

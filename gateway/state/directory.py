@@ -26,6 +26,14 @@ def default_path(environ: Mapping[str, str]) -> Path:
     return base / "sandbox-gateway"
 
 
+def is_state_directory(path: Path) -> bool:
+    """Of any gateway. One that anybody may write to, such as /tmp, never counts."""
+    try:
+        return (path / _VERSION_FILE).is_file() and not path.stat().st_mode & stat.S_IWOTH
+    except OSError:
+        return False
+
+
 class Directory:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()

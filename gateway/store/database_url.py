@@ -1,8 +1,12 @@
 """What `--database` names. Light to import, and its text never shows."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os.path import expanduser
+from pathlib import Path
 from typing import Self
+from urllib.parse import unquote
 
 SECRET_VARIABLES = frozenset({"GATEWAY_DATABASE", "PGPASSWORD"})
 
@@ -36,6 +40,14 @@ class DatabaseUrl:
             raise ValueError(FORM)
         whole = f"postgresql://{text.partition('://')[2]}"
         return cls(whole, f"postgresql://{parts['place']}", flag)
+
+    def secret_files(self, environ: Mapping[str, str]) -> list[Path]:
+        """Where libpq may find the login."""
+        pairs = (each.partition("=") for each in self.text.partition("?")[2].split("&"))
+        named = [unquote(value) for key, _, value in pairs if key in ("passfile", "sslkey")]
+        named += [environ.get(name, "") for name in ("PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY")]
+        defaults = ("~/.pgpass", "~/.pg_service.conf", "~/.postgresql/postgresql.key")
+        return [Path(name) for name in (*named, *map(expanduser, defaults)) if name]
 
     def __str__(self) -> str:
         return self.shown

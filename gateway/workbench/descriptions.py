@@ -38,12 +38,14 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
     schema.CredentialSpec: {
         "hosts": "The only places that the secret can go. Plain HTTP only with http://.",
         "source": "Where the secret is read from.",
+        "field": "The one value to take from a JSON secret, such as tokens.access.",
         "inject": "How the secret is sent. By default bearer.",
         "placeholder": "Variables that the sandbox gets with a worthless value, so its SDK starts.",
     },
     source_schema.SourceSpec: {
         "env": "The name of a variable in the gateway's environment.",
         "file": "The path of a file. A relative one starts at this file.",
+        "field": "The one value to take if this secret is a JSON document.",
         "vault": "A secret in the operator's Vault.",
         "github_app": "An installation token of a GitHub App.",
         "oauth2": "An OAuth 2 access token.",
@@ -61,10 +63,12 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "installation_id": "The installation, in place of `owner`.",
         "repositories": "Names without the owner. Left out, the token reaches all of them.",
         "permissions": "By name: read, write or admin. Left out, the token has all of the app's.",
+        "private": "The non-public ranges that the URL's host may resolve to.",
         "api_url": "For GitHub Enterprise. By default https://api.github.com.",
     },
     source_schema.OAuth2Spec: {
         "token_url": "The token endpoint.",
+        "private": "The non-public ranges that the URL's host may resolve to.",
         "client_id": "The client's ID.",
         "client_secret": "The source of the client's secret, such as {env: NAME}.",
         "scopes": "The scopes to ask for.",
@@ -79,6 +83,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "role_arn": "A role to assume.",
         "session_policy": "An IAM policy that narrows the role, as a mapping or JSON text.",
         "duration": "How long the role's session lasts, from 15m to 12h.",
+        "private": "The non-public ranges that the URL's host may resolve to.",
         "sts_url": "Where the role is assumed. By default https://sts.amazonaws.com.",
     },
     source_schema.PermitSpec: {
@@ -86,6 +91,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "file": "A file's path, or a pattern such as /run/secrets/*.",
         "vault": "MOUNT/PATH, or a pattern such as secret/agents/github*.",
         "aws": "Roles that the gateway's own identity may assume, as a pattern, or self for none.",
+        "private": "The non-public ranges that a source may give for these hosts.",
         "hosts": "Where these secrets, and whatever is minted from them, may go.",
     },
     schema.InjectSpec: {

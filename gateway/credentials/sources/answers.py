@@ -66,29 +66,16 @@ async def ask(
     http: Http, method: str, url: str, headers: Mapping[str, str], body: str | None
 ) -> Answer:
     """Raises SecretError if no answer comes."""
-    return await http.call(_ask, http, method, url, headers, body)
+    reply = await http.request(method, url, headers, body)
+    try:
+        fields = json.loads(reply.content)
+    except (ValueError, RecursionError):
+        fields = None
+    return Answer(reply.status, reply.headers, fields if isinstance(fields, dict) else {})
 
 
 def host_of(url: str) -> str:
     return urlsplit(url).netloc
-
-
-def _ask(http: Http, method: str, url: str, headers: Mapping[str, str], body: str | None) -> Answer:
-    import requests
-
-    from gateway.credentials.sources.transport import explained
-
-    try:
-        with http.session() as session:
-            got = session.request(method, url, headers=headers, data=body)
-    except requests.RequestException as error:
-        raise SecretError(f"it {explained(error, 'the URL in the source')}") from None
-    try:
-        fields = json.loads(got.content)
-    except (ValueError, RecursionError):
-        fields = None
-    received = {name.lower(): value.strip() for name, value in got.headers.items()}
-    return Answer(got.status_code, received, fields if isinstance(fields, dict) else {})
 
 
 def _moment(text: str) -> float | None:

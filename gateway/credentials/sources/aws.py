@@ -66,7 +66,7 @@ class AwsMinter:
             )
         if source.role_arn is None:
             return _issued(keys, lifetime)
-        return await http.call(self._assume, source.role_arn, keys)
+        return await self._assume(source.role_arn, keys)
 
     async def revoke(self, issued: Issued) -> None:
         """AWS cannot end one session. Its keys run out."""
@@ -74,11 +74,7 @@ class AwsMinter:
     async def _read(self, source: Source) -> bytes:
         return await self._surroundings.secret(source)
 
-    def _assume(self, role: str, keys: Keys) -> Issued:
-        import requests
-
-        from gateway.credentials.sources.transport import explained
-
+    async def _assume(self, role: str, keys: Keys) -> Issued:
         duration = int(self._source.duration or _DEFAULT_DURATION)
         form = {
             "Action": "AssumeRole",
@@ -103,17 +99,15 @@ class AwsMinter:
         )
         headers = {name.decode(): value for name, value in request.headers}
         headers["Host"] = url.netloc.encode()
-        try:
-            with self._surroundings.http.session() as session:
-                response = session.post(self._url, data=body, headers=headers)
-        except requests.RequestException as error:
-            raise SecretError(f"STS {explained(error, 'sts_url')}") from None
+        response = await self._surroundings.http.request(
+            "POST", self._url, headers, body, service="STS", key="sts_url"
+        )
 
         answer = _elements(response.content)
-        if response.status_code != 200:
+        if response.status != 200:
             code = answer.get("Code", "")
             why = f" {code}; {_ADVICE[code]}" if code in _ADVICE else ""
-            raise SecretError(f"STS answered {response.status_code}{why}")
+            raise SecretError(f"STS answered {response.status}{why}")
         found = [answer.get(name) for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
         left = _seconds_until(answer.get("Expiration", ""))
         if not all(found) or left is None:

@@ -3,13 +3,17 @@
 import os
 import stat
 import time
+from pathlib import Path
 
 from gateway.credentials.secret import LONGEST, SecretError
 from gateway.credentials.sources.reader import Surroundings
 from gateway.policy.credential import FileSource
+from gateway.policy.reserved import OWN_FILE
+from gateway.policy.source_patterns import holds, real_path
 from gateway.watching import PATIENCE, StillOpen, read_open
 
 _LARGEST_FILE = 4 * LONGEST  # Room for UTF-16 and white space.
+_LARGEST_DOCUMENT = 1024 * 1024
 _TRUST_SECONDS = 1.0
 _COARSEST_TIMESTAMP = 2.0
 
@@ -18,6 +22,9 @@ class FileReader:
     def __init__(self, source: FileSource, surroundings: Surroundings) -> None:
         self.place = f"the file {source.path}"
         self._path = source.path
+        self._within = source.within
+        self._largest = _LARGEST_FILE if source.field is None else _LARGEST_DOCUMENT
+        self._reserved = surroundings.reserved
         self._clock = surroundings.clock
         self._content = b""
         self._stamp: tuple[int, ...] = ()
@@ -55,7 +62,25 @@ class FileReader:
         # It may have been swapped for a pipe since the check.
         descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         with os.fdopen(descriptor, "rb") as file:
-            content = read_open(file, self._path, _LARGEST_FILE + 1, self._content or None)
-        if len(content) > _LARGEST_FILE:
-            raise SecretError(f"it is longer than {LONGEST} bytes; it must hold the secret alone")
+            self._check(descriptor)
+            content = read_open(file, self._path, self._largest + 1, self._content or None)
+        if len(content) > self._largest:
+            raise SecretError(
+                f"it is longer than {LONGEST} bytes; it must hold the secret alone, "
+                "or be a JSON document of up to 1 MiB from which `field` picks it"
+            )
         return content
+
+    def _check(self, descriptor: int) -> None:
+        """Of the file that is open, so that no link can be swapped between check and read."""
+        try:
+            link = Path(f"/proc/self/fd/{descriptor}").readlink()
+            target = Path(str(link).removesuffix(" (deleted)"))
+        except OSError:
+            target = self._path  # This system has no /proc.
+        if self._reserved.has_file(target, os.fstat(descriptor)):
+            raise SecretError(f"it {OWN_FILE}")
+        if not all(holds(real_path(top), rest, real_path(target)) for top, rest in self._within):
+            raise SecretError(
+                f"it now leads to {target}, outside its entry in the guardrails' `sources`"
+            )

@@ -3,18 +3,46 @@
 import asyncio
 import ssl
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 from weakref import WeakValueDictionary
+
+from gateway.credentials.secret import SecretError
+from gateway.model import Grant
 
 if TYPE_CHECKING:
     import requests
 
 CALLS_AT_ONCE = 32
 """To one service."""
+
+
+@dataclass(frozen=True, slots=True)
+class Requester:
+    """Whom a source's request is recorded for."""
+
+    grant: Grant = field(default_factory=lambda: Grant("", ""))
+    policy: str = ""
+    policy_digest: str = ""
+    credential: str | None = None
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    """By lower-case name."""
+    content: bytes
+    address: str | None
+
+
+type Addresses = tuple[tuple[str, ...], int]
+"""With their port."""
+type Send = Callable[[Addresses | None], Awaitable[Reply]]
 
 
 class Proxy(Protocol):
@@ -45,6 +73,10 @@ class Http:
     trusting: Callable[[tuple[Path, ...]], ssl.SSLContext] = _trusting_only
     timeout: float = 20.0
     """For one exchange, from dialling to the response's last byte."""
+    check: Callable[[str, str, Send], Awaitable[Reply]] | None = None
+    """Given each `request`'s method and URL. It sends the request, if it may go."""
+    addresses: Addresses | None = None
+    """Those that were checked, which are dialled in place of the URL's host."""
     _contexts: dict[Path | None, ssl.SSLContext] = field(default_factory=dict)
     _turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CALLS_AT_ONCE))
     _services: WeakValueDictionary[Hashable, asyncio.Semaphore] = field(
@@ -55,6 +87,34 @@ class Http:
         """The same, with threads that only calls to this service can use up."""
         turns = self._services.setdefault(service, asyncio.Semaphore(CALLS_AT_ONCE))
         return replace(self, _turns=turns)
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str | bytes],
+        body: str | bytes | None,
+        *,
+        service: str = "it",
+        key: str = "the URL in the source",
+    ) -> Reply:
+        """For a URL that a policy names. Raises SecretError if no answer comes."""
+
+        def exchange(addresses: Addresses | None) -> Reply:
+            import requests
+
+            from gateway.credentials.sources.transport import explained
+
+            try:
+                with replace(self, addresses=addresses).session() as session:
+                    got = session.request(method, url, headers=headers, data=body)
+            except requests.RequestException as error:
+                raise SecretError(f"{service} {explained(error, key)}") from None
+            received = {name.lower(): value.strip() for name, value in got.headers.items()}
+            return Reply(got.status_code, received, got.content, getattr(got, "address", None))
+
+        send = partial(self.call, exchange)
+        return await (self.check(method, url, send) if self.check else send(None))
 
     def session(self, ca: Path | None = None) -> "requests.Session":
         """`ca` has more roots to trust. Any number of threads may share the session.

@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from gateway.credentials.sources.http import Http
+from gateway.credentials.sources.http import Http, Reply, Requester, Send
 from gateway.policy.credential import Source
+from gateway.policy.reserved import Reserved
 
 if TYPE_CHECKING:
     from gateway.credentials.sources.vault_session import VaultSession
@@ -32,6 +33,9 @@ class Issued:
     """The minter's own, for renewing and revoking."""
 
 
+type Check = Callable[[Source, Callable[[], Requester], str, str, Send], Awaitable[Reply]]
+
+
 async def _no_cache(_source: Source) -> bytes:
     raise LookupError("these surroundings belong to no cache")
 
@@ -47,6 +51,9 @@ class Surroundings:
     database: "Database | None" = None
     sealer: "Sealer | None" = None
     vault: "VaultSession | None" = None
+    reserved: Reserved = field(default_factory=Reserved)
+    check: Check | None = None
+    """Records each request to a URL that a policy names, and checks its address."""
 
 
 class Reader(Protocol):

@@ -50,6 +50,11 @@ class _Progress:
     late: threading.Event = field(default_factory=threading.Event)
     at_proxy: bool = False
     reached: bool = False
+    address: str | None = None
+
+
+class _Response(requests.Response):
+    address: str | None = None
 
 
 def explained(error: exceptions.RequestException, url: str, roots: str = "--upstream-ca") -> str:
@@ -138,7 +143,8 @@ class _Adapter(BaseAdapter):
             raise _TooLongError(f"its answer is over {LARGEST_RESPONSE} bytes long")
         if answer.length:
             raise _BrokenOffError("its answer was cut short")
-        response = requests.Response()
+        response = _Response()
+        response.address = progress.address
         response.status_code, response.url = answer.status, str(request.url)
         response.headers = CaseInsensitiveDict(answer.getheaders())
         response.request, response.raw, response.encoding = request, io.BytesIO(body), "utf-8"
@@ -147,11 +153,14 @@ class _Adapter(BaseAdapter):
     def _dial(self, host: str, port: int, stack: ExitStack, progress: _Progress) -> Any:
         way, proxy = self._way, self._way.proxy
         host, port = way.routes.get((host, port), (host, port))
+        hosts, port = way.addresses or ((host,), port)
+        host = hosts[0]
         if proxy is not None and not proxy.resolves:
             host = str(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][4][0])
         progress.at_proxy = proxy is not None
-        first_hop = (proxy.host, proxy.port) if proxy else (host, port)
-        wire = stack.enter_context(socket.create_connection(first_hop, way.timeout / 2))
+        first_hop = ((proxy.host,), proxy.port) if proxy else (hosts, port)
+        wire = stack.enter_context(_connect(*first_hop, way.timeout / 2))
+        progress.address = host if proxy else wire.getpeername()[0]
         wire.settimeout(None)
         handle = stack.enter_context(wire.dup())  # TLS takes the first one over.
 
@@ -178,6 +187,13 @@ class _Adapter(BaseAdapter):
         if isinstance(wire, ssl.SSLSocket):
             return SSLTransport(wire, context, host)
         return context.wrap_socket(wire, server_hostname=host)
+
+
+def _connect(hosts: tuple[str, ...], port: int, timeout: float) -> socket.socket:
+    for host in hosts[:-1]:
+        with suppress(OSError):
+            return socket.create_connection((host, port), timeout)
+    return socket.create_connection((hosts[-1], port), timeout)
 
 
 def _tunnel(wire: socket.socket, proxy: "Proxy", host: str, port: int) -> None:
