@@ -4,13 +4,14 @@ import asyncio
 import hmac
 import json
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 from gateway.audit.changes import Changes
 from gateway.audit.ids import new_id
+from gateway.credentials.disabled import ANY_TENANT
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.sources.http import Http
 from gateway.grants.authority import Authority, Identities
@@ -22,6 +23,7 @@ from gateway.model import Grant
 from gateway.passage.traffic import Traffic
 from gateway.policy.credential import Credential
 from gateway.policy.policy import Policy
+from gateway.policy.problems import PolicyError
 from gateway.policy.watching import PolicyWatcher
 from gateway.reloading import Reloader
 from gateway.store.database import Database
@@ -89,6 +91,12 @@ class OneSandbox:
     def credential_names(self) -> Collection[str]:
         return self.credentials
 
+    def tenant_names(self) -> Collection[str]:
+        return [self.default.grant.tenant]
+
+    def loaded_credentials(self) -> list[Credential]:
+        return list(self.credentials.values())
+
     def fields(self) -> dict[str, object]:
         return self._reloader.fields()
 
@@ -131,6 +139,18 @@ class ManySandboxes:
 
     def credential_names(self) -> Collection[str]:
         return self.catalogue.credential_names()
+
+    def tenant_names(self) -> Collection[str]:
+        templates = map(self.catalogue.template, self.catalogue.names())
+        return {tenant for each in templates for tenant in each.tenants or ()}
+
+    def loaded_credentials(self) -> list[Credential]:
+        """Those of every policy, with made-up values for its parameters."""
+        found: list[Credential] = []
+        for template in map(self.catalogue.template, self.catalogue.names()):
+            with suppress(PolicyError):
+                found += template.bind(template.example_params(), ANY_TENANT).credentials.values()
+        return found
 
     def fields(self) -> dict[str, object]:
         return {"policies": list(self.catalogue.names())}

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     GRANT_REVOKED = "grant_revoked", 403
     GRANT_EXPIRED = "grant_expired", 403
     GRANT_SUSPENDED = "grant_suspended", 403
+    TENANT_FROZEN = "tenant_frozen", 403
     CREDENTIAL_DISABLED = "credential_disabled", 403
     UNAUTHENTICATED = "unauthenticated", 407
     REQUEST_TIMEOUT = "request_timeout", 408

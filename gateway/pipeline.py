@@ -102,7 +102,7 @@ class Pipeline:
         enforce(decision)
         passage.judged = decision
         request = self.judge.narrow(passage, request, decision)
-        await self.traffic.check_switch(decision)
+        await self.traffic.check_switch(passage, decision)
         return request, decision
 
     async def _handle_message(self, message: Message) -> None:

@@ -157,6 +157,7 @@ class Server:
                 service.changes,
                 service.secrets.keyring,
                 loaded=service.audience.credential_names,
+                bound=service.audience.loaded_credentials,
             ),
             tokens=tokens,
             approvals=service.approvals,

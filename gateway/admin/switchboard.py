@@ -1,4 +1,4 @@
-"""Lists credentials and switches them, for the admin API and the command line alike."""
+"""Lists and switches credentials and tenants, for the admin API and the command line alike."""
 
 import logging
 import re
@@ -9,10 +9,13 @@ from difflib import get_close_matches
 
 from gateway.audit.changes import Changes, Event
 from gateway.audit.drafts import timestamp
+from gateway.credentials.disabled import ANY_TENANT, Disabled, sharing
 from gateway.credentials.health import Health
 from gateway.credentials.keyring import Keyring
-from gateway.credentials.switches import Switches
+from gateway.credentials.switches import FREEZE, Switches
 from gateway.logs import event
+from gateway.policy.credential import Credential
+from gateway.policy.params import TENANT
 from gateway.policy.problems import quoted
 from gateway.store.database import Connection
 
@@ -20,8 +23,18 @@ _NAME = re.compile(r"\w[\w .:/@+-]{0,127}")
 _MOST_NAMED = 10
 
 
-class UnknownCredential(Exception):
+class UnknownName(Exception):
+    reason: str
+
+
+class UnknownCredential(UnknownName):
     """No policy has had this name. The message gives the nearest."""
+
+    reason = "unknown_credential"
+
+
+class UnknownTenant(UnknownName):
+    reason = "unknown_tenant"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +47,7 @@ class CredentialStatus:
     fingerprint: str | None = None
     disabled_by: str | None = None
     disabled_at: str | None = None
+    disabled_for: tuple[str, ...] = ()
     problem: str | None = None
 
 
@@ -42,13 +56,29 @@ class Switched:
     name: str
     disabled: bool
     changed: bool
+    same_secret: tuple[str, ...] = ()
+    """The other names that read its secret, and so are stopped with it."""
+
+
+@dataclass(frozen=True, slots=True)
+class TenantSwitched:
+    name: str
+    frozen: bool
+    changed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class FrozenTenant:
+    name: str
+    frozen_by: str
+    frozen_at: str
 
 
 class Switchboard:
     """Every method may raise StoreError.
 
     `credentials` are those of this process's grants, if it serves any. `loaded` gives the names in
-    its policies, whether or not a grant has them yet.
+    its policies, whether or not a grant has them yet, and `bound` the credentials themselves.
     """
 
     def __init__(
@@ -59,12 +89,14 @@ class Switchboard:
         clock: Callable[[], float] = time.time,
         *,
         loaded: Callable[[], Collection[str]] = tuple,
+        bound: Callable[[], Collection[Credential]] = tuple,
     ) -> None:
         self._switches = switches
         self._changes = changes
         self._credentials = credentials
         self._clock = clock
         self._loaded = loaded
+        self._bound = bound
 
     async def statuses(self) -> list[CredentialStatus]:
         """This process's credentials, and those that only another or an earlier policy has."""
@@ -75,6 +107,14 @@ class Switchboard:
         found = {name: CredentialStatus(name, "unknown") for name in names}
         found |= {name: CredentialStatus(name, "unused") for name in self._loaded()}
         found |= {row.name: self._status(row) for row in self._health()}
+        for name, switch in self._stopped(None).items():
+            if name != switch and name in found:
+                problem = f"it reads the secret of {switch}, which is disabled"
+                found[name] = replace(found[name], health="disabled", problem=problem)
+        for tenant, switches in sorted(self._switches.of_tenants.items()):
+            for name in switches.keys() - {FREEZE}:
+                status = found.get(name) or CredentialStatus(name, "unknown")
+                found[name] = replace(status, disabled_for=(*status.disabled_for, tenant))
         for name, disabling in self._switches.disabled.items():
             found[name] = replace(
                 found.get(name) or CredentialStatus(name, "unknown"),
@@ -84,32 +124,83 @@ class Switchboard:
             )
         return [found[name] for name in sorted(found)]
 
-    async def disable(self, name: str, actor: str, *, force: bool = False) -> Switched:
-        """Raises UnknownCredential, unless `force` vouches for a name that is yet to be used."""
+    async def disable(
+        self, name: str, actor: str, *, tenant: str | None = None, force: bool = False
+    ) -> Switched:
+        """Raises UnknownName, unless `force` vouches for a name that is yet to be used."""
         if not force:
             await self._require(name, " To disable it all the same, use --force.")
         elif not _NAME.fullmatch(name):
             raise UnknownCredential(f"no policy can name a credential {quoted(name)}.")
-        return await self._switch(name, actor, disabled=True)
+        await self._require_tenant(tenant, force=force)
+        changed = await self._switch("credential_disabled", name, tenant, actor, off=True)
+        loaded = self._bound()
+        these = (each for each in loaded if each.name == name)
+        others = sharing(these, loaded, tenant or ANY_TENANT).keys() - {name}
+        return Switched(name, True, changed, tuple(sorted(others)))
 
-    async def enable(self, name: str, actor: str) -> Switched:
-        """Raises UnknownCredential."""
+    async def enable(self, name: str, actor: str, *, tenant: str | None = None) -> Switched:
+        """Raises UnknownName. Another switch may keep the credential `disabled`."""
         await self._require(name)
-        return await self._switch(name, actor, disabled=False)
+        await self._require_tenant(tenant)
+        changed = await self._switch("credential_enabled", name, tenant, actor, off=False)
+        return Switched(name, name in (*self._switches.disabled, *self._stopped(tenant)), changed)
 
-    async def _switch(self, name: str, actor: str, *, disabled: bool) -> Switched:
-        switches, what = self._switches, "credential_disabled" if disabled else "credential_enabled"
+    async def freeze(self, tenant: str, actor: str, *, force: bool = False) -> TenantSwitched:
+        """Raises UnknownTenant, unless `force` vouches for one that is yet to be seen."""
+        await self._require_tenant(tenant, force=force)
+        changed = await self._switch("tenant_frozen", FREEZE, tenant, actor, off=True)
+        return TenantSwitched(tenant, True, changed)
+
+    async def thaw(self, tenant: str, actor: str) -> TenantSwitched:
+        """Raises UnknownTenant."""
+        await self._require_tenant(tenant)
+        changed = await self._switch("tenant_thawed", FREEZE, tenant, actor, off=False)
+        return TenantSwitched(tenant, False, changed)
+
+    async def frozen(self) -> list[FrozenTenant]:
+        await self._switches.read()
+        return [
+            FrozenTenant(tenant, freeze.actor, timestamp(freeze.time))
+            for tenant, switches in sorted(self._switches.of_tenants.items())
+            if (freeze := switches.get(FREEZE))
+        ]
+
+    async def _switch(
+        self, what: str, name: str, tenant: str | None, actor: str, *, off: bool
+    ) -> bool:
+        switches, fields = self._switches, {} if name == FREEZE else {"credential": name}
 
         def work(db: Connection, events: list[Event]) -> bool:
-            if switches.disable(db, name, actor) if disabled else switches.enable(db, name):
-                events.append(Event(what, actor, fields={"credential": name}))
+            if (
+                switches.disable(db, name, actor, tenant)
+                if off
+                else switches.enable(db, name, tenant)
+            ):
+                events.append(Event(what, actor, None, tenant, fields))
             return bool(events)
 
         changed = await self._changes.commit(work)
         await switches.refresh()
         if changed:
-            event(logging.INFO, what, credential=name, actor=actor)
-        return Switched(name, disabled, changed)
+            event(
+                logging.INFO, what, **fields, **({"tenant": tenant} if tenant else {}), actor=actor
+            )
+        return changed
+
+    def _stopped(self, tenant: str | None) -> dict[str, str]:
+        return Disabled(self._switches, self._bound).among(self._bound(), tenant or ANY_TENANT)
+
+    async def _require_tenant(self, tenant: str | None, *, force: bool = False) -> None:
+        if tenant is None:
+            return
+        if fault := TENANT.fault(tenant):
+            raise UnknownTenant(f"{quoted(tenant)} cannot be a tenant: {fault}.")
+        if not force and not await self._switches.knows_tenant(tenant):
+            raise UnknownTenant(
+                f"no grant, token or policy has the tenant {quoted(tenant)}, so nothing was "
+                "changed. To stop a tenant before its first grant, use --force."
+            )
 
     def _health(self) -> list[Health]:
         return [] if self._credentials is None else self._credentials.health()

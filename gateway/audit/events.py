@@ -34,6 +34,8 @@ NAMES = (
     "run_ended",
     "credential_disabled",
     "credential_enabled",
+    "tenant_frozen",
+    "tenant_thawed",
     "token_created",
     "token_revoked",
     "events_lost",

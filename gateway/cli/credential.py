@@ -1,21 +1,25 @@
 """`gateway credential`."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
 from gateway.cli.connection import Answer, Target, local_user, target_options
+from gateway.cli.kill_switch import ask, warn
 from gateway.cli.output import format_option, printable, write_rows
-from gateway.client.transport import GatewayError, Refused
+from gateway.cli.policy_options import tenant_or_none
 
 if TYPE_CHECKING:
     from gateway.admin.switchboard import Switchboard
 
 _COLUMNS = ("name", "source", "health", "age_seconds", "expires_at")
-_TABLE = (*_COLUMNS, "disabled_by", "problem")
-_ALL = (*_COLUMNS, "fingerprint", "disabled_by", "disabled_at", "problem")
+_TABLE = (*_COLUMNS, "disabled_by", "disabled_for", "problem")
+_ALL = (*_COLUMNS, "fingerprint", "disabled_by", "disabled_at", "disabled_for", "problem")
+
+_tenant_option = click.option(
+    "--tenant", metavar="NAME", callback=tenant_or_none, help="For this tenant alone."
+)
 
 
 @click.group()
@@ -40,22 +44,24 @@ def list_(format: str, target: Target) -> None:
     """
 
     async def stored(board: "Switchboard") -> Answer:
-        _warn("no `gateway serve` answers here, so this shows only which names are disabled.")
+        warn("no `gateway serve` answers here, so this shows only which names are disabled.")
         return {"items": [asdict(status) for status in await board.statuses()]}
 
-    rows = _ask(target, "GET", (), stored, "items")["items"]
+    rows = ask(target, "GET", ("credentials",), stored)["items"]
     write_rows(rows, _TABLE if format == "table" else _ALL, format)
 
 
 @credential.command()
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Take a name that no policy has had yet.")
+@_tenant_option
+@click.option("--force", is_flag=True, help="Take a name or tenant that is yet to be used.")
 @target_options
-def disable(name: str, force: bool, target: Target) -> None:
+def disable(name: str, tenant: str | None, force: bool, target: Target) -> None:
     """Stop all use of a credential, until it is enabled again.
 
     Within a second, every gateway on the state directory denies its requests, ends its open
-    streams, and sets about revoking what it minted for it. No gateway has to be running.
+    streams, and sets about revoking what it minted for it. So it does for other names that read
+    the same secret. No gateway has to be running.
 
     \b
     Example:
@@ -63,16 +69,23 @@ def disable(name: str, force: bool, target: Target) -> None:
     """
 
     async def stored(board: "Switchboard") -> Answer:
-        return asdict(await board.disable(name, local_user(), force=force))
+        return asdict(await board.disable(name, local_user(), tenant=tenant, force=force))
 
-    answer = _ask(target, "POST", (name, "disable"), stored, "changed", force=force)
-    click.echo(f"{printable(name)} {'is now' if answer['changed'] else 'was already'} disabled.")
+    path, whom = ("credentials", name, "disable"), f" for {tenant}" if tenant else ""
+    answer = ask(target, "POST", path, stored, force=force, tenant=tenant)
+    if not answer["changed"]:
+        message = f"{printable(name)} was already disabled{whom}, so nothing was stopped."
+        raise click.ClickException(message)
+    click.echo(f"{printable(name)} is now disabled{whom}.")
+    if others := answer.get("same_secret"):
+        click.echo(printable(f"These read the same secret, and stop with it: {', '.join(others)}."))
 
 
 @credential.command()
 @click.argument("name")
+@_tenant_option
 @target_options
-def enable(name: str, target: Target) -> None:
+def enable(name: str, tenant: str | None, target: Target) -> None:
     """Let a disabled credential be used again.
 
     \b
@@ -81,42 +94,14 @@ def enable(name: str, target: Target) -> None:
     """
 
     async def stored(board: "Switchboard") -> Answer:
-        return asdict(await board.enable(name, local_user()))
+        return asdict(await board.enable(name, local_user(), tenant=tenant))
 
-    answer = _ask(target, "POST", (name, "enable"), stored, "changed")
-    click.echo(f"{printable(name)} {'is now' if answer['changed'] else 'was already'} enabled.")
-
-
-def _ask(
-    target: Target,
-    method: str,
-    path: tuple[str, ...],
-    stored: Callable[["Switchboard"], Awaitable[Answer]],
-    expected: str,
-    *,
-    force: bool = False,
-) -> Answer:
-    """Ask the running gateway, or failing that, do `stored` on the state directory itself."""
-    if target.api is not None:
-        try:
-            query = {"force": "true"} if force else None
-            return target.call(expected, method, "credentials", *path, query=query)
-        except GatewayError as error:
-            # The kill switch has to work on the day that the gateway does not.
-            mistaken = isinstance(error, Refused) and error.status in (400, 404)
-            if target.state is None or mistaken:
-                raise
-            _warn(f"{error} Using the state directory instead.")
-
-    from gateway.admin.direct import directly  # Slow to load, and seldom needed.
-    from gateway.admin.switchboard import UnknownCredential
-
-    assert target.state is not None
-    try:
-        return directly(target.state, target.database, stored, create=force)
-    except UnknownCredential as error:
-        raise click.ClickException(printable(str(error))) from None
-
-
-def _warn(message: str) -> None:
-    click.echo(f"Warning: {printable(message)}", err=True)
+    whom = f" for {tenant}" if tenant else ""
+    answer = ask(target, "POST", ("credentials", name, "enable"), stored, tenant=tenant)
+    if answer["disabled"]:
+        raise click.ClickException(
+            f"{printable(name)} stays disabled{whom}, by another switch. See `gateway credential "
+            "list` and `gateway tenant list`."
+        )
+    state = "is now" if answer["changed"] else "was already"
+    click.echo(f"{printable(name)} {state} enabled{whom}.")

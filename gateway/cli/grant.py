@@ -17,7 +17,17 @@ from gateway.client.transport import Refused
 type Filter = Mapping[str, list[str]]
 
 _TABLE = ("id", "tenant", "policy", "state", "expires", "labels")
-_ALL = (*_TABLE, "params", "created", "idle", "last_used", "source", "identity", "traceparent")
+_ALL = (
+    *_TABLE,
+    "params",
+    "created",
+    "idle",
+    "last_used",
+    "source",
+    "identity",
+    "traceparent",
+    "suspended_by",
+)
 _FIELDS = ("tenant", "state", "policy", "identity")
 _LIVE = ("active", "suspended")
 
@@ -206,11 +216,18 @@ def _change(
 ) -> None:
     if id == "" or bool(id) == bool(where):  # An unset shell variable must not widen the choice.
         raise click.UsageError("Give either a grant's ID or --where FIELD=V.")
+    stops = verb in (("suspend",), ("revoke",))
     if id:
-        _write(iter([target.call("state", method, "grants", id, *verb, body=body)]), format)
+        before = target.call("state", "GET", "grants", id) if stops else None
+        after = target.call("state", method, "grants", id, *verb, body=body)
+        _write(iter([after]), format)
+        if before is not None and _standing(before) == _standing(after):
+            message = f"the grant was already {after['state']}, so nothing was stopped."
+            raise click.ClickException(printable(message))
         return
-    ids = [each["id"] for each in target.pages("grants", where) if each["state"] in _LIVE]
-    if not ids:
+    live = (each for each in target.pages("grants", where) if each["state"] in _LIVE)
+    ids = {each["id"]: _standing(each) for each in live}
+    if not ids and not stops:
         click.echo("Warning: no active or suspended grant matches.", err=True)
     done: list[Answer] = []
     try:
@@ -218,7 +235,7 @@ def _change(
             try:
                 done.append(target.call("state", method, "grants", each, *verb, body=body))
             except Refused as error:
-                if error.status not in (404, 409, 422):
+                if error.status not in (403, 404, 409, 422):
                     raise
                 # One grant's refusal must not spare the rest.
                 click.echo(printable(f"Warning: {each}: {error}"), err=True)
@@ -226,6 +243,14 @@ def _change(
         _write(iter(done), format)
     if len(done) < len(ids):
         raise click.ClickException(f"{len(ids) - len(done)} of {len(ids)} grants were not changed.")
+    if stops and all(_standing(each) == ids[each["id"]] for each in done):
+        found = "each grant that matches was already suspended"
+        found = found if ids else "no active or suspended grant matches"
+        raise click.ClickException(f"{found}, so nothing was stopped.")
+
+
+def _standing(grant: Answer) -> tuple[str, str | None]:
+    return grant["state"], grant.get("suspended_by")
 
 
 def _write(grants: Iterator[Answer], format: str) -> None:

@@ -12,6 +12,7 @@ _COMMANDS = (
     "env",
     "policy",
     "grant",
+    "tenant",
     "token",
     "approval",
     "credential",

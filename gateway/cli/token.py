@@ -69,5 +69,9 @@ def revoke(which: str, target: Target) -> None:
     Example:
       gateway token revoke acme-ci
     """
+    active = {each["id"] for each in target.pages("tokens") if each["state"] == "active"}
     ended = target.call("state", "POST", "tokens", which, "revoke")
+    if ended["id"] not in active:
+        message = f"{ended['name']} was already {ended['state']}, so nothing was stopped."
+        raise click.ClickException(printable(message))
     click.echo(printable(f"{ended['name']} is {ended['state']}."))

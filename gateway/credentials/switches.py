@@ -1,6 +1,7 @@
-"""The kill switch: which credentials are disabled, for every process that shares the database.
+"""The kill switch: which credentials are disabled and which tenants are frozen.
 
-A request is checked against the last reading of the table, so it costs no round trip.
+It holds for every process that shares the database. A request is checked against the last reading
+of the tables, so it costs no round trip.
 """
 
 import asyncio
@@ -19,9 +20,22 @@ _TRUSTED_FOR = 1.0
 
 _NOTE = "INSERT INTO credential_switches (name) VALUES (?) ON CONFLICT (name) DO NOTHING"
 _SET = "UPDATE credential_switches SET disabled_by = ?, disabled_at = ? WHERE name = ?"
-_DISABLED = (
-    "SELECT name, disabled_by, disabled_at FROM credential_switches WHERE disabled_by IS NOT NULL"
+_NOTE_TENANT = "INSERT INTO tenant_switches (tenant, name) VALUES (?, ?) ON CONFLICT DO NOTHING"
+_SET_TENANT = (
+    "UPDATE tenant_switches SET disabled_by = ?, disabled_at = ? WHERE tenant = ? AND name = ?"
 )
+_DISABLED = (
+    "SELECT NULL, name, disabled_by, disabled_at FROM credential_switches "
+    "WHERE disabled_by IS NOT NULL UNION ALL "
+    "SELECT tenant, name, disabled_by, disabled_at FROM tenant_switches "
+    "WHERE disabled_by IS NOT NULL"
+)
+_KNOWN_TENANT = " UNION ALL ".join(
+    f"SELECT 1 WHERE EXISTS (SELECT 1 FROM {table} WHERE tenant = ?)"
+    for table in ("tenant_switches", "grants", "admin_tokens")
+)
+FREEZE = ""
+"""In place of a credential's name: the switch for all that a tenant does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +47,8 @@ class Disabling:
 class Switches:
     def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
         self.disabled: Mapping[str, Disabling] = {}
+        self.of_tenants: Mapping[str, Mapping[str, Disabling]] = {}
+        """What is disabled for single tenants, by tenant and name."""
         self.readable = True
         self._database = database
         self._clock = clock
@@ -42,35 +58,47 @@ class Switches:
         self._cause: str | None = None
         self._misses = 0
 
+    def is_frozen(self, tenant: str) -> bool:
+        return FREEZE in self.of_tenants.get(tenant, ())
+
+    def disabled_for(self, tenant: str) -> set[str]:
+        return {*self.disabled, *self.of_tenants.get(tenant, ())}
+
+    def check_tenant(self, tenant: str) -> None:
+        """Raises Denial if it is frozen."""
+        if self.is_frozen(tenant):
+            raise frozen()
+
+    async def confirm_tenant(self, tenant: str) -> None:
+        if self._is_stale():
+            await self._catch_up()
+        self.check_tenant(tenant)
+
     def check(self, name: str) -> None:
         """Raises Denial if the credential is disabled, or if that can no longer be told."""
         if name in self.disabled:
-            detail = f"an operator has disabled the credential {name}; trying again will not help"
-            raise Denial(Reason.CREDENTIAL_DISABLED, detail)
+            raise disabled(name, name)
         if not self.readable:
             raise _unconfirmed(name)
 
     async def confirm(self, name: str) -> None:
         """As `check`, but a process that was suspended or starved first reads the table again."""
-        if self.readable and not 0 <= self._clock() - self._read_at < _TRUSTED_FOR:
-            asked = self._clock()
-            for _ in range(round(_TRUSTED_FOR / _INTERVAL)):
-                await asyncio.wait([self._read_soon()], timeout=_INTERVAL)
-                if asked - _TRUSTED_FOR < self._read_at <= self._clock():
-                    break
-            else:
-                raise _unconfirmed(name)
+        if self._is_stale() and not await self._catch_up():
+            raise _unconfirmed(name)
         self.check(name)
 
     async def read(self) -> None:
         """Raises StoreError."""
         began = self._clock()
         rows = await self._database.read(lambda db: db.execute(_DISABLED).fetchall())
-        disabled = {name: Disabling(actor, at) for name, actor, at in rows}
-        changed = disabled.keys() != self.disabled.keys() or not self.readable
+        found: dict[str | None, dict[str, Disabling]] = {}
+        for tenant, name, actor, at in rows:
+            found.setdefault(tenant, {})[name] = Disabling(actor, at)
+        of_all, of_tenants = found.get(None, {}), {k: v for k, v in found.items() if k is not None}
+        changed = (of_all, of_tenants) != (self.disabled, self.of_tenants) or not self.readable
         if not self.readable:
             event(logging.INFO, "store_recovered")
-        self.disabled, self.readable = disabled, True
+        self.disabled, self.of_tenants, self.readable = of_all, of_tenants, True
         self._read_at, self._misses, self._cause = began, 0, None
         if changed:
             self._on_change()
@@ -93,15 +121,27 @@ class Switches:
             if self._reading is not None:
                 self._reading.cancel()
 
-    def disable(self, db: Connection, name: str, actor: str) -> bool:
+    def disable(self, db: Connection, name: str, actor: str, tenant: str | None = None) -> bool:
         """Whether it was enabled until now. Call `refresh` after the commit."""
-        db.execute(_NOTE, (name,))
-        update = f"{_SET} AND disabled_by IS NULL"
-        return db.execute(update, (actor, self._clock(), name)).rowcount > 0
+        key = (name,) if tenant is None else (tenant, name)
+        if name == FREEZE:
+            db.lock("grants")  # So no grant is made between `is_stored_frozen` and its commit.
+        db.execute(_NOTE if tenant is None else _NOTE_TENANT, key)
+        update = f"{_SET if tenant is None else _SET_TENANT} AND disabled_by IS NULL"
+        return db.execute(update, (actor, self._clock(), *key)).rowcount > 0
 
-    def enable(self, db: Connection, name: str) -> bool:
+    def enable(self, db: Connection, name: str, tenant: str | None = None) -> bool:
         """Whether it was disabled until now. Call `refresh` after the commit."""
-        return db.execute(f"{_SET} AND disabled_by IS NOT NULL", (None, None, name)).rowcount > 0
+        key = (name,) if tenant is None else (tenant, name)
+        update = f"{_SET if tenant is None else _SET_TENANT} AND disabled_by IS NOT NULL"
+        return db.execute(update, (None, None, *key)).rowcount > 0
+
+    async def knows_tenant(self, tenant: str) -> bool:
+        """Whether a policy, a grant or a token has had it. Raises StoreError."""
+        found = await self._database.read(
+            lambda db: db.execute(_KNOWN_TENANT, (tenant,) * 3).fetchall()
+        )
+        return bool(found)
 
     async def names(self) -> set[str]:
         """Every name that has a switch. Raises StoreError."""
@@ -109,15 +149,32 @@ class Switches:
         rows = await self._database.read(lambda db: db.execute(query).fetchall())
         return {name for (name,) in rows}
 
-    async def note(self, names: Iterable[str]) -> None:
+    async def note(self, names: Iterable[str], tenants: Iterable[str] = ()) -> None:
         """Give each name a switch, so that any process can tell it from a typing error."""
 
         def work(db: Connection) -> None:
             for name in new:
                 db.execute(_NOTE, (name,))
+            for tenant in unknown:
+                db.execute(_NOTE_TENANT, (tenant, FREEZE))
 
-        if new := sorted(set(names) - await self.names()):
+        query = "SELECT tenant FROM tenant_switches"
+        noted = await self._database.read(lambda db: db.execute(query).fetchall())
+        unknown = sorted(set(tenants) - {tenant for (tenant,) in noted})
+        new = sorted(set(names) - await self.names())
+        if new or unknown:
             await self._database.transaction(work)
+
+    def _is_stale(self) -> bool:
+        return self.readable and not 0 <= self._clock() - self._read_at < _TRUSTED_FOR
+
+    async def _catch_up(self) -> bool:
+        asked = self._clock()
+        for _ in range(round(_TRUSTED_FOR / _INTERVAL)):
+            await asyncio.wait([self._read_soon()], timeout=_INTERVAL)
+            if asked - _TRUSTED_FOR < self._read_at <= self._clock():
+                return True
+        return False
 
     def _read_soon(self) -> asyncio.Task[None]:
         if self._reading is None or self._reading.done():
@@ -129,6 +186,25 @@ class Switches:
             await self.read()
         except StoreError as error:
             self._cause = str(error)
+
+
+def is_stored_frozen(db: Connection, tenant: str) -> bool:
+    query = (
+        "SELECT 1 FROM tenant_switches WHERE tenant = ? AND name = ? AND disabled_by IS NOT NULL"
+    )
+    return db.execute(query, (tenant, FREEZE)).fetchone() is not None
+
+
+def frozen() -> Denial:
+    detail = "an operator has frozen this sandbox's tenant; trying again will not help"
+    return Denial(Reason.TENANT_FROZEN, detail)
+
+
+def disabled(name: str, switch: str) -> Denial:
+    """The other name is left out, since it may be from another tenant's policy."""
+    what = "the credential" if name == switch else "the secret of the credential"
+    detail = f"an operator has disabled {what} {name}; trying again will not help"
+    return Denial(Reason.CREDENTIAL_DISABLED, detail)
 
 
 def _unconfirmed(name: str) -> Denial:

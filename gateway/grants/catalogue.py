@@ -115,7 +115,9 @@ class Catalogue:
 
     def bind(self, name: str, params: Mapping[str, str], tenant: str) -> Policy:
         """Raises UnknownPolicy or PolicyError."""
-        policy = self.template(name).bind(params, tenant, self._guardrails)
+        template = self.template(name)
+        template.check_tenant(tenant)
+        policy = template.bind(params, tenant, self._guardrails)
         if self._vet is not None:
             self._vet(policy)
         return policy

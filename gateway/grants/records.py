@@ -16,12 +16,15 @@ from gateway.protocols.traceparent import EXAMPLE, tidied
 from gateway.store.database import Connection
 
 type State = Literal["active", "suspended", "revoked", "expired"]
+type Rank = Literal["admin", "tenant_admin"] | None
+"""An admin for all tenants, an admin who is confined to one, or anyone else."""
 
+RANKS: tuple[Rank, ...] = (None, "tenant_admin", "admin")
 STATES: tuple[State, ...] = ("active", "suspended", "revoked", "expired")
 LIVE = "state IN ('active', 'suspended')"
 COLUMNS = (
     "id, tenant, policy, params, labels, state, created, expires, idle, last_used, source, "
-    "identity, version, traceparent"
+    "identity, version, traceparent, suspended_by"
 )
 DEFAULT_TTL = 3600.0
 TOKEN_PREFIX = "sgw_grant_"
@@ -44,12 +47,19 @@ class Record(Protocol):
 
 
 class GrantError(Exception):
-    """404: there is no such grant. 409: not in its present state. 422: a value is wrong."""
+    """403: not for this caller. 404: no such grant. 409: not in its state. 422: a wrong value."""
 
-    def __init__(self, status: Literal[404, 409, 422], message: str) -> None:
+    def __init__(self, status: Literal[403, 404, 409, 422], message: str) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
+
+
+class TenantFrozen(GrantError):
+    def __init__(self, tenant: str) -> None:
+        super().__init__(
+            403, f"the tenant {tenant} is frozen, until `gateway tenant thaw {tenant}`"
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,6 +81,11 @@ class GrantRecord:
     version: int = 0
     """The number of its last change, among the changes of all grants."""
     traceparent: str | None = None
+    suspended_by: Rank = None
+    """The least that it takes to lift its suspension."""
+
+    def is_beyond(self, rank: Rank) -> bool:
+        return RANKS.index(self.suspended_by) > RANKS.index(rank)
 
     @property
     def has_ended(self) -> bool:
@@ -102,6 +117,7 @@ def from_row(row: Sequence[Any]) -> GrantRecord:
         identity=row[11],
         version=row[12],
         traceparent=row[13],
+        suspended_by=row[14],
     )
 
 

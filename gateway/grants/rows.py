@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from gateway.credentials.switches import is_stored_frozen
 from gateway.grants.records import (
     BARRED_FOR,
     COLUMNS,
@@ -10,6 +11,7 @@ from gateway.grants.records import (
     STATES,
     GrantError,
     GrantRecord,
+    TenantFrozen,
     canonical_identity,
     check_text,
     from_row,
@@ -46,6 +48,12 @@ def newest(db: Connection, identity: str) -> GrantRecord | None:
     return from_row(row) if row else None
 
 
+def check_not_frozen(db: Connection, grant: GrantRecord) -> None:
+    """Call it under the lock of `next_version`."""
+    if grant.tenant is not None and is_stored_frozen(db, grant.tenant):
+        raise TenantFrozen(grant.tenant)
+
+
 def insert(
     db: Connection, grant: GrantRecord, token_hash: str | None, key: str | None, made_with: str
 ) -> None:
@@ -53,7 +61,7 @@ def insert(
         *(grant.id, grant.tenant, grant.policy, json.dumps(grant.params), json.dumps(grant.labels)),
         *(grant.state, grant.created, grant.expires, grant.idle, grant.last_used),
         *(str(grant.source) if grant.source else None, grant.identity, grant.version),
-        *(grant.traceparent, token_hash, key, made_with, grant.created),
+        *(grant.traceparent, grant.suspended_by, token_hash, key, made_with, grant.created),
     ]
     db.execute(
         f"INSERT INTO grants ({COLUMNS}, token_hash, idempotency, made_with, idle_since) "
@@ -75,11 +83,12 @@ def save(db: Connection, old: GrantRecord, new: GrantRecord, now: float) -> bool
         ended = now + BARRED_FOR  # Deletion counts from here, and would let the workload back in.
     saved = db.execute(
         "UPDATE grants SET tenant = ?, policy = ?, params = ?, labels = ?, state = ?, expires = ?, "
-        "idle = ?, version = ?, ended = ?, traceparent = ? WHERE id = ? AND version = ?",
+        "idle = ?, version = ?, ended = ?, traceparent = ?, suspended_by = ? "
+        "WHERE id = ? AND version = ?",
         (
             *(new.tenant, new.policy, json.dumps(new.params), json.dumps(new.labels), new.state),
             *(new.expires, new.idle, new.version, ended),
-            *(new.traceparent, old.id, old.version),
+            *(new.traceparent, new.suspended_by, old.id, old.version),
         ),
     ).rowcount
     if not saved:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -11,7 +12,7 @@ from gateway.audit.changes import Changes, Event
 from gateway.audit.ids import new_id
 from gateway.grants import records, rows
 from gateway.grants.catalogue import Catalogue, UnknownPolicy
-from gateway.grants.records import GrantError, GrantRecord, State
+from gateway.grants.records import GrantError, GrantRecord, Rank
 from gateway.model import Network
 from gateway.policy.problems import PolicyError, quoted
 from gateway.store.database import Connection, Database
@@ -27,7 +28,8 @@ class Page:
 class Grants:
     """Each method raises GrantError or StoreError.
 
-    With `confined_to`, a tenant, the grants of all others do not exist.
+    With `confined_to`, a tenant, the grants of all others do not exist, and nor do the policies
+    that do not admit it. `rank` is the caller's.
     """
 
     def __init__(
@@ -57,6 +59,7 @@ class Grants:
         traceparent: str | None = None,
         idempotency_key: str | None = None,
         confined_to: str | None = None,
+        rank: Rank = None,
     ) -> tuple[GrantRecord, str]:
         """The grant and its token, which cannot be had again."""
         if confined_to is not None and tenant not in (None, confined_to):
@@ -82,6 +85,7 @@ class Grants:
             traceparent=records.checked_traceparent(traceparent or ""),
         )
         records.check_fields(grant)
+        self._check_admitted(grant, confined_to)
         self._check_binds(grant)
         key = None
         if idempotency_key is not None:
@@ -96,14 +100,19 @@ class Grants:
 
         def work(db: Connection, events: list[Event]) -> GrantRecord:
             version = records.next_version(db)
+            rows.check_not_frozen(db, grant)
             if key is not None and (found := rows.by_key(db, key)):
                 first = _repeated(found[0].at(now), same=found[1] == content)
+                _check_rank(first, rank)
                 moved = grant.traceparent or first.traceparent
                 again = replace(first, version=version, traceparent=moved)
                 rows.replace_token(db, again, hashed)
                 trace = _trace(again)
                 events.append(Event("grant_token_replaced", actor, again.id, again.tenant, trace))
                 return again
+            last = None if grant.identity is None else rows.newest(db, grant.identity)
+            if last is not None and now < last.expires:  # Or revoking it would lift a suspension.
+                _check_rank(last, rank)
             if grant.identity is not None and (holder := rows.holder(db, grant.identity)):
                 if not holder.at(now).has_ended:
                     raise GrantError(
@@ -140,6 +149,7 @@ class Grants:
         idle: float | None = None,
         traceparent: str | None = None,
         confined_to: str | None = None,
+        rank: Rank = None,
     ) -> GrantRecord:
         """None leaves a field alone, and `ttl` counts from now.
 
@@ -153,6 +163,7 @@ class Grants:
 
         def updated(old: GrantRecord) -> GrantRecord:
             _check_live(old)
+            _check_rank(old, rank)
             if old.is_of_workload and (policy, params, labels, ttl, idle) != (None,) * 5:
                 raise GrantError(
                     409, "this grant follows the --workloads file: change its entry there"
@@ -172,29 +183,46 @@ class Grants:
                 traceparent=old.traceparent if traceparent is None else parent,
             )
             records.check_fields(new)
+            if (policy, params, ttl, idle) != (None,) * 4:
+                self._check_admitted(new, confined_to)
             if policy is not None or params is not None:
                 self._check_binds(new)
             return new
 
         return await self._change(id, "grant_updated", actor, confined_to, updated)
 
-    async def suspend(self, id: str, actor: str, *, confined_to: str | None = None) -> GrantRecord:
+    async def suspend(
+        self, id: str, actor: str, *, confined_to: str | None = None, rank: Rank = None
+    ) -> GrantRecord:
         def suspended(old: GrantRecord) -> GrantRecord:
-            new = _to("suspended")(old)
+            _check_live(old)
+            new = old if old.is_beyond(rank) else replace(old, state="suspended", suspended_by=rank)
             if old.is_of_workload and new != old:  # Or it could sit it out, and get a new grant.
                 return replace(new, expires=self._clock() + records.BARRED_FOR)
             return new
 
         return await self._change(id, "grant_suspended", actor, confined_to, suspended)
 
-    async def resume(self, id: str, actor: str, *, confined_to: str | None = None) -> GrantRecord:
-        return await self._change(id, "grant_resumed", actor, confined_to, _to("active"))
+    async def resume(
+        self, id: str, actor: str, *, confined_to: str | None = None, rank: Rank = None
+    ) -> GrantRecord:
+        def resumed(old: GrantRecord) -> GrantRecord:
+            _check_live(old)
+            _check_rank(old, rank)
+            return replace(old, state="active", suspended_by=None)
 
-    async def revoke(self, id: str, actor: str, *, confined_to: str | None = None) -> GrantRecord:
+        return await self._change(id, "grant_resumed", actor, confined_to, resumed)
+
+    async def revoke(
+        self, id: str, actor: str, *, confined_to: str | None = None, rank: Rank = None
+    ) -> GrantRecord:
         """One that has already ended stays as it is, so that cleaning up never fails."""
 
         def revoked(old: GrantRecord) -> GrantRecord:
-            return old if old.has_ended else replace(old, state="revoked")
+            if old.has_ended:
+                return old
+            kept = old.suspended_by if old.is_beyond(rank) else None
+            return replace(old, state="revoked", suspended_by=kept)
 
         return await self._change(id, "grant_revoked", actor, confined_to, revoked)
 
@@ -214,14 +242,30 @@ class Grants:
 
         def work(db: Connection, events: list[Event]) -> GrantRecord | None:
             saved, now = replace(new, version=records.next_version(db)), self._clock()
+            if name in ("grant_updated", "grant_resumed"):
+                rows.check_not_frozen(db, saved)
             if now >= old.expires or not rows.save(db, old, saved, now):
                 return None
-            fields = described(saved) if saved.state == old.state else {}
+            fields = described(saved) if name == "grant_updated" else {}
             events.append(Event(name, actor, id, saved.tenant, fields))
             return saved
 
         saved = await self._changes.commit(work)
         return saved or await self._change(id, name, actor, confined_to, edit)
+
+    def _check_admitted(self, grant: GrantRecord, confined_to: str | None) -> None:
+        """One answer, whether or not the policy exists: its name may be another tenant's."""
+        if grant.policy is None or confined_to is None:
+            return
+        with suppress(UnknownPolicy):
+            if self._catalogue.template(grant.policy).admits(confined_to):
+                return
+        raise GrantError(
+            422,
+            f"there is no policy {quoted(grant.policy)} for the tenant {confined_to}: a confined "
+            f"token can use a policy only if its file has `tenants: [{confined_to}]` or "
+            '`tenants: "*"`',
+        )
 
     def _check_binds(self, grant: GrantRecord) -> None:
         if grant.policy is None or grant.tenant is None:
@@ -254,12 +298,12 @@ class Grants:
         return Page(items, items[-1].id if len(found) > limit else None)
 
 
-def _to(state: State) -> Callable[[GrantRecord], GrantRecord]:
-    def moved(old: GrantRecord) -> GrantRecord:
-        _check_live(old)
-        return replace(old, state=state)
-
-    return moved
+def _check_rank(grant: GrantRecord, rank: Rank) -> None:
+    if grant.is_beyond(rank):
+        who = "an admin for all tenants" if grant.suspended_by == "admin" else "an admin"
+        raise GrantError(
+            403, f"the grant {grant.id} was suspended by an admin: only {who} can change that"
+        )
 
 
 def _check_live(grant: GrantRecord) -> None:

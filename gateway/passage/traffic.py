@@ -60,8 +60,9 @@ class Traffic:
         self._watch_for_silence(passage)
         passage.on_exit.append(partial(self._release, passage))
         await authority.confirm()
+        await self._switches.confirm_tenant(authority.grant.tenant)
 
-    async def check_switch(self, decision: Decision) -> None:
+    async def check_switch(self, passage: Passage, decision: Decision) -> None:
         if decision.credential is not None:
             await self._switches.confirm(decision.credential)
 
@@ -83,6 +84,7 @@ class Traffic:
         """Raises Denial unless what was decided still holds."""
         authority = passage.authority
         authority.check()
+        self._switches.check_tenant(authority.grant.tenant)
         request, before, policy = passage.request, passage.decision, authority.policy
         if request is None or before is None:
             return  # It is not on record yet, and is confirmed once it is.

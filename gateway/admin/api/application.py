@@ -10,15 +10,26 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from gateway.admin.api import approvals, audit, credentials, grants, policies, rules, tokens, whoami
+from gateway.admin.api import (
+    approvals,
+    audit,
+    credentials,
+    grants,
+    policies,
+    rules,
+    tenants,
+    tokens,
+    whoami,
+)
 from gateway.admin.backend import Backend
 from gateway.admin.problems import MEDIA_TYPE, Problem, internal_error
-from gateway.grants.records import GrantError
+from gateway.admin.switchboard import UnknownName
+from gateway.grants.records import GrantError, TenantFrozen
 from gateway.store.errors import StoreError
 
-_RESOURCES = (grants, policies, whoami, rules, approvals, credentials, tokens, audit)
+_RESOURCES = (grants, policies, whoami, rules, approvals, credentials, tenants, tokens, audit)
 _MOST_FAULTS = 5
-_GRANT_REASONS = {404: "unknown_grant", 409: "conflict", 422: "invalid_value"}
+_GRANT_REASONS = {403: "forbidden", 404: "unknown_grant", 409: "conflict", 422: "invalid_value"}
 
 
 class ProblemDetails(BaseModel):
@@ -50,7 +61,15 @@ def application(backend: Backend) -> FastAPI:
     app.state.backend = backend
     for resource in _RESOURCES:
         app.include_router(resource.router, prefix="/v1")
-    for kind in (Problem, GrantError, StoreError, RequestValidationError, HTTPException, Exception):
+    for kind in (
+        Problem,
+        GrantError,
+        UnknownName,
+        StoreError,
+        RequestValidationError,
+        HTTPException,
+        Exception,
+    ):
         app.add_exception_handler(kind, _answer)
     return app
 
@@ -63,6 +82,10 @@ def _as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
+        case UnknownName():
+            return Problem(404, error.reason, str(error))
+        case TenantFrozen():
+            return Problem(error.status, "tenant_frozen", error.message)
         case GrantError():
             return Problem(error.status, _GRANT_REASONS[error.status], error.message)
         case StoreError():

@@ -2,14 +2,15 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel
 
-from gateway.admin.api.context import Admin, AdminOrAuditor, Gateway
-from gateway.admin.problems import Problem
-from gateway.admin.switchboard import CredentialStatus, Switched, UnknownCredential
+from gateway.admin.api.context import Admin, AdminOrAuditor, Gateway, no_other_query
+from gateway.admin.switchboard import CredentialStatus, Switched
 
 router = APIRouter(prefix="/credentials", tags=["credentials"])
+
+_Tenant = Annotated[str | None, Query(description="For this tenant alone.")]
 
 
 class CredentialList(BaseModel):
@@ -23,24 +24,21 @@ async def list_credentials(caller: AdminOrAuditor, gateway: Gateway) -> Credenti
 
 
 # `path`, since a name may hold a slash.
-@router.post("/{name:path}/disable")
+@router.post("/{name:path}/disable", dependencies=[Depends(no_other_query("tenant", "force"))])
 async def disable_credential(
     name: str,
     caller: Admin,
     gateway: Gateway,
+    tenant: _Tenant = None,
     force: Annotated[bool, Query(description="Take a name that no policy has had.")] = False,
 ) -> Switched:
     """Deny its requests, end its open streams, and revoke what was minted for it."""
-    try:
-        return await gateway.credentials.disable(name, caller.actor, force=force)
-    except UnknownCredential as error:
-        raise Problem(404, "unknown_credential", str(error)) from None
+    return await gateway.credentials.disable(name, caller.actor, tenant=tenant, force=force)
 
 
-@router.post("/{name:path}/enable")
-async def enable_credential(name: str, caller: Admin, gateway: Gateway) -> Switched:
+@router.post("/{name:path}/enable", dependencies=[Depends(no_other_query("tenant"))])
+async def enable_credential(
+    name: str, caller: Admin, gateway: Gateway, tenant: _Tenant = None
+) -> Switched:
     """Undo `disable`."""
-    try:
-        return await gateway.credentials.enable(name, caller.actor)
-    except UnknownCredential as error:
-        raise Problem(404, "unknown_credential", str(error)) from None
+    return await gateway.credentials.enable(name, caller.actor, tenant=tenant)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from gateway.admin.api.values import Body, Duration, Time, time_or_none
 from gateway.admin.settings import parse_proxy_url
 from gateway.audit.drafts import timestamp
-from gateway.grants.records import GrantRecord, State
+from gateway.grants.records import GrantRecord, Rank, State
 
 _LONGEST_PATH = 1024
 
@@ -59,6 +59,8 @@ class Grant(BaseModel):
     params: dict[str, str]
     labels: dict[str, str]
     state: State
+    suspended_by: Rank
+    """Set if only such an admin can resume or change it."""
     created: Time
     expires: Time
     idle: float | None
@@ -96,6 +98,7 @@ def fields(grant: GrantRecord) -> dict[str, Any]:
         "params": grant.params,
         "labels": grant.labels,
         "state": grant.state,
+        "suspended_by": grant.suspended_by,
         "created": timestamp(grant.created),
         "expires": timestamp(grant.expires),
         "idle": grant.idle,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query
 
-from gateway.admin.access import Principal
+from gateway.admin.access import Principal, Role
 from gateway.admin.api.context import After, Caller, Gateway, Harness, Limit, no_other_query, part
 from gateway.admin.api.grant_models import (
     CreatedGrant,
@@ -20,7 +20,7 @@ from gateway.admin.backend import Backend
 from gateway.admin.problems import Problem
 from gateway.credentials.placeholders import placeholders
 from gateway.grants.catalogue import UnknownPolicy
-from gateway.grants.records import GrantRecord, State
+from gateway.grants.records import GrantRecord, Rank, State
 from gateway.policy.problems import PolicyError, quoted
 from gateway.protocols.traceparent import tidied
 
@@ -66,6 +66,7 @@ async def create_grant(
         idempotency_key=_own(idempotency_key, caller),
         actor=caller.actor,
         confined_to=caller.tenant,
+        rank=_rank(caller),
     )
     gateway.space.spend(grant.tenant, 4 * len(body.model_dump_json()))  # Rows, indexes and event.
     env = await handout.env(token, _placeholders(gateway, grant), body.trust_dir, body.proxy_url)
@@ -114,7 +115,7 @@ async def update_grant(
 ) -> UpdatedGrant:
     """Change a grant. Open streams that it no longer allows are reset."""
     grant = await part(gateway.grants).update(
-        id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant
+        id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     await part(gateway.registry).refresh()
     return UpdatedGrant(**fields(grant), placeholders=_placeholders(gateway, grant))
@@ -123,27 +124,39 @@ async def update_grant(
 @router.post("/{id}/suspend")
 async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """Deny its requests and end its streams, until it is resumed."""
-    grant = await part(gateway.grants).suspend(id, caller.actor, confined_to=caller.tenant)
+    grant = await part(gateway.grants).suspend(
+        id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
     return await _in_force(gateway, grant)
 
 
 @router.post("/{id}/resume")
 async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
-    """Undo `suspend`, or wake a grant that went idle."""
-    grant = await part(gateway.grants).resume(id, caller.actor, confined_to=caller.tenant)
+    """Undo `suspend`, or wake a grant that went idle. Only an admin lifts an admin's suspension."""
+    grant = await part(gateway.grants).resume(
+        id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
     return await _in_force(gateway, grant)
 
 
 @router.post("/{id}/revoke")
 async def revoke_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """End it for good. A grant that has already ended stays as it is."""
-    grant = await part(gateway.grants).revoke(id, caller.actor, confined_to=caller.tenant)
+    grant = await part(gateway.grants).revoke(
+        id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
     return await _in_force(gateway, grant)
 
 
 async def _in_force(gateway: Backend, grant: GrantRecord) -> Grant:
     await part(gateway.registry).refresh()
     return Grant(**fields(grant))
+
+
+def _rank(caller: Principal) -> Rank:
+    if caller.role is not Role.ADMIN:
+        return None
+    return "admin" if caller.tenant is None else "tenant_admin"
 
 
 def _own(key: str | None, caller: Principal) -> str | None:

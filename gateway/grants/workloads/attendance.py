@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gateway.audit.changes import Changes
+from gateway.credentials.switches import frozen
 from gateway.grants.authority import Authority, Proof
 from gateway.grants.held import Held, unconfirmed
-from gateway.grants.records import TOKEN_PREFIX, GrantError
+from gateway.grants.records import TOKEN_PREFIX, GrantError, TenantFrozen
 from gateway.grants.registry import Registry
 from gateway.grants.workloads.enrolment import LIFETIME, enrol, identity_of, is_settled
 from gateway.grants.workloads.roster import Roster, Terms
@@ -154,6 +155,8 @@ class Attendance:
                 await enrol(self._changes, identity, terms, expires, self._clock())
             except StoreError:
                 raise unconfirmed() from None
+            except TenantFrozen:
+                raise frozen() from None
             except GrantError as error:
                 detail = f"this sandbox's entry in the workloads file is at fault: {error.message}"
                 raise Denial(Reason.NO_MATCHING_RULE, detail) from None

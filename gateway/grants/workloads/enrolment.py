@@ -52,6 +52,7 @@ async def enrol(changes: Changes, identity: str, terms: Terms, expires: float, n
         old, new = rows.newest(db, identity), fresh
         if old is not None and is_settled(old.at(now), terms, expires):
             return
+        rows.check_not_frozen(db, fresh)
         if old is not None and not old.has_ended:
             version, later = records.next_version(db), max(old.expires, expires)
             if now < old.expires and old.tenant == terms.tenant:
@@ -65,6 +66,7 @@ async def enrol(changes: Changes, identity: str, terms: Terms, expires: float, n
             actor = _ACTOR if now < old.expires else "clock"
             events.append(Event("grant_expired", actor, old.id, old.tenant))
             new = replace(fresh, state=old.state, expires=later, idle=old.idle)
+            new = replace(new, suspended_by=old.suspended_by)
         new = replace(new, version=records.next_version(db))
         # Every grant has a token. Nobody ever sees this one.
         rows.insert(db, new, records.token_hash(records.new_token().encode()), None, "")
