@@ -279,3 +279,14 @@ def test_a_dropped_login_is_told_unless_it_is_a_placeholder_that_nobody_missed(
 def test_a_suggestion_for_another_path_does_not_let_the_sandbox_log_in():
     rule = HOST | {"paths": "/z", "anonymous": False}
     assert decide(pasted(get("/a"), allow=[rule]), get("/a")).anonymous
+
+
+def test_what_report_mode_let_through_is_not_counted_as_denied():
+    summary = Summary()
+    for enforced in (True, False, False):
+        summary.finished(
+            "id", request("/a"), Decision(Reason.NO_MATCHING_RULE, enforced=enforced), None
+        )
+    lines = summary.lines(policy_of())
+    assert lines[0] == "gateway: 0 allowed, 1 denied, 2 let through by report mode"
+    assert lines[1].endswith(": 2 let through, no_matching_rule")

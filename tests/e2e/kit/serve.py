@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from gateway.audit import details
 from tests.e2e.kit.pki import client_context
 from tests.e2e.kit.waiting import PATIENCE, eventually
 from tests.e2e.kit.wire import Wire, head
@@ -119,7 +120,9 @@ class Gateway:
     def audit(self, **where):
         """The audit rows that are stored now and have these values."""
         printed = self.cli("audit", "query", "--format", "json", "--limit", "0")
-        rows = map(json.loads, printed.splitlines())
+        rows = list(map(json.loads, printed.splitlines()))
+        unlisted = {key for row in rows for key in row["details"]} - set(details.KEYS)
+        assert not unlisted, f"no filter can find {unlisted}: add to gateway/audit/details.py"
         return [row for row in rows if all(row[key] == value for key, value in where.items())]
 
     def row(self, **where):
