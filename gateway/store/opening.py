@@ -103,6 +103,11 @@ async def warn_of_other_keys(url: DatabaseUrl | None, state: State, database: Da
     await database.transaction(check)
 
 
+def only_appends(state: State) -> bool:
+    """Whether the last gateway to start here had `--audit-database`."""
+    return _noted(state, _AUDIT_NOTE) is not None
+
+
 def _check_unshared(state: State) -> None:
     """A switch in a file that no gateway reads would stop nothing, and look as if it had."""
     if (shown := _noted(state, _NOTE)) is not None:
