@@ -169,3 +169,11 @@ def test_every_checkpoint_file_holds_through_any_writing_and_pruning(log, tmp_pa
         prune(log, at(chance.randint(1, log.count + 1)))
         for kept in files:
             assert verify(chains, keys, kept).summary.count >= kept.count
+
+
+def test_a_commit_in_doubt_is_known_as_stored_after_it_was_pruned(log):
+    log.write("a+ a a+")
+    log.passes("prune", "--before", "now")
+    assert "a" not in {json.loads(body)["writer"] for _, body, _ in log.rows()}
+    assert [log.store.holds("a", seq) for seq in (2, 3, 4)] == [True, True, False]
+    assert not log.store.holds("b", 1)

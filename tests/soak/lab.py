@@ -20,7 +20,7 @@ from tests.soak.upstreams import Origin
 TENANTS = ("acme", "globex", "initech")
 COLOURS = ("blue", "green")
 SECRET_LENGTH = 42
-_MOST_CONNECTIONS = 8
+_MOST_CONNECTIONS = 9
 _POLICY = """\
 version: 1
 params:

@@ -189,3 +189,10 @@ def test_a_roles_name_stays_a_name(log):
     assert (missing.exit_code, "has no role" in missing.stderr) == (1, True)
     log.execute('CREATE ROLE "Side""car; %s {x} $body$"')
     assert CliRunner().invoke(audit, args).exit_code == 0
+
+
+def test_the_role_knows_a_pruned_event_as_stored(log):
+    marker = '{"writer":"prune","seq":1,"heads":{"w":[2,"00",2,2,false]}}'
+    log.execute(f"INSERT INTO events (body, hash) VALUES ('{marker}', '')")
+    with closing(AppendingStore(log.appending)) as store:
+        assert (store.holds("w", 2), store.holds("w", 3)) == (True, False)
