@@ -21,6 +21,8 @@ from gateway.store.interface import Store
 
 _BATCH = 200
 _PATIENCE = 2.0
+# So that a burst of changes shares one copy.
+_LINGER = 0.01
 # Another process's events are left to it for this long.
 _INTERVAL = 1.0
 
@@ -97,6 +99,7 @@ class Relay:
                 self._warn(error)
             with suppress(TimeoutError):
                 await asyncio.wait_for(committed.wait(), _INTERVAL)
+            await asyncio.sleep(_LINGER)
             before = time.time() - _INTERVAL
 
     def _append(self, rows: Sequence[_Row], own: str | None) -> dict[str, int]:

@@ -14,6 +14,7 @@ from gateway.cli.audit_reading import (
     reader_of,
     selection_of,
     show_notes,
+    show_waiting,
     since_option,
     until_option,
 )
@@ -150,6 +151,7 @@ def events(
             write_rows(map(_with_fields, rows), (*other_events.COMMON, "fields"), format)
 
     reader = reader_of(database, state)
+    show_waiting(database, state)
     rows = other_events.rows(reader, selection)
     if format == "table":
         rows = map(to_the_second, rows)

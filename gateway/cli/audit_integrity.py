@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.audit import times
+from gateway.cli.audit_reading import show_waiting
 from gateway.cli.options import database_option, state_option
 from gateway.cli.output import printable
 from gateway.cli.progress import progress
@@ -72,6 +73,7 @@ def verify(
         report = _checked(chains, _keys(key_files, state), kept, indexes=indexes)
     for line in _findings(report, kept):
         click.echo(line)
+    show_waiting(database, state)
 
 
 @click.command(short_help="Verify the log, and print a checkpoint file.")

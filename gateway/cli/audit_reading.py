@@ -1,6 +1,8 @@
 """What the commands that read the audit log share: filters, the reader, and notes on misses."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import click
@@ -78,6 +80,16 @@ def reader_of(database: DatabaseUrl | None, state: State) -> Reader:
         return open_reader(database, state)
     except StoreError as error:
         raise click.ClickException(str(error)) from None
+
+
+def show_waiting(database: DatabaseUrl | None, state: State) -> None:
+    """Say so if changes are in force that the log does not show yet."""
+    # An older format has no outbox, and a reader's role may have no right on it.
+    with suppress(StoreError):
+        bodies = open_reader(database, state).fetch("SELECT body FROM outbox", {})
+        if count := sum(json.loads(body)["event"] != "checkpoint" for (body,) in bodies):
+            note = "The log may not show them until a gateway runs and can write it."
+            show_notes([f"Events of changes that wait in the table outbox: {count}. {note}"])
 
 
 def show_notes(notes: Iterable[str]) -> None:

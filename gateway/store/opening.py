@@ -38,14 +38,14 @@ def open_stores(
 def open_store(
     url: DatabaseUrl | None, state: State, audit_url: DatabaseUrl | None = None
 ) -> Store:
-    """Its commits survive a power loss."""
+    """For copies from the outbox. In SQLite, the deletion that follows a copy makes it durable."""
     if audit_url is not None:
         from gateway.store.postgres_appending import AppendingStore
 
         return AppendingStore(audit_url)
     if url is None:
         _check_unshared(state)
-        return SqliteStore(state.database, durable=True)
+        return SqliteStore(state.database)
     from gateway.store.postgres import PostgresStore
 
     return PostgresStore(url)

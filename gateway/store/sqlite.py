@@ -27,6 +27,11 @@ _COMMIT_OVERHEAD = 8 * 4096
 # After a commit that took this long, the disk is not trusted with the caller's thread for a while.
 _SLOW_COMMIT = 0.05
 _SLOW_SPELL = 1.0
+# An event that was stored and then pruned is known by its chain's head in the last prune marker.
+_HOLDS = """SELECT 1 WHERE EXISTS (SELECT 1 FROM events WHERE writer = :writer AND seq = :seq) OR (
+    SELECT json_extract(body, '$.heads."' || :writer || '"[0]') >= :seq
+    FROM events WHERE writer = 'prune' ORDER BY seq DESC LIMIT 1
+)"""
 
 
 class SqliteStore:
@@ -70,10 +75,9 @@ class SqliteStore:
             self._lock.release()
 
     def holds(self, writer: str, seq: int) -> bool:
-        find = "SELECT 1 FROM events WHERE writer = ? AND seq = ?"
         try:
             with self._lock:
-                return bool(self._db.execute(find, (writer, seq)).fetchall())
+                return bool(self._db.execute(_HOLDS, {"writer": writer, "seq": seq}).fetchall())
         except sqlite3.Error as error:
             raise explained(error, self._path) from error
 

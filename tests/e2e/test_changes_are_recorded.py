@@ -4,8 +4,10 @@ import json
 import signal
 from contextlib import contextmanager
 
+from gateway.store.postgres_appending import set_up
 from tests.e2e.kit.admin import Administered
 from tests.e2e.kit.waiting import eventually
+from tests.store.test_appending import new_role
 
 NOWHERE = 1
 
@@ -51,6 +53,8 @@ def test_changes_hold_while_the_log_is_locked_and_their_events_survive_kill_9(da
             gateway.ok("POST", "/v1/credentials/api/disable")
             gateway.stop(signal.SIGKILL)
         assert changes(database) == []
+        for command in ("events", "verify"):
+            assert "outbox: 10." in gateway.attempt("audit", command, *database.args).stderr
 
         gateway.start()
         gateway.ok("GET", "/v1/tokens", live["token"])
@@ -73,3 +77,14 @@ def test_a_command_with_no_gateway_leaves_its_event_for_the_next_one(database, t
         gateway.start()
         assert eventually(lambda: changes(database), "the event") == ["credential_disabled"]
         gateway.cli("audit", "verify", *database.args)
+
+
+def test_a_change_to_a_stopped_sidecar_reaches_its_audit_database(postgres, tmp_path):
+    role, url = new_role(postgres, "sidecar")
+    set_up(postgres.parsed, role)
+    with Administered(tmp_path, NOWHERE, args=("--audit-database", url.text)) as gateway:
+        assert gateway.stop() == 0
+        gateway.cli("credential", "disable", "api")
+        gateway.start()
+        assert eventually(lambda: changes(postgres), "the event") == ["credential_disabled"]
+        gateway.cli("audit", "verify", *postgres.args)

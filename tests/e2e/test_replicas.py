@@ -179,5 +179,6 @@ def test_a_database_restart_denies_and_then_recovers_with_nothing_lost(fleet, pl
     assert forwarded and not plain_upstream.seen(unsent)
     key = load_pem_public_key((fleet.first.state / "audit.pub").read_bytes())
     events = verified(fleet.database, public_key=key)
-    assert len({event["writer"] for event in events}) == 2
+    of_changes = {event["writer"] for event in events if event["event"].startswith("grant_")}
+    assert len({event["writer"] for event in events} - of_changes) == 2
     assert "events_lost" not in {event["event"] for event in events}
