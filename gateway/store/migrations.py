@@ -152,6 +152,8 @@ MIGRATIONS: Sequence[Migration] = (
     (
         requests_view.DROP,
         requests_view.SQLITE,
+        """CREATE INDEX IF NOT EXISTS events_counted ON events (time)
+            WHERE event = 'denials_counted'""",
         # Events that committed with their change, and have yet to be copied to the audit log.
         """CREATE TABLE outbox (
             writer  TEXT NOT NULL,

@@ -8,11 +8,11 @@ from cryptography.exceptions import InvalidSignature
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.audit import drafts
+from gateway.audit import drafts, misses, query
 from gateway.audit.ids import new_id
 from gateway.model import Decision, Denial, Grant, Outcome, Reason, Request
 from gateway.store.sqlite import SqliteStore
-from tests.audit.kit import DENY, KEY, decide, recording, rows, until, verified
+from tests.audit.kit import DENY, KEY, decide, hurried, locked, recording, rows, until, verified
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 PARENT = f"00-{TRACE}-00f067aa0ba902b7-01"
@@ -238,3 +238,33 @@ def test_a_denial_keeps_the_keys_of_what_its_rule_records(database):
         "recorded": {"json.args": {"pad": "x" * 256 + "…", "to": "ann"}},
         "truncated": ["details"],
     }
+
+
+def test_request_that_is_stopped_while_the_store_is_locked_is_counted(tmp_path):
+    file = tmp_path / "gateway.db"
+
+    async def run():
+        async with recording(file) as recorder:
+            with locked(file), hurried(recorder, 0.2):
+                waiting = asyncio.create_task(decide(recorder))
+                await asyncio.sleep(0)
+                waiting.cancel()
+                await until(lambda: not recorder.healthy)
+            await until(lambda: recorder.healthy)
+
+    asyncio.run(run())
+    assert [row["reason"] for row in rows(file) if "count" in row["details"]] == [
+        "audit_unavailable"
+    ]
+
+
+def test_counts_are_totalled_apart_from_single_denials(database):
+    async def run():
+        async with recording(database, denials_per_day=2, clock=lambda: 1e9) as recorder:
+            for _ in range(7):
+                await decide(recorder, DENY)
+
+    asyncio.run(run())
+    [note] = misses.counted(database.reader(), query.select([("path", "=", "/x")]))
+    assert " 5 denials" in note
+    assert not list(misses.counted(database.reader(), query.select([("status", ">", "403")])))

@@ -1,19 +1,27 @@
 """Requests that end early, come in a batch or come in a flood are still found in the audit log."""
 
+import asyncio
 import json
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing
 
 import pytest
+from hpack import Encoder
+from hyperframe.frame import GoAwayFrame, HeadersFrame, SettingsFrame
 
+from tests.audit.kit import DENY, decide, recording
 from tests.e2e.kit import websocket
 from tests.e2e.kit.http2 import Http2
+from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.upstream import new_path
 from tests.e2e.kit.waiting import eventually
+from tests.e2e.kit.wire import Wire
 
 API = "https://api.example.com"
 JSON = {"Content-Type": "application/json"}
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + SettingsFrame().serialize()
 POLICY = """
 version: 1
 allow:
@@ -39,6 +47,11 @@ def call(**arguments):
 
 def rows(gateway, count=1, **where):
     return eventually(lambda: len(found := gateway.audit(**where)) == count and found, "its rows")
+
+
+def upload(stream, path):
+    fields = {":method": "POST", ":scheme": "https", ":authority": "api.example.com", ":path": path}
+    return HeadersFrame(stream, Encoder().encode(fields), flags=["END_HEADERS"]).serialize()
 
 
 def asked(gateway, path):
@@ -85,10 +98,21 @@ def test_client_that_leaves_within_its_headers_has_a_row(gateway):
 
 def test_http2_connection_that_breaks_the_protocol_has_a_row(gateway):
     with gateway.open(API, alpn=("h2",)) as wire:
-        settings, on_no_stream = b"\0\0\0\4\0\0\0\0\0", b"\0\0\1\1\5\0\0\0\0\x82"
-        wire.send(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + settings + on_no_stream)
+        wire.send(PREFACE + upload(2, "/open/x"))  # A client's streams have odd numbers.
         [row] = rows(gateway, reason="malformed_request")
     assert (row["host"], "HTTP/2" in row["details"]["detail"]) == ("api.example.com", True)
+
+
+def test_streams_that_a_shutdown_ends_or_does_not_take_have_rows(serve):
+    gateway = serve(POLICY, args=["--drain-timeout", "1m"])
+    with gateway.open(API, alpn=("h2",)) as wire:
+        wire.send(PREFACE + upload(1, "/mcp/early"))
+        eventually(lambda: gateway.metric("gateway_open_requests") == 1)
+        gateway.process.send_signal(signal.SIGTERM)
+        wire.read_until(GoAwayFrame(last_stream_id=1).serialize())
+        wire.send(upload(3, "/mcp/late"))
+        assert "GOAWAY" in rows(gateway, path="/mcp/late")[0]["details"]["detail"]
+    assert rows(gateway, path="/mcp/early")[0]["reason"] == "request_aborted"
 
 
 def test_messages_that_wait_when_their_websocket_ends_have_rows(gateway, tls_upstream):
@@ -146,3 +170,26 @@ def test_query_says_when_counts_may_hide_a_match(flooded, filters, hidden):
     command = [flooded.executable, "audit", "query", "--state", flooded.state, *filters]
     notes = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert f" {hidden} denials were only counted" in notes if hidden else "Counts" not in notes
+
+
+def test_query_says_when_a_lasting_flood_may_hide_a_host(tmp_path):
+    async def flood():
+        async with recording(tmp_path / "gateway.db", denials_per_day=1, clock=lambda: 1e9) as log:
+            for n in range(511):
+                await decide(log, DENY, host=f"h{n}.example.com")
+
+    asyncio.run(flood())
+    command = [EXECUTABLE, "audit", "query", "--state", tmp_path, "--host", "h510.example.com"]
+    notes = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert " 10 denials were only counted" in notes
+
+
+def test_the_api_says_when_counts_may_hide_a_match(flooded):
+    flooded.start()
+    token = (flooded.state / "admin.token").read_text().strip()
+    with Wire.to(flooded.admin_address, "{}:{}".format(*flooded.admin_address)) as wire:
+        for route in ("requests?", "groups?by=host&"):
+            target = f"/v1/audit/{route}where=path%3D/new"
+            answer = wire.request("GET", target, {"Authorization": f"Bearer {token}"}).json()
+            assert answer["items"] == []
+            assert " 400 denials were only counted" in answer["notes"][0]

@@ -143,6 +143,7 @@ def test_query_searches_an_index(path, selection, index):
     ("ask", "step"),
     [
         (lambda reader: list(reader.events(Selection())), "d USING INDEX events_other"),
+        (lambda reader: reader.counted(Selection({"host": ["a", None]})), "INDEX events_counted"),
         (lambda reader: reader.counts(Selection(), "reason"), "o USING INDEX events_amended"),
         (lambda reader: reader.timeline(Selection(), 60), "o USING INDEX events_amended"),
         (lambda reader: list(reader.requests(Selection(tenant="a"))), "INDEX events_tenant"),
