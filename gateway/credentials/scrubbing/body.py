@@ -31,6 +31,10 @@ class Body:
         if cleared:
             yield b"".join(cleared)
 
+    def pause(self) -> bytes:
+        """What must not wait, now that all that a stream has sent so far has been fed."""
+        return b""
+
     def finish(self) -> bytes:
         """The rest."""
         return self._masker.feed(b"", release=True)

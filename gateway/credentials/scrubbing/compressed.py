@@ -36,9 +36,10 @@ def decoded(coding: Coding, data: bytes) -> Iterator[bytes]:
 class Recoder:
     """Decodes, scrubs and encodes again, as the body streams."""
 
-    def __init__(self, coding: Coding, body: Body) -> None:
+    def __init__(self, coding: Coding, body: Body, *, is_stream: bool = False) -> None:
         self._coding = coding
         self._body = body
+        self._is_stream = is_stream
         self._encoder: Encoder | None = None
         self._empty = True
 
@@ -49,6 +50,9 @@ class Recoder:
             cleared = yield from _with_turns(self._body, plain)
             written = written or bool(cleared)
             yield self._encoding().write(cleared) if cleared else TURN
+        if self._is_stream and (rest := self._body.pause()):
+            written = True
+            yield self._encoding().write(rest)
         if written:
             yield self._encoding().flush()
 

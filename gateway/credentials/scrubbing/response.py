@@ -42,6 +42,7 @@ class ResponseScrubber:
         self._body: Body = PlainBody(masker)
         self._compressed: Recoder | HeldBody | StoredBody | None = None
         self._range: Range | None = None
+        self._is_stream = False
 
     @property
     def redactions(self) -> int:
@@ -72,6 +73,8 @@ class ResponseScrubber:
         else:
             for piece in pieces(part, STEP if isinstance(self._body, PlainBody) else _FRAMED_STEP):
                 yield from self._body.feed(piece)
+            if self._is_stream and (rest := self._body.pause()):
+                yield rest
 
     def close(self) -> None:
         self._budget.left += self._reserved
@@ -100,6 +103,7 @@ class ResponseScrubber:
             self._body = WebSocketBody(self._masker)
         elif head.has_body and not head.is_interim:
             body = _reader(named.get(b"content-type", b""))
+            self._is_stream = b"content-length" not in named
             if codings:
                 return self._begin_compressed(head, codings, body)
             if body is not PlainBody:
@@ -127,7 +131,7 @@ class ResponseScrubber:
         if length is not None and is_stored(head):
             self._compressed = StoredBody(coding(), self._masker, 0, length)
             return head
-        self._compressed = Recoder(coding(), body(self._masker))
+        self._compressed = Recoder(coding(), body(self._masker), is_stream=self._is_stream)
         return recoded_head(head, None)
 
     def _fields(self, headers: Headers) -> Headers:

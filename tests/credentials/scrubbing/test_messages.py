@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,3 +104,23 @@ def test_compressed_or_malformed_messages_are_refused(parts):
     with pytest.raises(Denial) as denial:
         feed(scrubber(), *parts)
     assert denial.value.reason is Reason.UPSTREAM_UNREADABLE
+
+
+def passed_before_a_refusal(scrubbing, *parts):
+    passed = []
+    with suppress(Denial):
+        for part in parts:
+            passed.extend(scrubbing.feed(part))
+    return body(passed)
+
+
+@pytest.mark.parametrize("size", [16 * 1024, 32 * 1024])
+def test_grpc_length_that_ends_inside_a_secret_releases_none_of_it(size):
+    wire = message(SECRET[:-1].rjust(size - 5, b".")) + SECRET[-1:]
+    assert SECRET[:8] not in passed_before_a_refusal(scrubber(), GRPC, wire)
+
+
+def test_grpc_body_of_known_length_releases_nothing_where_a_packet_ends():
+    start = message(SECRET[:-1])
+    sized = head(content_type="application/grpc", content_length=str(len(start) + 1))
+    assert SECRET[:8] not in passed_before_a_refusal(scrubber(), sized, start, SECRET[-1:])
