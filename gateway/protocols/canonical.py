@@ -47,6 +47,8 @@ class RawRequest:
     """Set if the head could not be read, or the listener would not take it."""
     forwarded: bool = False
     """A provider passed it on, so its sender knows of no proxy."""
+    unframed: bool = False
+    """The engine cannot tell where its body ends, so it must be refused."""
 
 
 def canonicalise(raw: RawRequest, limits: Limits) -> Request:
@@ -134,6 +136,8 @@ def _headers(raw: RawRequest, read: Headers) -> tuple[Headers, bool]:
     if raw.version == "2" and not names.isdisjoint(_NOT_IN_HTTP2):
         raise ValueError("HTTP/2 has no Connection, Transfer-Encoding or Upgrade header")
     chunked = fields.is_chunked(read)
+    if raw.unframed:
+        raise ValueError("the headers do not say where the body ends")
     if chunked and raw.version == "1.0":
         raise ValueError("HTTP/1.0 has no chunked bodies")
     headers = fields.without(raw.headers, _NOT_PASSED_ON.union(fields.named_by_connection(read)))

@@ -7,7 +7,7 @@ from gateway.model import Headers
 
 TOKEN = re.compile(rb"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _LINE_BREAK_OR_NUL = re.compile(rb"[\x00\r\n]")
-_LENGTH = re.compile(rb"[0-9]{1,18}")
+_LENGTH = re.compile(rb"0|[1-9][0-9]{0,17}")  # Some servers read 010 as octal.
 
 HOP_BY_HOP = frozenset(
     {
@@ -58,7 +58,7 @@ def content_length(headers: Headers) -> int | None:
     if not lengths:
         return None
     if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
-        raise ValueError("Content-Length must be one plain number")
+        raise ValueError("Content-Length must be one plain number, with no leading zero")
     return int(lengths[0])
 
 

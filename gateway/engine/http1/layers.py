@@ -44,6 +44,7 @@ class RequestStart:
     version: bytes
     headers: Headers
     has_body: bool
+    unframed: bool = False
 
 
 @dataclass(slots=True)
@@ -148,6 +149,9 @@ class Channel:
         self._more_buffered = False
         self._layer.state = self._layer.read_headers
         del self._layer._paused_event_queue  # Nothing here pauses a layer.
+
+    def __del__(self) -> None:
+        del self._layer.state  # A bound method, so a cycle that would keep the layer's buffer.
 
     @property
     def unparsed(self) -> bytearray:

@@ -14,8 +14,11 @@ from gateway.protocols.body import Body
 from gateway.protocols.canonical import RawRequest
 from gateway.protocols.hosts import split_authority
 
-# Matches the start of a head for as long as it can still become a request line.
-_COULD_BE_HTTP = re.compile(rb"[A-Za-z_-]*\Z|[A-Za-z_-]+ [^\n]*(?:\Z| HTTP/1\.[01]\r?\n)")
+# Matches the start of a head for as long as it can still become a request line. It must take all
+# that the parser takes, or the verdict would depend on where a packet ends.
+_COULD_BE_HTTP = re.compile(
+    rb"[ \t]*+(?:\Z|%s(?:\Z|[ \t][^\n]*(?:\Z|[ \t]HTTP/1\.[01][ \t]*\r?\n)))" % fields.TOKEN.pattern
+)
 _REQUEST_LINE_SLACK = 64
 _CHUNKED = (b"Transfer-Encoding", b"chunked")
 _CLOSE = (b"Connection", b"close")
@@ -92,7 +95,7 @@ async def _next_request(visit: Visit, channel: Channel, first: bool) -> RequestS
     visit.on_wind_down = None
     event = channel.take()
     if isinstance(event, Unreadable) and event.request is not None:
-        return event.request  # Canonicalising names what is wrong with its framing.
+        return replace(event.request, unframed=True)
     if not isinstance(event, RequestStart):
         raise Denial(Reason.MALFORMED_REQUEST, "the request line or a header is not valid HTTP")
     return event
@@ -124,6 +127,7 @@ def _raw(visit: Visit, start: RequestStart) -> RawRequest:
         "1.0" if start.version == b"HTTP/1.0" else "1.1",
         visit.tunnel,
         fault,
+        unframed=start.unframed,
     )
 
 
@@ -138,7 +142,7 @@ async def _identified(visit: Visit, raw: RawRequest) -> RawRequest:
 def _glimpse(channel: Channel) -> RawRequest:
     """The method, for the record, of a head that was not read to its end."""
     method, space, _ = bytes(channel.unparsed[:16]).partition(b" ")
-    return RawRequest(method if space and method.isalpha() else b"")
+    return RawRequest(method if space and fields.TOKEN.fullmatch(method) else b"")
 
 
 def _connect_target(start: RequestStart) -> tuple[str, int]:
