@@ -138,8 +138,11 @@ class JudgedSocket(ForwardingClient):
         self._ended = True
         self._between_messages.set()
         self._reassembler.close()
-        if self._latest is not None:
-            self._latest[0].abandon()
+        # The handshake and the message both refer to this socket, which would be two cycles.
+        self.handshake.client = self._client
+        latest, self._latest = self._latest, None
+        if latest is not None:
+            latest[0].abandon()
 
 
 class Message:
@@ -218,6 +221,7 @@ class Message:
     def release(self) -> None:
         self.handshake.tenancy.release(self._held)
         self._held = 0
+        self._gone = self._half_closed = None
 
     def watch(self, gone: Callable[[], None]) -> None:
         if self._is_gone:

@@ -112,8 +112,10 @@ class Passage:
         if self.scrubber is not None:
             self.scrubber.close()
         if self._stopped and task is not None:
+            _drop_frames(error)
             return task.uncancel() == 0
         if isinstance(error, Denial) and self.request is None:
+            _drop_frames(error)
             error = self._grant_stopped() or error
         if isinstance(error, Exception):
             self._note(error)
@@ -157,8 +159,18 @@ class Passage:
 
     def _note(self, cause: BaseException | None) -> None:
         if isinstance(cause, Denial):
-            self.denial = cause.with_traceback(None)
+            self.denial = cause
         elif cause is not None and not isinstance(cause, ClientGone):
             log.error("internal_error", exc_info=cause, extra={"fields": {"request_id": self.id}})
             detail = "the gateway failed; its log has the cause under this request's id"
             self.denial = Denial(Reason.INTERNAL_ERROR, detail)
+        _drop_frames(cause)
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    """The frames of a traceback refer to the passage: a cycle that would keep its bodies."""
+    if error is not None:
+        earlier = (error.__cause__, error.__context__)
+        error.__traceback__ = error.__cause__ = error.__context__ = None
+        for each in earlier:
+            _drop_frames(each)

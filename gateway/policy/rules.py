@@ -53,21 +53,21 @@ def _applies(
     readings: Readings,
 ) -> bool:
     """Asks for the body only if nothing else settles it."""
-    need = None
+    whole = None  # Keeping the exception would make a cycle that holds the body.
     for condition in conditions:
         try:
             if not holds(condition, readings):
                 return False
-        except NeedsBody as error:
-            need = need or error
+        except NeedsBody as need:
+            whole = need.whole if whole is None else whole
     for exemption in unless:
         try:
             if exempts(exemption, readings):
                 return False
-        except NeedsBody as error:
-            need = need or error
-    if need is not None:
-        raise need
+        except NeedsBody as need:
+            whole = need.whole if whole is None else whole
+    if whole is not None:
+        raise NeedsBody(whole=whole)
     return True
 
 

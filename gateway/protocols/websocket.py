@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from wsproto.frame_protocol import Frame, FrameDecoder, FrameProtocol, Opcode, ParseFailed
@@ -34,6 +35,9 @@ class Reassembler:
         self._data = bytearray()
         self._refused = False
         self._closed = False
+
+    def __del__(self) -> None:
+        _discard(self._reader)
 
     def feed(self, data: bytes) -> Iterator[bytes | Denial | Control | None]:
         """For each frame: the message that it ends, a refusal, a control frame, or None.
@@ -116,16 +120,30 @@ class ServerFrames:
 
 def text_frames(message: bytes, *, masked: bool) -> Iterator[bytes]:
     """A long message goes in fragments, so that no more than one waits in a socket's buffer."""
-    writer = FrameProtocol(client=masked, extensions=[])
     decode = codecs.getincrementaldecoder("utf-8")().decode
-    for start in range(0, len(message), _FRAGMENT):
-        last = start + _FRAGMENT >= len(message)
-        yield bytes(writer.send_data(decode(message[start : start + _FRAGMENT], last), last))
+    with _writer(masked=masked) as writer:
+        for start in range(0, len(message), _FRAGMENT):
+            last = start + _FRAGMENT >= len(message)
+            yield bytes(writer.send_data(decode(message[start : start + _FRAGMENT], last), last))
 
 
 def _control(frame: Frame) -> bytes:
-    writer = FrameProtocol(client=True, extensions=[])
-    if isinstance(frame.payload, tuple):
-        return bytes(writer.close(*frame.payload))
-    assert isinstance(frame.payload, bytes)
-    return bytes((writer.ping if frame.opcode is Opcode.PING else writer.pong)(frame.payload))
+    with _writer(masked=True) as writer:
+        if isinstance(frame.payload, tuple):
+            return bytes(writer.close(*frame.payload))
+        assert isinstance(frame.payload, bytes)
+        return bytes((writer.ping if frame.opcode is Opcode.PING else writer.pong)(frame.payload))
+
+
+@contextmanager
+def _writer(*, masked: bool) -> Iterator[FrameProtocol]:
+    writer = FrameProtocol(client=masked, extensions=[])
+    try:
+        yield writer
+    finally:
+        _discard(writer)
+
+
+def _discard(protocol: FrameProtocol) -> None:
+    """It keeps a generator of its own, a cycle that would hold its last frame."""
+    vars(protocol).clear()

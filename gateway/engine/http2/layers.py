@@ -205,9 +205,13 @@ class Channel:
         self.limits = limits
         self.closed = False
         self._layer: _Mended = _Server(bare_context()) if server else _Client(bare_context())
+        self._layer.h2_conn._frame_dispatch_table.clear()  # As in __del__.
         self._layer.h2_conn = self._h2 = _Connection(self._layer.h2_conf, limits)
         self._h2.initiate_connection()
         self._flush()
+
+    def __del__(self) -> None:
+        self._h2._frame_dispatch_table.clear()  # Bound methods: a cycle that would keep buffers.
 
     def feed(self, data: bytes) -> Iterator[tuple[int, Event]]:
         layer = self._layer
