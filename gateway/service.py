@@ -37,8 +37,10 @@ from gateway.secrets_wiring import Secrets, check_reserved
 from gateway.settings import Settings, StartError
 from gateway.state import StateError
 from gateway.store.errors import StoreError
+from gateway.store.gauges import open_gauge
 from gateway.store.interface import Store
 from gateway.store.opening import open_store, open_stores, warn_of_other_keys
+from gateway.store.space import Space
 from gateway.tracing.starting import tracer_for
 from gateway.workloads_wiring import Workloads
 
@@ -95,6 +97,9 @@ class Service:
             )
             if settings.audit_outlet is not None:
                 store = PrintingStore(store, settings.audit_outlet)
+            self.space = Space(
+                open_gauge(settings.database, state.database, settings.max_database_size)
+            )
             budget = Budget(limits.held_total)
             signing_key = state.signing_key()
             self.changes = Changes(self.database, lambda: signing_key)
@@ -103,6 +108,7 @@ class Service:
                 signing_key,
                 denials_per_second=limits.denials_per_second,
                 denials_per_day=limits.denials_per_day,
+                space=self.space,
             )
             check = SourceRequests(self.recorder, self.dialler)
             self.secrets = Secrets(settings, environ, self.database, budget, check)
@@ -110,9 +116,11 @@ class Service:
         database, sealer, record = self.database, self.secrets.sealer, self.recorder.change
         self.switches = Switches(database)
         notify = self._webhook.post if self._webhook else None
-        self.approvals = Approvals(database, sealer, self.changes, limits, notify, key=key)
+        self.approvals = Approvals(
+            database, sealer, self.changes, limits, notify, key=key, space=self.space
+        )
         self._meter = Meter(database)
-        self._repeats = Repeats(database, sealer, key, limits)
+        self._repeats = Repeats(database, sealer, key, limits, space=self.space)
 
         judge = Judge(limits, report=settings.report)
         # Enough for one body as it came and as it was narrowed.
@@ -147,7 +155,7 @@ class Service:
         pipeline = Pipeline(
             traffic=self.traffic,
             judge=judge,
-            between=Between(self._repeats, self.approvals, self._meter, limits),
+            between=Between(self._repeats, self.approvals, self._meter, self.space, limits),
             ledger=Ledger(self.recorder, observer, self._tracer),
             network=self.dialler,
             limits=limits,
@@ -236,6 +244,8 @@ class Service:
             where = settings.state, settings.database, settings.audit_keys
             await stack.enter_async_context(retain(settings.audit_retention, *where))
         await self._note_credentials()
+        await self.space.measure()
+        stack.callback(asyncio.create_task(self.space.run()).cancel)
         await self.switches.read()
         self._on_switched()
         watching = self.switches.watch(self._on_switched)

@@ -85,6 +85,7 @@ class Settings:
     audit_outlet: "Outlet | None" = None
     """Where each audit event is printed as well."""
     audit_retention: float | None = None
+    max_database_size: int | None = None
     audit_keys: tuple[Path, ...] = ()
     """Other replicas' public keys, with which their events are verified before they are pruned."""
     tracing: TracingSettings = field(default_factory=TracingSettings)

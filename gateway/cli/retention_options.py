@@ -1,4 +1,4 @@
-"""The flags of `gateway serve` that say how long audit events are kept."""
+"""The flags of `gateway serve` that say how long audit events are kept, and in how much space."""
 
 import functools
 import re
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.options import setting
-from gateway.quantities import parse_duration
+from gateway.cli.options import between, setting
+from gateway.quantities import parse_duration, parse_size
 
 if TYPE_CHECKING:
     from gateway.settings import Settings
@@ -51,11 +51,17 @@ def retention_options(command: Callable[..., None]) -> Callable[..., None]:
         multiple=True,
         help="Another replica's audit.pub, so that its events can be verified and then removed.",
     )
+    @setting(
+        "--max-database-size",
+        type=between("SIZE", parse_size, "8MiB", "1024TiB"),
+        help="Refuse requests before the database outgrows this. PostgreSQL has no other bound.",
+    )
     @functools.wraps(command)
     def with_retention(
         settings: "Settings",
         audit_retention: float | None,
         audit_key: tuple[Path, ...],
+        max_database_size: int | None,
         **values: Any,
     ) -> None:
         if audit_key:
@@ -66,6 +72,6 @@ def retention_options(command: Callable[..., None]) -> Callable[..., None]:
             except ValueError as error:
                 raise click.BadParameter(str(error), param_hint="--audit-key") from None
         kept = replace(settings, audit_retention=audit_retention, audit_keys=audit_key)
-        command(settings=kept, **values)
+        command(settings=replace(kept, max_database_size=max_database_size), **values)
 
     return with_retention

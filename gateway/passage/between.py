@@ -1,4 +1,4 @@
-"""The steps between allow and deny: `once`, approvals and limits."""
+"""The steps between allow and deny: room in the database, `once`, approvals and limits."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,16 +15,22 @@ from gateway.passage.passage import Passage
 from gateway.passage.ports import Client, ClientGone
 from gateway.protocols import fields
 from gateway.protocols.body import Body
+from gateway.store.space import Space
 
 
 class Between:
     def __init__(
-        self, repeats: Repeats, approvals: Approvals, meter: Meter, limits: Limits
+        self, repeats: Repeats, approvals: Approvals, meter: Meter, space: Space, limits: Limits
     ) -> None:
         self._repeats = repeats
         self._approvals = approvals
         self._meter = meter
+        self._space = space
         self._limits = limits
+
+    def check_room(self, passage: Passage) -> None:
+        """Before anything is stored for the request."""
+        self._space.check(passage.grant.tenant)
 
     async def once(self, passage: Passage, request: Request, decision: Decision) -> Replay | None:
         """The first one's response if this is a repeat. Otherwise this one becomes the first."""

@@ -25,6 +25,7 @@ BY_FLAG = {
     "--trace-upstream": ["a.example.com", "*.example.com"],
     "--max-traced-per-second": ["7"],
     "--audit-retention": ["90d"],
+    "--max-database-size": ["7GiB"],
     "--mode": ["report"],
     "--log-level": ["DEBUG"],
     "--log-format": ["text"],
