@@ -60,6 +60,7 @@ class Reason(StrEnum):
     UPSTREAM_TIMEOUT = "upstream_timeout", 504
     CREDENTIAL_UNAVAILABLE = "credential_unavailable", 503
     AUDIT_UNAVAILABLE = "audit_unavailable", 503
+    STORE_FULL = "store_full", 503
     STORE_UNAVAILABLE = "store_unavailable", 503
     IDENTITY_UNAVAILABLE = "identity_unavailable", 503
     OVERLOADED = "overloaded", 503
