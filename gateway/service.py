@@ -39,7 +39,7 @@ from gateway.state import StateError
 from gateway.store.errors import StoreError
 from gateway.store.gauges import open_gauge
 from gateway.store.interface import Store
-from gateway.store.opening import open_store, open_stores, warn_of_other_keys
+from gateway.store.opening import open_store, open_stores, refuse_other_keys
 from gateway.store.space import Space
 from gateway.tracing.starting import tracer_for
 from gateway.workloads_wiring import Workloads
@@ -49,7 +49,7 @@ class Service:
     """One gateway. Making it, and starting it, raise StartError if it cannot start.
 
     `vet` may refuse a reloaded policy. `tls` is for the sandboxes' listener. A `lasting` gateway is
-    the same sandbox's after a restart, and a `replacement` starts even if a policy is broken.
+    the same sandbox's after a restart, and a `replacement` starts even if --workloads is broken.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class Service:
         with startup.explained():
             self._reserved = settings.reserved(environ)
             # What the operator gave is checked first, so that a mistake leaves nothing behind.
-            policies = self._load_policies(strict=not replacement)
+            policies = self._load_policies()
             given = settings.workloads
             workloads = Workloads(given, limits, strict=not replacement) if given else None
             self.dialler = startup.dialler_for(settings)
@@ -197,11 +197,11 @@ class Service:
             await self._warn_of_missing_secrets()
             yield
 
-    def _load_policies(self, *, strict: bool) -> Catalogue | PolicyWatcher:
+    def _load_policies(self) -> Catalogue | PolicyWatcher:
         source, limits = self.settings.policy, self.settings.limits
         if self.settings.many:
             files = source.path, source.guardrails, source.trust_keys
-            return Catalogue(*files, limits, vet=self._vet_reloaded, strict=strict)
+            return Catalogue(*files, limits, vet=self._vet_reloaded)
         watcher = PolicyWatcher(source, limits)
         startup.check_vault(watcher.policy, self._vault_problem)
         check_reserved(watcher.policy, self._reserved)
@@ -227,12 +227,16 @@ class Service:
         stack.callback(self.dialler.close)
         if self._webhook is not None:
             stack.callback(self._webhook.close)
+        try:  # Before anything is signed or sealed with them.
+            await refuse_other_keys(self.settings.database, self.settings.state, self.database)
+        except StoreError:
+            await self.database.close()
+            raise
         await self.recorder.start()
         stack.push_async_callback(self.recorder.close)
         stack.push_async_callback(self.database.close)
         relay = Relay(self.database, self.changes, self._open_log)
         await stack.enter_async_context(relay.running())
-        await warn_of_other_keys(self.settings.database, self.settings.state, self.database)
         for close in (
             self.secrets.close,
             self._meter.close,

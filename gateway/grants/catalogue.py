@@ -49,7 +49,6 @@ class Catalogue:
         limits: Limits,
         *,
         vet: Callable[[Policy], None] | None = None,
-        strict: bool = True,
         sleep: Callable[[float], object] = time.sleep,
     ) -> None:
         self.limits = limits

@@ -75,7 +75,7 @@ def open_reader(url: DatabaseUrl | None, state: State) -> SqlReader:
     return PostgresReader(url)
 
 
-async def warn_of_other_keys(url: DatabaseUrl | None, state: State, database: Database) -> None:
+async def refuse_other_keys(url: DatabaseUrl | None, state: State, database: Database) -> None:
     """Raises StoreError unless these are the keys that the database was first used with."""
     if url is None:
         return
