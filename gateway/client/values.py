@@ -28,6 +28,8 @@ class GrantInfo:
     source: str | None
     identity: str | None
     traceparent: str | None = None
+    suspended_by: str | None = None
+    """admin or tenant_admin, if only such an admin can resume it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

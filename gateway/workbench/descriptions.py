@@ -12,6 +12,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "version": "The version of the policy language: 1.",
         "name": "The policy's name in the audit log. By default the file's stem.",
         "description": "What the policy is for.",
+        "tenants": 'The tenants that may be granted it, or "*". Confined tokens need this key.',
         "include": "Files or presets whose rules come after this file's own.",
         "params": "Values that each grant supplies, written ${name} elsewhere in the file.",
         "credentials": "By name: where a secret comes from, where it may go, and how it is sent.",

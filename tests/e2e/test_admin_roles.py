@@ -33,6 +33,9 @@ ACCESS = {
     "list_credentials": (("admin", "auditor"), "unconfined"),
     "disable_credential": (("admin",), "unconfined"),
     "enable_credential": (("admin",), "unconfined"),
+    "list_frozen_tenants": (("admin", "auditor"), "unconfined"),
+    "freeze_tenant": (("admin",), "unconfined"),
+    "thaw_tenant": (("admin",), "unconfined"),
     "create_token": (("admin",), "unconfined"),
     "list_tokens": (("admin", "auditor"), "unconfined"),
     "revoke_token": (("admin",), "unconfined"),
@@ -96,7 +99,13 @@ def prepare(gateway, name, path):
     elif resource == "tokens":
         id = gateway.new_token("auditor", tenant="acme")["id"]
     if name == "resume_grant":
-        gateway.ok("POST", f"/v1/grants/{id}/suspend")
+        gateway.ok("POST", f"/v1/grants/{id}/suspend", gateway.new_token("harness")["token"])
+    if resource == "tenants":
+        id = f"t{uuid.uuid4().hex}"
+        gateway.new_grant(tenant=id)
+        if name != "freeze_tenant":
+            gateway.ok("POST", f"/v1/tenants/{id}/freeze")
+        return path.format(name=id), body, lambda: gateway.ok("GET", "/v1/tenants/frozen")
     if name == "enable_credential":
         gateway.ok("POST", "/v1/credentials/api/disable")
 

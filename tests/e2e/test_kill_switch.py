@@ -143,7 +143,9 @@ def test_disable_denies_and_resets_only_that_credential_until_enable(gateway, tl
         assert kept(finish=True)
     assert not tls_upstream.seen(path)
     assert gateway.row(path=path)["reason"] == "credential_disabled"
-    assert gateway.cli("credential", "disable", "github") == "github was already disabled.\n"
+    again = command(gateway, "disable", "github", "--state", gateway.state)
+    assert again.returncode == 1
+    assert "github was already disabled" in again.stderr
     row = listed(gateway)["github"]
     assert (row["health"], row["disabled_by"]) == ("disabled", "token:admin")
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.credentials.switches import FREEZE, Switches
 from gateway.grants.authority import Proof
 from gateway.grants.records import GrantError
 from gateway.grants.workloads.attendance import Attendance
@@ -122,6 +123,29 @@ async def test_neither_waiting_nor_a_new_tenant_undoes_a_revocation_or_suspensio
     await world.a.grants.resume(moved.grant.id, "ann")
     await moved.confirm()
     assert allows(moved, "/beta/shop")
+
+
+@in_a_world
+async def test_an_admins_suspension_stays_an_admins_under_a_new_tenant(world):
+    a, b = replicas(world)
+    await world.a.grants.suspend((await a.identify()).grant.id, "ann", rank="admin")
+    b.file.roster = roster(ROSTER.replace("acme", "beta"))
+    moved = await b.identify()
+    with pytest.raises(GrantError, match="suspended by an admin"):
+        await world.a.grants.resume(moved.grant.id, "harness", confined_to="beta")
+
+
+@in_a_world
+async def test_a_frozen_tenants_new_pod_gets_no_grant_until_the_thaw(world):
+    a, _ = replicas(world)
+    switches, commit = Switches(world.a.database), world.a.database.transaction
+    await commit(lambda db: switches.disable(db, FREEZE, "ann", "acme"))
+    with pytest.raises(Denial) as refused:
+        await a.identify()
+    assert refused.value.reason == "tenant_frozen"
+    assert (await world.a.grants.list()).items == []
+    await commit(lambda db: switches.enable(db, FREEZE, "acme"))
+    assert allows(await a.identify(), "/acme/shop")
 
 
 @in_a_world
