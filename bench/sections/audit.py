@@ -140,7 +140,7 @@ def _overview(log: _Log) -> float:
         list(query.groups(reader, select([]), "host")),
         list(query.groups(reader, select([("decision", "=", "deny")]), "host")),
     ]
-    if sum(allowed + denied for _, allowed, denied in steps) != log.busy or not all(tops):
+    if sum(sum(counts) for _, *counts in steps) != log.busy or not all(tops):
         raise BenchError("gateway: the overview does not add up to the day's requests")
     return time.perf_counter() - begun
 

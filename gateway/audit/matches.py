@@ -3,8 +3,9 @@
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Any
 from urllib.parse import quote
 
 from gateway.audit import details
@@ -18,7 +19,7 @@ _LOWER_CASE = ("decision", "scheme", "trace_id", "address", "approval", "credent
 _SCHEMES = ("https", "http", "tls", "tcp")
 _CHOICES = {"decision": DECISIONS, "enforced": ("true", "false"), "scheme": _SCHEMES}
 _PLACES = ("json", "form", "query", "headers")
-_TESTS = {
+_TESTS: Mapping[str, Callable[[Any, Any], bool]] = {
     "!=": operator.ne,
     "<": operator.lt,
     "<=": operator.le,

@@ -1,6 +1,5 @@
 """Why a query may have missed what happened, so that no rows is not taken for no requests."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -8,7 +7,6 @@ from datetime import datetime
 from gateway.audit import events
 from gateway.store.interface import Origin, Pattern, Reader, Selection
 
-_PART_OF_AN_ID = re.compile(r"(?:…|\.\.\.)?[0-9a-f]{1,31}")
 # What a denial's own row would have, and a count of denials lacks.
 _NOT_COUNTED = frozenset(
     {"id", "client_address", "rule", "method", "scheme", "port", "path", "query_keys"}
@@ -26,15 +24,7 @@ def in_filters(selection: Selection) -> Iterator[str]:
     for name in ("tenant", "grant", "id", "trace_id"):
         if "" in given(name):
             yield f"An empty {name} asks for rows that have none. Is a shell variable unset?"
-    for name in ("grant", "trace_id"):
-        if any(map(_PART_OF_AN_ID.fullmatch, given(name))):
-            yield (
-                f"A {name} matches only whole, with all 32 digits. "
-                f"`gateway audit query --group-by {name}` lists them."
-            )
     paths = [path for path in given("path") if path]
-    if any("?" in path for path in paths):
-        yield "A path is recorded without its query. Leave out the ? and what follows it."
     if not all(path.startswith(("/", "*")) for path in paths):
         yield "A path starts with /, and matches only whole. * stands for any text."
 

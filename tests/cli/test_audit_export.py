@@ -307,8 +307,7 @@ def test_tail_shows_earlier_and_new_requests_as_text_until_interrupted(log):
     ("arguments", "hint"),
     [
         (["--grant", ""], "Is a shell variable unset?"),
-        (["--grant", "3fa9"], "with all 32 digits"),
-        (["--where", "path=/a?b=1"], "without its query"),
+        (["--where", "path=a"], "starts with /"),
     ],
 )
 def test_likely_slip_gets_a_hint_on_standard_error(log, arguments, hint, monkeypatch):
@@ -321,9 +320,9 @@ def test_likely_slip_gets_a_hint_on_standard_error(log, arguments, hint, monkeyp
 
 
 def test_filter_that_looks_like_a_slip_but_matches_gets_no_hint(log, monkeypatch):
-    record(log, lambda recorder: decide(recorder, DENY, Grant("3fa9", "acme")))
-    assert run(log, "--grant", "3fa9").stderr.startswith("cursor: ")
-    assert tailed(log, monkeypatch, "--grant", "3fa9", "--lines", "0").stderr == ""
+    record(log, lambda recorder: decide(recorder, DENY, path="a"))
+    assert run(log, "--where", "path=a").stderr.startswith("cursor: ")
+    assert tailed(log, monkeypatch, "--where", "path=a", "--lines", "0").stderr == ""
 
 
 def test_export_of_a_pruned_time_says_so_unless_it_keeps_a_cursor(log, tmp_path):

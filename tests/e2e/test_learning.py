@@ -33,7 +33,7 @@ allow:
 
 
 def install(gateway, directory):
-    """The local servers want a login, and here the clients bring their own."""
+    """The clients bring logins of their own, which the gateway drops."""
     directory.mkdir()
     (directory / "package.json").write_text("{}")
     path = os.pathsep.join([str(EXECUTABLE.parent), str(TOOLS), os.environ["PATH"]])

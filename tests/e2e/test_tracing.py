@@ -189,6 +189,16 @@ def test_denial_and_upstream_failure_are_errors_with_their_reason(gateway, colle
     assert not spans["decide"].failed
 
 
+def test_what_report_mode_lets_through_is_no_denial(serve, collector, tls_upstream):
+    args = ["--otlp-endpoint", collector.url, "--mode", "report"]
+    routes, environ = {"api.example.com:443": tls_upstream}, {"OTEL_BSP_SCHEDULE_DELAY": "10"}
+    gateway, parent = serve("version: 1", routes=routes, args=args, environ=environ), Parent()
+    assert gateway.request("GET", "https://api.example.com/", parent.header).status == 200
+    spans = collector.trace(parent.trace, 3)
+    for span in (spans["gateway GET"], spans["decide"]):
+        assert (span.attributes["gateway.decision"], span.failed) == ("report", False)
+
+
 def test_open_request_stays_in_its_trace_when_the_grant_moves(gateway, collector, tls_upstream):
     first, second, release = Parent(), Parent(), threading.Event()
     path = tls_upstream.script(

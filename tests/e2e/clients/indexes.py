@@ -50,7 +50,7 @@ def add_npm_registry(upstream):
 
 
 def _token(request):
-    return request.header("authorization").removeprefix("Bearer ")
+    return (request.header("authorization") or "").removeprefix("Bearer ")
 
 
 def _send_listing(wire, request, text, content_type):
