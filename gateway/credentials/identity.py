@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from gateway.model import Decision, Headers, Request
 from gateway.protocols.fields import HOP_BY_HOP
-from gateway.protocols.identity import IDENTITY
+from gateway.protocols.identity import is_login
+
+_MOST_NOTED = 8
+_LONGEST_NOTED = 48
 
 # A server that merges trailers into the head would act on fields that no rule has seen.
-_NOT_IN_TRAILERS = IDENTITY.union(
-    HOP_BY_HOP,
+_NOT_IN_TRAILERS = HOP_BY_HOP.union(
     (b"host", b"forwarded", b"x-forwarded-host", b"x-original-url", b"x-rewrite-url"),
     (b"content-encoding", b"content-length", b"content-type", b"expect", b"trailer"),
     (b"x-http-method", b"x-http-method-override", b"x-method-override"),
@@ -24,8 +26,12 @@ def folded(name: bytes) -> bytes:
     return name.lower().replace(b"_", b"-")
 
 
+def without_login(headers: Headers) -> Headers:
+    return tuple([field for field in headers if not is_login(field[0])])
+
+
 def anonymised(request: Request) -> Request:
-    headers = dropping(request.headers, IDENTITY)
+    headers = without_login(request.headers)
     return request if len(headers) == len(request.headers) else replace(request, headers=headers)
 
 
@@ -36,13 +42,14 @@ def noting_login(decision: Decision, request: Request) -> Decision:
     """
     if decision.credential is not None or not decision.passes:
         return decision
-    names = IDENTITY.intersection([folded(name) for name, _ in request.headers])
+    names = {folded(name) for name, _ in request.headers if is_login(name)}
     if not names:
         return decision
     key = "login_dropped" if decision.anonymous else "login_passed"
-    return replace(decision, details={key: sorted(map(bytes.decode, names)), **decision.details})
+    noted = [name[-_LONGEST_NOTED:].decode() for name in sorted(names)[:_MOST_NOTED]]
+    return replace(decision, details={key: noted, **decision.details})
 
 
 def clean_trailers(headers: Headers) -> Headers:
     """A request's trailers without identity, routing, framing and method-override fields."""
-    return dropping(headers, _NOT_IN_TRAILERS)
+    return dropping(without_login(headers), _NOT_IN_TRAILERS)

@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 from typing import assert_never
 from urllib.parse import quote, unquote_plus
 
-from gateway.credentials.identity import dropping, folded
+from gateway.credentials.identity import dropping, folded, without_login
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign
 from gateway.credentials.sigv4.signature import Keys
 from gateway.model import Denial, Reason, Request
 from gateway.policy.credential import AwsSigV4, Basic, Bearer, Credential, Header, Query
-from gateway.protocols.identity import IDENTITY
 
 _LIKE_UNDERSCORE = re.compile(r"[ .]")
 
@@ -33,7 +32,7 @@ def inject(
         detail = "TRACE is refused on a rule with a credential, since its answer would repeat it"
         raise Denial(Reason.DENIED_BY_RULE, detail)
 
-    headers = dropping(request.headers, IDENTITY)
+    headers = without_login(request.headers)
     value = secret.reveal()
     match credential.inject:
         case Bearer():

@@ -8,12 +8,11 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from gateway.credentials.identity import folded
 from gateway.model import Decision, Denial, Grant, Headers, Limits, Request
 from gateway.policy.hosts import origin
 from gateway.protocols import git
 from gateway.protocols.body import Body
-from gateway.protocols.identity import IDENTITY
+from gateway.protocols.identity import is_login
 
 SHOWN_BODY = 256 * 1024
 
@@ -90,7 +89,7 @@ def summary(policy: str, request: Request, decision: Decision) -> dict[str, Any]
 def contents(request: Request, body: bytes, decision: Decision) -> dict[str, Any]:
     """The rest of the request, which is stored sealed."""
     headers = [
-        {"name": _text(name), "value": None if folded(name) in IDENTITY else _text(value)}
+        {"name": _text(name), "value": None if is_login(name) else _text(value)}
         for name, value in _sent(request, decision)
     ]
     url = _origin(request) + _text(request.target.encode("latin-1"))
@@ -101,7 +100,7 @@ def contents(request: Request, body: bytes, decision: Decision) -> dict[str, Any
 def _sent(request: Request, decision: Decision) -> Headers:
     if not decision.anonymous:
         return request.headers
-    return tuple(field for field in request.headers if folded(field[0]) not in IDENTITY)
+    return tuple(field for field in request.headers if not is_login(field[0]))
 
 
 def _origin(request: Request) -> str:

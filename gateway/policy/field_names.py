@@ -9,7 +9,7 @@ from typing import Self
 from gateway.policy.globs import as_sent
 from gateway.policy.readings import header_key, query_key, subscripts
 from gateway.protocols.fields import TOKEN
-from gateway.protocols.identity import IDENTITY
+from gateway.protocols.identity import is_login
 from gateway.protocols.json_body import DEEPEST, folded
 
 EACH = "*"
@@ -42,7 +42,7 @@ class FieldName:
         if place == "headers":
             if not TOKEN.fullmatch(name.encode()) or EACH in name:
                 raise ValueError(f"{text}: expected one header's name, such as headers.x-team")
-            if header_key(name).encode() in IDENTITY:
+            if is_login(header_key(name).encode()):
                 raise ValueError(
                     f"{text} carries an identity, so it is never recorded or narrowed: "
                     "use credential to set it, or anonymous: false to pass it on"

@@ -20,9 +20,6 @@ class Recording:
     def __init__(self, fields: Iterable[str]) -> None:
         """Raises ValueError."""
         self._fields = [FieldName.parse(text) for text in dict.fromkeys(fields)]
-        for field in self._fields:
-            if field.place == "headers" and header_key(field.name) == "proxy-authorization":
-                raise ValueError(f"{field.text} carries an identity, so it is never recorded")
 
     def of(self, readings: Readings) -> dict[str, object]:
         """May raise NeedsBody, or a Denial for a request that is too large to hold or record."""

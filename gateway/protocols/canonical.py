@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 from gateway.model import DEFAULT_PORTS, Denial, Headers, Limits, Reason, Request, Scheme
@@ -16,7 +17,12 @@ _SCHEMES: dict[bytes, Scheme] = {b"https": "https", b"http": "http", b"tls": "tl
 _LONGEST_METHOD = 32
 _NOT_IN_HTTP2 = (b"connection", b"transfer-encoding", b"upgrade")
 _NOT_PASSED_ON = fields.HOP_BY_HOP | {b"host"}
-_READ = _NOT_PASSED_ON | {b"content-length"}
+# IIS and some PHP frameworks take the path from these, in place of the one that was judged.
+_OTHER_PATH = [
+    f"x{first}{word}{second}url".encode()
+    for first, word, second in product("-_", ("original", "rewrite"), "-_")
+]
+_READ = _NOT_PASSED_ON | {b"content-length", *_OTHER_PATH}
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +141,8 @@ def _headers(raw: RawRequest, read: Headers) -> tuple[Headers, bool]:
     names = {name.lower() for name, _ in read}
     if raw.version == "2" and not names.isdisjoint(_NOT_IN_HTTP2):
         raise ValueError("HTTP/2 has no Connection, Transfer-Encoding or Upgrade header")
+    if not names.isdisjoint(_OTHER_PATH):
+        raise ValueError("X-Original-URL and X-Rewrite-URL name a second path: leave them out")
     chunked = fields.is_chunked(read)
     if raw.unframed:
         raise ValueError("the headers do not say where the body ends")

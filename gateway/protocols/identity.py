@@ -1,49 +1,44 @@
 """The headers by which a request says whose it is."""
 
+# Vendors put their own name before these, as in x-goog-api-key.
+ENDINGS = (
+    b"access-token",
+    b"api-key",
+    b"api-token",
+    b"apikey",
+    b"auth-key",
+    b"auth-token",
+    b"authorization",
+)
 IDENTITY = frozenset(
     {
-        b"access-token",
-        b"api-key",
-        b"api-token",
-        b"apikey",
-        b"auth-token",
         b"authentication",
-        b"authorization",
         b"cf-access-client-id",
         b"cf-access-client-secret",
-        b"cf-access-token",
         b"circle-token",
         b"cookie",
         b"cookie2",
-        b"dd-api-key",
         b"dd-application-key",
         b"deploy-token",
         b"fastly-key",
         b"job-token",
         b"ocp-apim-subscription-key",
         b"private-token",
-        b"x-access-token",
-        b"x-algolia-api-key",
         b"x-amz-security-token",
-        b"x-api-key",
-        b"x-api-token",
-        b"x-apikey",
         b"x-auth-email",
-        b"x-auth-key",
-        b"x-auth-token",
-        b"x-authorization",
         b"x-consul-token",
         b"x-figma-token",
         b"x-functions-key",
-        b"x-goog-api-key",
         b"x-goog-iam-authorization-token",
         b"x-jfrog-art-api",
         b"x-nomad-token",
-        b"x-nuget-apikey",
-        b"x-rapidapi-key",
-        b"x-shopify-access-token",
         b"x-subscription-token",
         b"x-vault-token",
-        b"xi-api-key",
     }
 )
+
+
+def is_login(name: bytes) -> bool:
+    """In any letter case, and with `_` for `-`, which CGI cannot tell apart."""
+    name = name.lower().replace(b"_", b"-")
+    return name in IDENTITY or name.endswith(ENDINGS)

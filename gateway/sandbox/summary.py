@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gateway.credentials.identity import folded
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.model import Decision, Outcome, Reason, Request
 from gateway.passage.observer import verdict
@@ -12,6 +11,7 @@ from gateway.policy.guard import PREFIX
 from gateway.policy.policy import Policy
 from gateway.policy.presets import name_of
 from gateway.policy.rulebook import ASK
+from gateway.protocols.identity import is_login
 from gateway.sandbox.suggestions import Attempt, change, host_entry, suggestions
 
 # The sandbox chooses how much there is to tell.
@@ -116,8 +116,8 @@ def _dropped_login(request: Request, decision: Decision, outcome: Outcome | None
     names = decision.details.get("login_dropped")
     if not isinstance(names, list) or outcome is None or not outcome.sent:
         return []
-    values = (value for name, value in request.headers if folded(name).decode() in names)
-    is_placeholder = all(DEFAULT_VALUE.encode() in value for value in values)
+    values = {value.removeprefix(b"Bearer ") for name, value in request.headers if is_login(name)}
+    is_placeholder = values == {DEFAULT_VALUE.encode()}
     return [] if is_placeholder and outcome.status not in (401, 403) else names
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.credentials.placeholders import placeholders
 from gateway.policy.loading import load
-from gateway.protocols.identity import IDENTITY
+from gateway.protocols.identity import ENDINGS, IDENTITY
 from tests.credentials import kit
 
 MANUAL = (Path(__file__).parents[2] / "docs/credentials.md").read_text()
@@ -23,7 +23,9 @@ def loaded(tmp_path, text):
 
 def test_manual_lists_exactly_the_headers_that_are_dropped():
     section = MANUAL.partition("### Dropped headers")[2].partition("\n#")[0]
-    assert re.findall(r"`([^`]+)`", section) == sorted(name.decode() for name in IDENTITY)
+    assert re.findall(r"`([^`]+)`", section) == [
+        name.decode() for name in (*ENDINGS, *sorted(IDENTITY))
+    ]
 
 
 def test_placeholder_is_the_one_in_the_manual(tmp_path):

@@ -15,8 +15,8 @@ allow:
     anonymous: false
   - {hosts: *open, websocket: true}
 """
-LOGIN = {"Authorization": "Bearer other", "Cookie": "s=other", "X_API_KEY": "other"}
-NAMES = ["authorization", "cookie", "x-api-key"]
+LOGIN = {"Authorization": "Bearer other", "Cookie": "s=other", "X_Acme_API_KEY": "other"}
+NAMES = ["authorization", "cookie", "x-acme-api-key"]
 
 
 @pytest.fixture(scope="module")

@@ -40,3 +40,10 @@ def test_request_line_gets_the_same_verdict_in_one_packet_and_in_two(site, line,
             time.sleep(0.02)  # So that the gateway reads the two parts apart.
             wire.send(whole[cut:])
             assert wire.read_response().status == status, cut
+
+
+@pytest.mark.parametrize("name", ["X-Original-URL", "x_rewrite-url"])
+def test_header_that_names_a_second_path_is_refused(lane, name):
+    path = new_path()
+    assert lane.get("api", path, {name: "/admin/users"}).reason == "malformed_request"
+    assert not lane.upstream.seen(path)

@@ -6,13 +6,12 @@ from datetime import datetime
 from hashlib import sha256
 from urllib.parse import unquote_plus
 
-from gateway.credentials.identity import dropping
+from gateway.credentials.identity import dropping, without_login
 from gateway.credentials.sigv4.scope import scope_of
 from gateway.credentials.sigv4.signature import Keys, signed
 from gateway.model import Denial, Reason, Request
 from gateway.policy.credential import AwsSigV4
 from gateway.protocols import fields
-from gateway.protocols.identity import IDENTITY
 
 _HASH = b"x-amz-content-sha256"
 _UNSIGNED = b"UNSIGNED-PAYLOAD"
@@ -24,7 +23,7 @@ _IN_EITHER = (
     "x-amz-s3session-token",
     "x-amz-security-token",
 )
-_HEADERS = IDENTITY.union(map(str.encode, _IN_EITHER), (b"date", b"x-amzn-authorization"))
+_HEADERS = frozenset([*map(str.encode, _IN_EITHER), b"date"])
 _PRESIGNED = frozenset(_IN_EITHER).union(
     f"x-amz-{name}" for name in ("algorithm", "credential", "expires", "signature", "signedheaders")
 )
@@ -55,7 +54,7 @@ def sign(
     else:
         payload_hash = sha256(body).hexdigest().encode()
 
-    headers = dropping(request.headers, _HEADERS)
+    headers = dropping(without_login(request.headers), _HEADERS)
     if scope.is_s3 or claims:
         headers += ((b"X-Amz-Content-SHA256", payload_hash),)
     bare = replace(request, headers=headers, query=_not_presigned(request.query))
