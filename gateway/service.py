@@ -14,6 +14,7 @@ from gateway.audit.recorder import Recorder
 from gateway.audit.relay import Relay
 from gateway.audit.retention import retain
 from gateway.audit.stdout import PrintingStore
+from gateway.credentials.disabled import Disabled
 from gateway.credentials.switches import Switches
 from gateway.engine.admission import Admission
 from gateway.engine.listener import Listener
@@ -262,17 +263,19 @@ class Service:
         return PrintingStore(store, settings.audit_outlet) if settings.audit_outlet else store
 
     async def _on_loaded(self) -> None:
+        if self.switches.disabled or self.switches.of_tenants:
+            self._on_switched()  # A disabled name may have another source now.
         self.announce_again()
         await self._note_credentials()
         await self._warn_of_missing_secrets()
 
     def _on_switched(self) -> None:
+        self.secrets.keyring.disable(Disabled(self.switches, self.audience.loaded_credentials))
         self.traffic.judge_again()
-        self.secrets.keyring.disable(self.switches.disabled)
 
     async def _note_credentials(self) -> None:
         try:
-            await self.switches.note(self.audience.credential_names())
+            await self.switches.note(self.audience.credential_names(), self.audience.tenant_names())
         except StoreError as error:
             event(logging.WARNING, "credential_names_not_stored", detail=str(error))
 

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 
 from gateway.credentials import injection
 from gateway.credentials.cache import SecretCache
+from gateway.credentials.disabled import Disabled
 from gateway.credentials.entry import Entry, Listener
 from gateway.credentials.health import Health, health_of
 from gateway.credentials.history import History
@@ -16,6 +17,7 @@ from gateway.credentials.scrubbing.search import Search
 from gateway.credentials.secret import Secret, SecretError
 from gateway.credentials.sources import is_minted
 from gateway.credentials.sources.http import Requester
+from gateway.credentials.switches import disabled
 from gateway.model import Denial, Reason, Request
 from gateway.policy.credential import Credential
 from gateway.protocols.budget import Budget
@@ -41,23 +43,30 @@ class Credentials:
         self._on_close = on_close
         self._history = History(cache.clock)
         self._credentials: Mapping[str, Credential] = {}
-        self._disabled: frozenset[str] = frozenset()
+        self._tenant = ""
+        self._disabled: Disabled | None = None
+        self._stopped: Mapping[str, str] = {}
         self._holds: dict[str, _Hold] = {}
         # Bounded, since under a wildcard the sandbox chooses the hosts.
         self._about = lru_cache(maxsize=1024)(partial(_look_up, self._history))
         self._searches: dict[frozenset[Secret], Search] = {}
         self._searches_version = 0
 
-    def use(self, credentials: Mapping[str, Credential]) -> None:
+    def use(self, credentials: Mapping[str, Credential], tenant: str = "") -> None:
         """Take a policy's credentials. The secrets of those that went are still scrubbed."""
-        self._credentials = credentials
+        self._credentials, self._tenant = credentials, tenant
         self._history.use(credentials)
         self._hold_what_is_needed()
 
-    def disable(self, names: frozenset[str]) -> None:
+    def disable(self, which: Disabled | None) -> None:
         """Give up what was minted for these. Their secrets are still scrubbed."""
-        self._disabled = names
+        self._disabled = which
         self._hold_what_is_needed()
+
+    def check(self, name: str) -> None:
+        """Raises Denial if the kill switch stops this credential."""
+        if name in self._stopped:
+            raise disabled(name, self._stopped[name])
 
     @property
     def mints(self) -> bool:
@@ -127,10 +136,12 @@ class Credentials:
 
     def _hold_what_is_needed(self) -> None:
         """New holds are taken before old ones go, so a source that only moves is not revoked."""
+        if self._disabled is not None:
+            self._stopped = self._disabled.among(self._credentials.values(), self._tenant)
         before, self._holds = self._holds, {}
         for name, credential in self._credentials.items():
             source = credential.source
-            if name in self._disabled and is_minted(source):
+            if name in self._stopped and is_minted(source):
                 continue
             if name in before and before[name].entry.source == source:
                 self._holds[name] = before.pop(name)

@@ -1,9 +1,8 @@
 """The credentials of every grant that a process holds, taken together."""
 
-from collections.abc import Collection
-
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Credentials
+from gateway.credentials.disabled import Disabled
 from gateway.credentials.health import WORST_FIRST, Health
 from gateway.protocols.budget import Budget
 
@@ -14,7 +13,7 @@ class Keyring:
         self._cache = cache
         self._budget = budget
         self._views: set[Credentials] = set()
-        self._disabled: frozenset[str] = frozenset()
+        self._disabled: Disabled | None = None
 
     def for_a_grant(self) -> Credentials:
         view = Credentials(self._cache, self._budget, on_close=self._views.discard)
@@ -22,12 +21,11 @@ class Keyring:
         self._views.add(view)
         return view
 
-    def disable(self, names: Collection[str]) -> None:
+    def disable(self, which: Disabled) -> None:
         """These, and no others."""
-        if self._disabled != frozenset(names):
-            self._disabled = frozenset(names)
-            for view in self._views:
-                view.disable(self._disabled)
+        self._disabled = which
+        for view in self._views:
+            view.disable(which)
 
     async def problems(self) -> list[str]:
         """Looks at each variable and file again, and mints nothing."""

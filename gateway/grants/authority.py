@@ -27,7 +27,7 @@ class Authority:
         self.use(policy)
 
     def use(self, policy: Policy) -> None:
-        self.credentials.use(policy.credentials)
+        self.credentials.use(policy.credentials, self.grant.tenant)
         self.credentials.requester = Requester(self.grant, policy.name, policy.digest)
         self.policy = policy
         self._refusal: str | None = None

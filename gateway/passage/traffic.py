@@ -65,6 +65,7 @@ class Traffic:
     async def check_switch(self, passage: Passage, decision: Decision) -> None:
         if decision.credential is not None:
             await self._switches.confirm(decision.credential)
+            passage.authority.credentials.check(decision.credential)
 
     def judge_again(self, authority: Authority | None = None) -> None:
         """Stop whatever may no longer go on as it is being sent: of one grant, or of all."""
@@ -90,6 +91,7 @@ class Traffic:
             return  # It is not on record yet, and is confirmed once it is.
         if before.credential is not None:
             self._switches.check(before.credential)
+            authority.credentials.check(before.credential)
         if policy is passage.policy and authority.grant is passage.grant:
             return
         changed = Denial(Reason.NO_MATCHING_RULE, _CHANGED, before.rule)

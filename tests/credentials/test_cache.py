@@ -6,9 +6,11 @@ import pytest
 
 from gateway.credentials import cache, minted
 from gateway.credentials.cache import SecretCache
+from gateway.credentials.disabled import Disabled
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.reader import Issued, Surroundings
+from gateway.credentials.switches import Disabling, Switches
 from gateway.model import Denial
 from gateway.policy.credential import EnvSource, FileSource, OAuth2Source, VaultSource
 from gateway.protocols.budget import Budget
@@ -217,7 +219,9 @@ def test_secret_is_revoked_when_its_last_user_goes(play):
         second.use({"renamed": kit.credential(SOURCE, name="renamed")})
         await settle()
         assert world.revoked == []
-        world.keyring.disable({"renamed"})
+        switches = Switches(None)
+        switches.disabled = {"renamed": Disabling("someone", 0)}
+        world.keyring.disable(Disabled(switches, tuple))
         await settle()
         assert world.revoked == [b"minted-secret-1"]
 

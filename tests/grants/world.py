@@ -46,7 +46,7 @@ class Watched:
 class NotedCredentials:
     closed = 0
 
-    def use(self, credentials):
+    def use(self, credentials, tenant=""):
         pass
 
     def close(self):
