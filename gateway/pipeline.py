@@ -103,6 +103,7 @@ class Pipeline:
         passage.judged = decision
         request = self.judge.narrow(passage, request, decision)
         await self.traffic.check_switch(passage, decision)
+        self.between.check_room(passage)
         return request, decision
 
     async def _handle_message(self, message: Message) -> None:

@@ -13,6 +13,7 @@ BEFORE_SENDING = {
     "enforce": "gateway.pipeline:enforce",
     "confirm": "gateway.passage.traffic:Traffic.confirm",
     "check_switch": "gateway.passage.traffic:Traffic.check_switch",
+    "check_room": "gateway.passage.between:Between.check_room",
     "once": "gateway.passage.between:Between.once",
     "approve": "gateway.passage.between:Between.approve",
     "limit": "gateway.passage.between:Between.limit",

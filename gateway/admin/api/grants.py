@@ -57,9 +57,7 @@ async def create_grant(
         raise Problem(403, "forbidden", "to give an identity takes a token for all tenants.")
     if body.traceparent is None and traceparent is not None and len(traceparent) == 1:
         body.traceparent = tidied(traceparent[0])
-    if gateway.space.refuses(caller.tenant or body.tenant or "default"):
-        detail = "the database has no room for this tenant. Prune the audit log or add space."
-        raise Problem(503, "store_full", detail)
+    _check_room(gateway, caller.tenant or body.tenant or "default")
     await handout.trust_files()  # What can fail comes first, so that it leaves no grant behind.
     grant, token = await grants.create(
         **body.model_dump(exclude={"trust_dir", "proxy_url"}),
@@ -114,6 +112,7 @@ async def update_grant(
     id: str, caller: Harness, gateway: Gateway, body: GrantChange
 ) -> UpdatedGrant:
     """Change a grant. Open streams that it no longer allows are reset."""
+    _check_room(gateway, caller.tenant)
     grant = await part(gateway.grants).update(
         id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
@@ -133,6 +132,7 @@ async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
 @router.post("/{id}/resume")
 async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """Undo `suspend`, or wake a grant that went idle. Only an admin lifts an admin's suspension."""
+    _check_room(gateway, caller.tenant)
     grant = await part(gateway.grants).resume(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
@@ -157,6 +157,13 @@ def _rank(caller: Principal) -> Rank:
     if caller.role is not Role.ADMIN:
         return None
     return "admin" if caller.tenant is None else "tenant_admin"
+
+
+def _check_room(gateway: Backend, tenant: str | None) -> None:
+    """For calls that could be repeated without end. Those that stop a grant are never refused."""
+    if tenant is not None and gateway.space.refuses(tenant):
+        detail = "the database has no room for this tenant. Prune the audit log or add space."
+        raise Problem(503, "store_full", detail)
 
 
 def _own(key: str | None, caller: Principal) -> str | None:
