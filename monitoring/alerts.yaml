@@ -76,6 +76,14 @@ groups:
           summary: "{{ $labels.instance }} cannot write its audit log, and so denies every request. Check the disk or the database."
           next: gateway audit query --limit 5
 
+      - alert: GatewayStoreFilling
+        expr: gateway_store_used_ratio > 0.7
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The database of {{ $labels.instance }} is {{ $value | humanizePercentage }} full. From 80%, the tenants that fill it are refused. Prune it or add space.
+          next: gateway audit query --since 1d --group-by tenant
+
       - alert: GatewayAuditLogLagging
         expr: gateway_audit_lag_seconds > 0.5 and gateway_audit_healthy == 1
         for: 2m
@@ -104,7 +112,7 @@ groups:
       - alert: GatewayRefusingWork
         expr: |
           sum by (job, reason) (
-            increase(gateway_requests_total{reason=~"overloaded|store_unavailable|identity_unavailable|internal_error"}[2m])
+            increase(gateway_requests_total{reason=~"overloaded|store_full|store_unavailable|identity_unavailable|internal_error"}[2m])
           ) > 0
         for: 3m
         labels: {severity: critical}

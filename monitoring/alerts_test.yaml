@@ -117,6 +117,17 @@ tests:
         eval_time: 15m
         exp_samples: [{labels: '{alertname="GatewayAuditLogUnwritable"}', value: 1}]
 
+  - name: GatewayStoreFilling, it warns before any tenant is refused
+    interval: 1m
+    input_series:
+      - series: gateway_store_used_ratio{job="sandbox-gateway", instance="a"}
+        values: 0.6x9 0.75x10
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 18m
+        exp_samples: [{labels: '{alertname="GatewayStoreFilling"}', value: 1}]
+
   - name: GatewayAuditLogLagging, one slow commit passes, and steady lag does not
     interval: 1m
     input_series:
