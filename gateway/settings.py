@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from os.path import exists
@@ -16,7 +17,8 @@ from gateway.grants.workloads.settings import WorkloadSettings
 from gateway.model import Limits
 from gateway.policy.source import PolicySource
 from gateway.protocols.hosts import canonical_host, is_address, join_authority
-from gateway.state import State
+from gateway.state import State, StateError, default_path
+from gateway.state.directory import is_state_directory
 from gateway.store.database_url import SECRET_VARIABLES, DatabaseUrl
 from gateway.tracing.settings import TracingSettings
 
@@ -114,7 +116,10 @@ class Settings:
             api_server.token_file if api_server else None,
             key or certificate,
         ]
-        return [file for file in files if file is not None]
+        with suppress(StateError):  # Another gateway of this user's may be using it.
+            if is_state_directory(usual := default_path(environ)):
+                files.append(usual)
+        return list(dict.fromkeys(filter(None, files)))
 
     def reserved(self, environ: Mapping[str, str]) -> "Reserved":
         from gateway.policy.reserved import Reserved

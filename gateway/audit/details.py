@@ -16,6 +16,7 @@ OF_FIELDS = ("recorded", "narrowed")
 """Maps whose keys are fields of a request as a policy names them, such as `json.model`."""
 
 KEYS = (
+    "source",
     *("detail", "truncated", "count", "until", "handshake", "event", "repeat_of", "first"),
     *("git", "model", "unreadable", "login_dropped", "login_passed"),
     *FLAGS,
