@@ -12,6 +12,10 @@ _LINES_PER_SECOND = 10
 _BURST = 50
 _LONGEST_TEXT = 512
 _EVENTS = {"allow": "request_failed", "deny": "request_denied", "report": "request_reported"}
+_NEEDS_LOGIN = (
+    "the upstream refused a request whose own login was dropped: "
+    "give its rule a `credential`, or `anonymous: false`"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +36,11 @@ class Reporter:
         denial = outcome.denial if outcome else None
         label, reason = verdict(decision, outcome)
         self._traffic.count(label, reason, outcome)
+
+        refused = outcome is not None and not denial and outcome.status in (401, 403)
+        if refused and "login_dropped" in decision.details and self._may_log():
+            where = {"request_id": request_id, "host": request.host, "rule": decision.rule}
+            _log.warning("login_dropped", extra={"fields": where | {"detail": _NEEDS_LOGIN}})
 
         level = logging.DEBUG if reason is Reason.ALLOWED else logging.INFO
         if not _log.isEnabledFor(level):

@@ -5,6 +5,7 @@ import pytest
 from tests.e2e.kit import websocket
 from tests.e2e.kit.site import Site, on_lanes
 from tests.e2e.kit.upstream import new_path
+from tests.e2e.kit.waiting import eventually
 
 POLICY = """
 version: 1
@@ -76,3 +77,10 @@ def test_learned_policy_mentions_the_login_and_does_not_let_it_pass(site):
     mentions = [line.strip() for line in draft.splitlines() if "anonymous: false" in line]
     assert mentions
     assert all(line.startswith("#") for line in mentions)
+
+
+def test_log_says_what_to_do_when_the_upstream_misses_the_login(site):
+    lane = site.lane("h1")
+    assert lane.get("open", lane.upstream.answer(status=401), LOGIN).status == 401
+    [line] = eventually(lambda: site.gateway.logs("login_dropped"), "the warning")
+    assert (line["rule"], "anonymous: false" in line["detail"]) == ("allow[1]", True)
