@@ -24,7 +24,7 @@ POLICY = f"""
 version: 1
 credentials:
   github: {{hosts: [api.example.com], source: {{env: TOKEN}}}}
-  {ODD}: {{hosts: [other.example.com], source: {{env: TOKEN}}}}
+  {ODD}: {{hosts: [other.example.com], source: {{env: OTHER_TOKEN}}}}
   missing: {{hosts: [missing.example.com], source: {{env: UNSET}}}}
 allow:
   - {{hosts: [api.example.com], credential: github}}
@@ -38,7 +38,9 @@ MANUAL = (Path(__file__).parents[2] / "docs/admin.md").read_text()
 def start(serve, upstream, **options):
     routes = {f"{name}.example.com:443": upstream for name in ("api", "other", "open")}
     routes["api.example.com:8443"] = upstream
-    return serve(POLICY, routes=routes, environ={"TOKEN": SECRET}, **options)
+    return serve(
+        POLICY, routes=routes, environ={"TOKEN": SECRET, "OTHER_TOKEN": SECRET[::-1]}, **options
+    )
 
 
 @pytest.fixture(scope="module")
