@@ -78,7 +78,7 @@ class FileReader:
             target = Path(str(link).removesuffix(" (deleted)"))
         except OSError:
             target = self._path  # This system has no /proc.
-        if self._reserved.has_file(target, os.fstat(descriptor)):
+        if self._reserved and self._reserved.has_file(target, os.fstat(descriptor)):
             raise SecretError(f"it {OWN_FILE}")
         if not all(holds(real_path(top), rest, real_path(target)) for top, rest in self._within):
             raise SecretError(

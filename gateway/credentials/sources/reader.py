@@ -51,7 +51,8 @@ class Surroundings:
     database: "Database | None" = None
     sealer: "Sealer | None" = None
     vault: "VaultSession | None" = None
-    reserved: Reserved = field(default_factory=Reserved)
+    reserved: Reserved | None = field(default_factory=Reserved)
+    """None where the gateway reads its own login."""
     check: Check | None = None
     """Records each request to a URL that a policy names, and checks its address."""
 

@@ -48,7 +48,7 @@ def login_for(
     settings: VaultSettings, api: VaultApi, environ: Mapping[str, str], clock: Callable[[], float]
 ) -> Login:
     def reader(path: Path | None, variables: tuple[str, ...] = ()) -> Reader:
-        surroundings = Surroundings(environ, clock)
+        surroundings = Surroundings(environ, clock, reserved=None)
         if path:
             return FileReader(FileSource(path), surroundings)
         return EnvReader(EnvSource(next(filter(environ.get, variables))), surroundings)

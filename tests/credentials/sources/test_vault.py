@@ -17,6 +17,7 @@ from gateway.credentials.sources.vault import VaultMinter
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.credentials.vault_settings import VaultSettings, is_plain_path
 from gateway.policy.credential import VaultSource
+from gateway.state import State
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.upstream import Upstream
 
@@ -101,6 +102,13 @@ def test_the_namespace_goes_with_every_call_and_nothing_is_picked_up(
         assert not proxy.wires
     sent = [(r.header("x-vault-namespace"), r.header("x-vault-token")) for r in node.requests]
     assert sent == [("team/ci", None), ("team/ci", "hvs.made")]
+
+
+def test_the_gateways_own_login_may_lie_in_its_state_directory(runner, node, tmp_path):
+    State(tmp_path).create()
+    (tmp_path / "token").write_text("hvs.from-a-file")
+    Client(runner, node, token_file=tmp_path / "token").fetch()
+    assert {r.header("x-vault-token") for r in node.requests} == {"hvs.from-a-file"}
 
 
 def test_a_private_ca_is_trusted_only_when_given(runner, tmp_path):
