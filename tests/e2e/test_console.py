@@ -209,7 +209,7 @@ def test_search_keeps_its_filters_in_the_url_and_leads_to_the_rule(gateway, page
     requests(page).click()
     decision = region(page.get_by_role("dialog", name="Request"), "Decision")
     expect(decision).to_contain_text("allow[0]")
-    expect(decision).to_contain_text("repair.yaml:10")
+    expect(decision).to_contain_text("repair.yaml:11")
     expect(decision).to_contain_text("/${repo}/**")
 
 
