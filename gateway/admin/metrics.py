@@ -43,12 +43,12 @@ class Status:
     ca_expires: float
     log_lines_dropped: int
     switches_readable: bool
-    starting: bool = False
     audit_lag: float = 0.0
-    store_used: float = 0.0
     awaiting_approval: int = 0
     approvals: Mapping[str, int] = field(default_factory=dict)
     credential_fetches: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    store_used: float = 0.0
+    starting: bool = False
 
 
 class _Histogram:

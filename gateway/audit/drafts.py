@@ -22,7 +22,7 @@ NO_NAME = "(no name)"
 # In stored bytes.
 _DENIED_PATH = 512
 _ALLOWED_PATH = 4096
-_METHOD = 64
+_DENIED_METHOD = 64
 _DENIED_KEYS = 256
 _ALLOWED_KEYS = 4096
 _DETAIL = 512
@@ -91,8 +91,8 @@ def decision(
             truncated.append("details")
     if not decision.passes:
         rest += f',"status":{decision.reason.status:d}'
-    if (method := _cut(method, _METHOD)) != request.method:
-        truncated.append("method")
+        if (method := _cut(method, _DENIED_METHOD)) != request.method:
+            truncated.append("method")
     if (path := _cut(path, _ALLOWED_PATH if decision.passes else _DENIED_PATH)) != request.path:
         truncated.append("path")
     if decision.detail:

@@ -188,8 +188,8 @@ def test_denial_is_small_whatever_the_sandbox_sends(database):
     assert len(json.dumps(verified(database, "decision"))) < 1600
 
 
-@pytest.mark.parametrize(("options", "kept"), [({"decision": DENY}, 85), ({}, 30_001)])
-def test_only_a_denied_path_is_cut(database, options, kept):
+@pytest.mark.parametrize(("options", "kept"), [({"decision": DENY}, 85), ({}, 682)])
+def test_a_denied_path_is_cut_shorter_than_an_allowed_one(database, options, kept):
     async def run():
         async with recording(database) as recorder:
             await decide(recorder, path="/" + "\xff" * 30_000, **options)

@@ -57,7 +57,8 @@ async def create_grant(
         raise Problem(403, "forbidden", "to give an identity takes a token for all tenants.")
     if body.traceparent is None and traceparent is not None and len(traceparent) == 1:
         body.traceparent = tidied(traceparent[0])
-    _check_room(gateway, caller.tenant or body.tenant or "default")
+    tenant = caller.tenant or body.tenant or "default"
+    _check_room(gateway, tenant)
     await handout.trust_files()  # What can fail comes first, so that it leaves no grant behind.
     grant, token = await grants.create(
         **body.model_dump(exclude={"trust_dir", "proxy_url"}),
@@ -66,7 +67,7 @@ async def create_grant(
         confined_to=caller.tenant,
         rank=_rank(caller),
     )
-    gateway.space.spend(grant.tenant, 4 * len(body.model_dump_json()))  # Rows, indexes and event.
+    gateway.space.spend(tenant, 4 * len(body.model_dump_json()))  # Rows, indexes and event.
     env = await handout.env(token, _placeholders(gateway, grant), body.trust_dir, body.proxy_url)
     await part(gateway.registry).refresh()
     return CreatedGrant(**fields(grant), token=token, env=dict(env), ca=handout.ca)
