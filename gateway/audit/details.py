@@ -3,6 +3,8 @@
 Whatever records a new key adds it here. One that a release has recorded stays.
 """
 
+from gateway.protocols.git_routes import Call
+
 FLAGS = ("websocket", "method_override", "push_options", "has_body")
 """Each is `true`, or absent."""
 
@@ -15,10 +17,20 @@ NAMES = (
 OF_FIELDS = ("recorded", "narrowed")
 """Maps whose keys are fields of a request as a policy names them, such as `json.model`."""
 
+LOGINS = ("login_dropped", "login_passed")
+"""Lists of login headers, in lower case and with `-` for `_`."""
+
+CHOICES = {
+    "git": tuple(call.name.lower() for call in Call),
+    "source": ("oauth2", "github_app", "aws"),
+}
+"""Each is one of these words, or absent."""
+
 KEYS = (
-    "source",
     *("detail", "truncated", "count", "until", "handshake", "event", "repeat_of", "first"),
-    *("git", "model", "unreadable", "login_dropped", "login_passed"),
+    *("model", "unreadable"),
+    *CHOICES,
+    *LOGINS,
     *FLAGS,
     *NAMES,
     *OF_FIELDS,

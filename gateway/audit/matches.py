@@ -11,6 +11,7 @@ from urllib.parse import quote
 from gateway.audit import details
 from gateway.model import Reason
 from gateway.protocols.hosts import canonical_host
+from gateway.protocols.identity import is_login
 from gateway.store.interface import DECISIONS, Match, Operator, Origin, Pattern, Prefix
 
 MAPS = ("labels", "params", "details")
@@ -139,8 +140,19 @@ def _value(name: str, text: str) -> Match:
 def _of_detail(key: str, text: str) -> str:
     if key in details.OF_FIELDS:
         raise ValueError(f"name a field, as in details.{key}.json.model=VALUE.")
-    if key in details.NAMES and text.startswith('["'):
+    if key in (*details.NAMES, *details.LOGINS) and text.startswith('["'):
         raise ValueError(f"a list matches by its members. Name one, as in details.{key}=NAME.")
+    if key in details.LOGINS:
+        if not is_login(text.encode(errors="replace")):
+            raise ValueError(
+                f"{text!r} is not a login header. Name one, as in details.{key}=cookie, "
+                f"or find them all with 'details.{key}!='."
+            )
+        return text.lower().replace("_", "-")
+    if key in details.CHOICES:
+        if text.lower() not in details.CHOICES[key]:
+            raise ValueError(f"details.{key} is {' or '.join(details.CHOICES[key])}, not {text!r}.")
+        return text.lower()
     if key in details.FLAGS and text.lower() != "true":
         raise ValueError(f"details.{key} is true or has no value, which details.{key}= finds.")
     return text.lower() if key in details.FLAGS else text

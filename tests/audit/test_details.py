@@ -10,7 +10,12 @@ from tests.databases import KINDS, fresh
 DETAILS = {
     "both": {"tools": ["search", "send_email"], "recorded": {"json.model": "small"}},
     "one": {"tools": ["search"], "recorded": {"json.model": "large", "headers.X-Team": "red"}},
-    "batch": {"recorded": {"json.arguments": [{"to": ["a", "b"], "n": 2}, {"to": "a", "x": None}]}},
+    "batch": {
+        "recorded": {"json.arguments": [{"to": ["a", "b"], "n": 2}, {"to": "a", "x": None}]},
+        "login_dropped": ["cookie", "x-api-key"],
+        "git": "push",
+        "source": "oauth2",
+    },
     "cut": {"websocket": True, "narrowed": {"json.max_tokens": "max"}, "tools": []},
     "none": {},
 }
@@ -56,6 +61,10 @@ def reader(request, tmp_path_factory):
         ("details.recorded.json.arguments.x!=", ""),
         ("details.narrowed.json.max_tokens=max", "cut"),
         ("details.websocket=True", "cut"),
+        ("details.login_dropped=Cookie", "batch"),
+        ("details.login_dropped!=X_API_Key", "both one cut none"),
+        ("details.git=PUSH", "batch"),
+        ("details.source=OAuth2", "batch"),
         ("client_address=10.0.0.1", "both"),
     ],
 )
