@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.closed_files import wait_for_writers
 from gateway.engine.entrances import BACKLOG, Entrance
 from gateway.settings import Address, StartError
-from gateway.watching import wait_for_writers
 
 _TRIES_FOR_A_FREE_PORT = 8
 

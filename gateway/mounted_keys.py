@@ -6,7 +6,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from gateway import watching
+from gateway import closed_files
 
 NAMES = ("ca.key", "sealing.key", "fingerprint.key", "audit.key", "admin.token")
 KEY_SIZE = 32
@@ -18,7 +18,7 @@ def read(directory: Path, name: str) -> bytes | None:
     """None if it has no such key. Raises OSError, also for a link that leads nowhere."""
     path = directory / name
     try:
-        return watching.read(path, _LARGEST)
+        return closed_files.read(path, _LARGEST)
     except FileNotFoundError:
         if path.is_symlink() or not directory.is_dir():
             raise

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gateway import mounted_keys, watching
+from gateway import closed_files, mounted_keys
 from gateway.engine.ca import CertificateAuthority, UnusableAuthority, authorities_in, new_authority
 from gateway.engine.dialler import Dialler
 from gateway.environment.publishing import publish
@@ -115,6 +115,6 @@ def fill_trust_dir(settings: Settings, trusted: bytes) -> None:
 
 def _read(flag: str, path: Path) -> bytes:
     try:
-        return watching.read(path, _LARGEST_PEM)
+        return closed_files.read(path, _LARGEST_PEM)
     except OSError as error:
         raise StartError(f"cannot read {flag} {path}: {error.strerror}.") from None

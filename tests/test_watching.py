@@ -4,8 +4,9 @@ import threading
 
 import pytest
 
-from gateway import watching
-from gateway.watching import StillOpen, Watcher, watcher_by_paths
+from gateway import closed_files
+from gateway.closed_files import StillOpen
+from gateway.watching import Watcher, watcher_by_paths
 
 
 @pytest.fixture(params=["own", "another user's"])
@@ -58,6 +59,6 @@ def test_a_start_waits_for_a_writer_but_not_for_ever(tmp_path):
     with (path := tmp_path / "file").open("wb", buffering=0) as file:
         file.write(b"half")
         with pytest.raises(StillOpen):
-            watching.read(path, 100, patience=0.1)
+            closed_files.read(path, 100, patience=0.1)
         threading.Timer(0.2, lambda: (file.write(b", rest"), file.close())).start()
-        assert watching.read(path, 100) == b"half, rest"
+        assert closed_files.read(path, 100) == b"half, rest"

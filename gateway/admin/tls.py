@@ -8,7 +8,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from gateway import watching
+from gateway import closed_files
 
 _LARGEST_PEM = 1024 * 1024
 
@@ -53,6 +53,6 @@ def load(certificate: Path, key: Path) -> AdminTls:
 
 def _read(flag: str, path: Path) -> bytes:
     try:
-        return watching.read(path, _LARGEST_PEM)
+        return closed_files.read(path, _LARGEST_PEM)
     except OSError as error:
         raise ValueError(f"cannot read {flag} {path}: {error.strerror}.") from None

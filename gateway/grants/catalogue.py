@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from gateway.closed_files import expect_files_in
 from gateway.grants.records import Record
 from gateway.logs import event
 from gateway.model import Limits
@@ -19,7 +20,7 @@ from gateway.policy.policy import Policy
 from gateway.policy.problems import PolicyError, Problem, quoted, suggestion
 from gateway.policy.template import Template
 from gateway.policy.watching import problems_of, watcher_of
-from gateway.watching import Watcher, expect_files_in, follow
+from gateway.watching import Watcher, follow
 
 _SETTLING_AT_ONCE = 128
 _ACTOR = "file"

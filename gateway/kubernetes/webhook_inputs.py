@@ -7,11 +7,12 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from gateway.closed_files import StillOpen
 from gateway.kubernetes.config import Config, ConfigError
 from gateway.logs import event
 from gateway.protocols.hosts import is_address
 from gateway.settings import StartError
-from gateway.watching import StillOpen, follow, watcher_by_paths
+from gateway.watching import follow, watcher_by_paths
 
 _POLL_INTERVAL = 0.25
 _LOOK_UP_AGAIN, _LOOK_UP_AFTER_FAILURE = 30.0, 2.0

@@ -6,7 +6,7 @@ Each function raises PolicyError. None reads a secret.
 from collections.abc import Mapping
 from pathlib import Path
 
-from gateway import watching
+from gateway import closed_files
 from gateway.model import Limits
 from gateway.policy.files import PolicyFile
 from gateway.policy.guardrails import Guardrails
@@ -15,15 +15,16 @@ from gateway.policy.policy import Policy
 from gateway.policy.problems import PolicyError, Problem
 from gateway.policy.source import EVERYTHING, Selection
 from gateway.policy.template import NO_PARAMS, Template
+from gateway.watching import ReadFile
 
 __all__ = ["PolicyError", "load", "load_guardrails", "load_template", "parse", "read"]
 
 _DEFAULT_LIMITS = Limits()
 
 
-def read(path: Path, limits: Limits, read_file: watching.ReadFile | None = None) -> bytes:
+def read(path: Path, limits: Limits, read_file: ReadFile | None = None) -> bytes:
     try:
-        data = read_file(path) if read_file else watching.read(path, limits.policy_size + 1)
+        data = read_file(path) if read_file else closed_files.read(path, limits.policy_size + 1)
     except OSError as error:
         message = f"cannot read the file: {error.strerror}"
     else:

@@ -16,7 +16,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from gateway import watching
+from gateway import closed_files
 from gateway.policy.document import decode
 from gateway.policy.problems import PolicyError, Problem
 
@@ -157,7 +157,7 @@ def _parsed(signature: bytes, file: Path, again: str) -> tuple[dict[str, str], b
 
 def _blocks(path: Path) -> list[tuple[str, bytes]]:
     try:
-        text = decode(watching.read(path, _MOST_BYTES), str(path))
+        text = decode(closed_files.read(path, _MOST_BYTES), str(path))
     except OSError as error:
         raise _error(path, f"cannot read the key: {error.strerror}") from None
     except PolicyError:
