@@ -16,7 +16,7 @@ from gateway.store.errors import StoreError
 from gateway.store.sqlite import SqliteStore
 from tests.audit.kit import child, decide, hurried, recording, rows, until, verified
 
-LONG = "/" + "a" * 20_000
+LONG = "/" + "a" * 4_000  # With the rest of its event, more than the pipe holds.
 WORKERS = """
 import os, sys
 from collections import deque

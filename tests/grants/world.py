@@ -45,6 +45,7 @@ class Watched:
 
 class NotedCredentials:
     closed = 0
+    mints = False
 
     def use(self, credentials, tenant=""):
         pass
