@@ -31,7 +31,8 @@ class Disabled:
             return {each.name: each.name for each in credentials}
         if not (names := self._switches.disabled_for(tenant)):
             return {}
-        off = (each for each in (*self._loaded, *credentials) if each.name in names)
+        secrets = self._switches.secrets_disabled_for(tenant)
+        off = (each for each in (*self._loaded, *credentials) if each.name in secrets)
         stopped = sharing(off, credentials, tenant)
         return stopped | {each.name: each.name for each in credentials if each.name in names}
 

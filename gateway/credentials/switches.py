@@ -19,15 +19,17 @@ _INTERVAL = 0.2
 _TRUSTED_FOR = 1.0
 
 _NOTE = "INSERT INTO credential_switches (name) VALUES (?) ON CONFLICT (name) DO NOTHING"
-_SET = "UPDATE credential_switches SET disabled_by = ?, disabled_at = ? WHERE name = ?"
+_SET = (
+    "UPDATE credential_switches SET disabled_by = ?, disabled_at = ?, name_only = 0 WHERE name = ?"
+)
 _NOTE_TENANT = "INSERT INTO tenant_switches (tenant, name) VALUES (?, ?) ON CONFLICT DO NOTHING"
 _SET_TENANT = (
     "UPDATE tenant_switches SET disabled_by = ?, disabled_at = ? WHERE tenant = ? AND name = ?"
 )
 _DISABLED = (
-    "SELECT NULL, name, disabled_by, disabled_at FROM credential_switches "
+    "SELECT NULL, name, disabled_by, disabled_at, name_only FROM credential_switches "
     "WHERE disabled_by IS NOT NULL UNION ALL "
-    "SELECT tenant, name, disabled_by, disabled_at FROM tenant_switches "
+    "SELECT tenant, name, disabled_by, disabled_at, 0 FROM tenant_switches "
     "WHERE disabled_by IS NOT NULL"
 )
 _KNOWN_TENANT = " UNION ALL ".join(
@@ -42,6 +44,8 @@ FREEZE = ""
 class Disabling:
     actor: str
     time: float
+    name_only: bool = False
+    """Other names for the same secret go on working."""
 
 
 class Switches:
@@ -63,6 +67,11 @@ class Switches:
 
     def disabled_for(self, tenant: str) -> set[str]:
         return {*self.disabled, *self.of_tenants.get(tenant, ())}
+
+    def secrets_disabled_for(self, tenant: str) -> set[str]:
+        """Those of `disabled_for` that stop their secret under every name."""
+        of_all = (name for name, each in self.disabled.items() if not each.name_only)
+        return {*of_all, *self.of_tenants.get(tenant, ())}
 
     def check_tenant(self, tenant: str) -> None:
         """Raises Denial if it is frozen."""
@@ -92,8 +101,8 @@ class Switches:
         began = self._clock()
         rows = await self._database.read(lambda db: db.execute(_DISABLED).fetchall())
         found: dict[str | None, dict[str, Disabling]] = {}
-        for tenant, name, actor, at in rows:
-            found.setdefault(tenant, {})[name] = Disabling(actor, at)
+        for tenant, name, actor, at, name_only in rows:
+            found.setdefault(tenant, {})[name] = Disabling(actor, at, bool(name_only))
         of_all, of_tenants = found.get(None, {}), {k: v for k, v in found.items() if k is not None}
         changed = (of_all, of_tenants) != (self.disabled, self.of_tenants) or not self.readable
         if not self.readable:
@@ -127,7 +136,9 @@ class Switches:
         if name == FREEZE:
             db.lock("grants")  # So no grant is made between `is_stored_frozen` and its commit.
         db.execute(_NOTE if tenant is None else _NOTE_TENANT, key)
-        update = f"{_SET if tenant is None else _SET_TENANT} AND disabled_by IS NULL"
+        update = f"{_SET} AND (disabled_by IS NULL OR name_only = 1)"
+        if tenant is not None:
+            update = f"{_SET_TENANT} AND disabled_by IS NULL"
         return db.execute(update, (actor, self._clock(), *key)).rowcount > 0
 
     def enable(self, db: Connection, name: str, tenant: str | None = None) -> bool:

@@ -171,6 +171,9 @@ MIGRATIONS: Sequence[Migration] = (
             disabled_at REAL,
             PRIMARY KEY (tenant, name)
         )""",
+        # A stored switch stopped one name. Widening it to the secret would cut running grants off.
+        "ALTER TABLE credential_switches ADD COLUMN name_only INTEGER NOT NULL DEFAULT 0",
+        "UPDATE credential_switches SET name_only = 1 WHERE disabled_by IS NOT NULL",
         "ALTER TABLE grants ADD COLUMN suspended_by TEXT",
         # A stored suspension is an admin's, unless its event names idleness or a harness.
         """UPDATE grants SET suspended_by = 'admin' WHERE state = 'suspended' AND NOT EXISTS (

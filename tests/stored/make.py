@@ -28,7 +28,7 @@ params:
   repo: {description: The repository.}
 credentials:
   api: {hosts: ["http://api.example.com"], source: {env: API_KEY}}
-  old: {hosts: ["http://api.example.com"], source: {env: API_KEY}}
+  old: {hosts: ["http://api.example.com"], source: {env: OLD_KEY}}
 allow:
   - {name: repo, hosts: ["http://api.example.com"], paths: ["/${repo}/**"], credential: api}
   - {name: search, hosts: ["http://api.example.com"], paths: [/search], limits: {requests: 2}}
@@ -44,7 +44,7 @@ def gateway_in(directory, database, upstream):
         directory,
         {},
         routes={"api.example.com:80": upstream},
-        environ={"API_KEY": SECRET},
+        environ={"API_KEY": SECRET, "OLD_KEY": "made-up-old-key-0123456789"},
         args=["--trust-key", "security.pub", *database.args],
     )
 
@@ -77,6 +77,7 @@ def _use(gateway, database):
     }
     call("POST", "/tokens/revoked/revoke")
     call("POST", "/credentials/old/disable")
+    gateway.cli("tenant", "freeze", "frozen", "--force")
     for method, path, body, status in [
         ("GET", "/shop/readme", None, 200),
         ("GET", "/payroll/readme", None, 403),

@@ -111,6 +111,11 @@ def test_a_disabled_credential_stays_disabled(kept):
     assert ask(kept, "GET", "/old").json()["reason"] == "credential_disabled"
 
 
+def test_a_frozen_tenant_stays_frozen(kept):
+    frozen = "frozen" in kept.gateway.cli("tenant", "list")
+    assert frozen is (int(kept.name.split("/")[0].removeprefix("format-")) >= 7)
+
+
 def test_a_budget_goes_on_from_its_count(kept):
     assert [ask(kept, "GET", "/search").status for _ in range(2)] == [200, 429]
 
