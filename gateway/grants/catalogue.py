@@ -98,6 +98,11 @@ class Catalogue:
     def template(self, name: str) -> Template:
         """Raises UnknownPolicy."""
         if name not in self._named:
+            if self._namesakes(name, list(self._clashing)):
+                raise UnknownPolicy(
+                    f"the file of the policy {quoted(name)} does not load: "
+                    "policy_rejected in the gateway's log says why"
+                )
             # Not a list of them all: the asker may be one tenant among many.
             hint = suggestion(name, self._named)
             hint = hint if hint.endswith("?") else "add its file to the --policies directory"

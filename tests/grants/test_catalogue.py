@@ -85,6 +85,15 @@ def test_a_broken_file_is_reported_once_at_the_start_and_stops_no_other(tmp_path
         catalogue_of(tmp_path / "a.yaml")
 
 
+def test_a_policy_whose_file_is_broken_is_not_called_missing(tmp_path):
+    (tmp_path / "b.yaml").write_text("{")
+    catalogue = catalogue_of(tmp_path)
+    with pytest.raises(UnknownPolicy, match="'b' does not load"):
+        catalogue.template("b")
+    with pytest.raises(UnknownPolicy, match="add its file"):
+        catalogue.template("c")
+
+
 @pytest.mark.parametrize(("file", "text"), [("b.yaml", "{"), ("c.yaml", OPEN + "name: b\n")])
 def test_no_file_gets_a_name_whose_owner_is_broken_or_in_doubt(tmp_path, file, text):
     (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
