@@ -61,7 +61,7 @@ class Pipeline:
 
         # Resolve once, and check the addresses that will be dialled.
         destination = await passage.resolve(self.network, request)
-        self.network.check(destination, decision.private)
+        self.traffic.check_destination(passage, decision)
 
         # Fetch the secret, inject it, and ask only for what can be scrubbed.
         if name := decision.credential:
@@ -129,7 +129,7 @@ class Pipeline:
         message.check(request, decision)
         destination = passage.destination = message.handshake.destination
         assert destination is not None
-        self.network.check(destination, decision.private)
+        self.traffic.check_destination(passage, decision)
         await self.between.approve(passage, request, decision)
         await self.between.limit(passage, request, decision)
 

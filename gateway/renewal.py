@@ -23,7 +23,9 @@ class Renewal:
         listening: ssl.SSLContext,
         files: Iterable[Path | None],
         load: Callable[[], ssl.SSLContext],
+        on_renewal: Callable[[ssl.SSLContext], None] = lambda context: None,
     ) -> None:
+        self._on_renewal = on_renewal
         self._flag = flag
         self._watcher = watcher_by_paths(list(filter(None, files)), load)
         self._current = listening
@@ -39,6 +41,7 @@ class Renewal:
                 self._reject(found)
             else:
                 self._current = found
+                self._on_renewal(found)
                 event(logging.INFO, "certificate_renewed", flag=self._flag)
                 renewed()
 

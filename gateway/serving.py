@@ -135,7 +135,10 @@ class Server:
                 assert context is not None
                 return context
 
-            yield Renewal("--tls-cert", self._listeners.tls, files, load)
+            def check_clients(context: ssl.SSLContext) -> None:
+                self._service.listener.check_clients(context)
+
+            yield Renewal("--tls-cert", self._listeners.tls, files, load, check_clients)
         if self._admin_context is not None and admin_files is not None:
 
             def load_admin() -> ssl.SSLContext:

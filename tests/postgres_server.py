@@ -90,6 +90,17 @@ class PostgresServer:
             self._process.wait()
             self._process = None
 
+    def serve_tls(self, certificate, key):
+        data = self._home / "data"
+        for name, source in {"server.crt": certificate, "server.key": key}.items():
+            shutil.copyfile(source, data / name)
+            (data / name).chmod(0o600)
+            os.chown(data / name, data.stat().st_uid, -1)
+        with self.connect() as db:
+            db.execute("ALTER SYSTEM SET ssl = on")
+        self.stop()
+        self.start()
+
     def create(self, *, migrated):
         name = f"test_{next(self._numbers)}"
         with self.connect() as db:

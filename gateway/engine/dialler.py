@@ -6,7 +6,6 @@ import socket
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from gateway.engine.addresses import classify, reached
 from gateway.engine.connector import Connector
 from gateway.engine.http1.link import Http1Link
 from gateway.engine.http2.link import Http2Link
@@ -18,6 +17,7 @@ from gateway.engine.routing import Routing
 from gateway.engine.tunnels import TunnelUpstream
 from gateway.model import Denial, Grant, Limits, Network, Reason, Request
 from gateway.passage.ports import AddressDenial, Client, Destination, Upstream
+from gateway.protocols.addresses import classify, reached
 from gateway.protocols.hosts import is_address
 
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")  # RFC 9110, 9.2.2

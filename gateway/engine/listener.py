@@ -54,6 +54,13 @@ class Listener:
         )
         self._servers.append(server)
 
+    def check_clients(self, renewed: ssl.SSLContext) -> None:
+        """Reset the connections whose client certificate is no longer trusted."""
+        self._reception.renewed = renewed
+        for visit in list(self._visits):
+            if not self._reception.trusts(visit):
+                visit.wire.discard()
+
     def shed(self) -> None:
         """Go on accepting, but keep no connection beyond its next answer."""
         self._shedding = True

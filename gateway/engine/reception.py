@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gateway.engine.admission import Admission
 from gateway.engine.ca import CertificateAuthority
+from gateway.engine.client_ca import still_trusted
 from gateway.engine.hello import HANDSHAKE, read_server_name
 from gateway.engine.http1.server import serve_http1
 from gateway.engine.http2.server import PREFACE, Http2Server
@@ -37,6 +38,7 @@ class Reception:
         self.admission = admission
         self._ca = ca
         self._tls = tls
+        self.renewed: ssl.SSLContext | None = None
 
     async def secure(self, visit: Visit) -> bool:
         """Shake hands if the listeners speak TLS. False if that failed."""
@@ -47,7 +49,13 @@ class Reception:
             except OSError:
                 return False
             visit.certified_names = visit.wire.certified_names()
-        return True
+        return self.trusts(visit)  # A client can draw its handshake out past a renewal.
+
+    def trusts(self, visit: Visit) -> bool:
+        """False if the client's certificate is from a CA that has since been removed."""
+        if self.renewed is None or not visit.certified_names:
+            return True
+        return still_trusted(visit.wire.outer_session, self.renewed)
 
     async def serve(self, visit: Visit) -> None:
         if not await self.secure(visit):

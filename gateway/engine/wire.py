@@ -246,6 +246,10 @@ class Wire(asyncio.Protocol):
     def is_tls(self) -> bool:
         return bool(self._tls)
 
+    @property
+    def outer_session(self) -> ssl.SSLObject:
+        return self._tls[0].session
+
     def certified_names(self) -> tuple[str, ...]:
         """The URIs and DNS names in the peer's certificate, if it showed one that was verified."""
         certificate: dict[str, Any] = self._tls[-1].session.getpeercert() or {}

@@ -15,6 +15,7 @@ from gateway.passage.ports import Dialler
 from gateway.passage.tenancy import Tenancy
 from gateway.policy.policy import Policy
 from gateway.protocols.budget import Budget
+from gateway.protocols.hosts import is_address
 
 _CHANGED = "the rule that allowed this request has changed; send it again"
 
@@ -67,6 +68,19 @@ class Traffic:
             await self._switches.confirm(decision.credential)
             passage.authority.credentials.check(decision.credential)
 
+    def check_destination(self, passage: Passage, decision: Decision) -> None:
+        """Raises Denial for an address that is not public, or that a deny rule names."""
+        destination, request, body = passage.destination, passage.request, passage.body
+        assert destination is not None and request is not None
+        self._dialler.check(destination, decision.private)
+        policy = passage.authority.policy
+        if policy.denies_addresses:
+            readings = policy.readings(request, body, passage.authority.grant)
+            for address in filter(is_address, destination.addresses):
+                port, narrowed = destination.port, decision.narrowed
+                if refusal := policy.refusal_at(address, port, readings, body, narrowed):
+                    enforce(refusal)
+
     def judge_again(self, authority: Authority | None = None) -> None:
         """Stop whatever may no longer go on as it is being sent: of one grant, or of all."""
         passages: Iterable[Passage]
@@ -101,7 +115,7 @@ class Traffic:
             raise changed from None
         enforce(after)
         if passage.destination is not None:
-            self._dialler.check(passage.destination, after.private)
+            self.check_destination(passage, after)
         elif not set(before.private) <= set(after.private):
             raise changed
         if not _same_identity(before, passage.policy, after, policy) or _asks_more(before, after):

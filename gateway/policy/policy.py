@@ -8,7 +8,7 @@ from typing import Literal
 from gateway.model import Decision, Denial, Grant, Limits, Narrowed, Quota, Reason, Request
 from gateway.policy.conditions import Methods, holds_generously
 from gateway.policy.confinement import Confinement
-from gateway.policy.credential import Credential
+from gateway.policy.credential import AwsSigV4, Credential
 from gateway.policy.guard import Guard
 from gateway.policy.hosts import origin
 from gateway.policy.model_calls import (
@@ -21,6 +21,7 @@ from gateway.policy.parts import Origin
 from gateway.policy.readings import Readings
 from gateway.policy.rulebook import ASK, NearMiss, Rulebook
 from gateway.policy.rules import AllowRule
+from gateway.policy.s3_headers import unnamed_s3_header
 from gateway.policy.schema import CredentialSpec
 from gateway.protocols.body import Body
 
@@ -81,9 +82,32 @@ class Policy:
                 return decision
         if decision.credential is not None and holds_generously(_ECHO, sent):
             return Decision(Reason.DENIED_BY_RULE, rule.name, _NO_ECHO, details=decision.details)
+        name = decision.credential
+        signed = name is not None and isinstance(self.credentials[name].inject, AwsSigV4)
+        if signed and (detail := unnamed_s3_header(rule, readings, sent)):
+            return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=decision.details)
         if self.guard:
             decision = self.guard.bounded(decision, sent)
         return self._restricted(decision, readings, sent)
+
+    @property
+    def denies_addresses(self) -> bool:
+        return self.rules.denies_addresses or bool(self.guard and self.guard.rules.denies_addresses)
+
+    def refusal_at(
+        self,
+        address: str,
+        port: int,
+        readings: Readings,
+        body: Body | None,
+        narrowed: Narrowed | None,
+    ) -> Decision | None:
+        """By a deny rule on an address that the request's host has resolved to."""
+        guarded = self.guard and self.guard.rules.refusal_at(address, port, readings)
+        if self.guard and narrowed and not guarded:
+            sent, _ = self._as_sent(narrowed, readings, body)
+            guarded = self.guard.rules.refusal_at(address, port, sent)
+        return guarded or self.rules.refusal_at(address, port, readings)
 
     def nearest(
         self, request: Request, body: Body | None = None, grant: Grant | None = None

@@ -1,17 +1,18 @@
 """Rules filed by host, and what they say of a request."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import ip_network
 from typing import Literal
 
-from gateway.model import Decision, Reason, Request
+from gateway.model import Decision, NeedsBody, Reason, Request
 from gateway.policy.conditions import one_of
 from gateway.policy.hosts import HostIndex, HostPattern, origin
 from gateway.policy.model_calls import has_model, unlisted_fields
 from gateway.policy.readings import Readings
 from gateway.policy.rules import AllowRule, AnyRule, ApprovalRule, DenyRule
+from gateway.protocols.addresses import reached
 from gateway.protocols.hosts import is_address
 
 AGAIN = "the same request will be denied again"
@@ -43,6 +44,7 @@ class Rulebook:
         self._allow: HostIndex[Match] = base._allow.layer() if base else HostIndex()
         self._deny: HostIndex[DenyRule] = base._deny.layer() if base else HostIndex()
         self._approval: HostIndex[ApprovalRule] = base._approval.layer() if base else HostIndex()
+        self.denies_addresses: bool = base is not None and base.denies_addresses
         self._asks: bool = base is not None and base._asks
         self.has_quotas: bool = base is not None and base.has_quotas
         self._exempts_models: bool = base is not None and base._exempts_models
@@ -57,6 +59,7 @@ class Rulebook:
                     self._asks = True
                 else:
                     self._deny.add(order, host, rule)
+                    self.denies_addresses |= bool(host.name) and is_address(host.name)
 
     @cached_property
     def in_order(self) -> list[AnyRule]:
@@ -74,6 +77,24 @@ class Rulebook:
                 f"and an approver cannot see into a raw tunnel. {ASK}"
             )
             return Decision(Reason.DENIED_BY_RULE, asking.name, detail)
+        return None
+
+    def refusal_at(self, address: str, port: int, readings: Readings) -> Decision | None:
+        """The rule's `unless` and conditions see the request as it is, with its own host."""
+        for name in (address, str(reached(address))):
+            there = replace(readings.request, host=name, port=port)
+            for _, host, rule in self._deny.near(name):
+                if host.wildcard or not host.generously(there):
+                    continue
+                try:
+                    if not rule.matches(readings):
+                        continue
+                except NeedsBody:
+                    pass  # It is too late to read the body, so the rule applies.
+                detail = f"The host resolves to an address that the rule {rule.name} forbids. {ASK}"
+                return Decision(
+                    Reason.DENIED_BY_RULE, rule.name, rule.message or detail, quiet=rule.quiet
+                )
         return None
 
     def asking(self, readings: Readings) -> ApprovalRule | None:

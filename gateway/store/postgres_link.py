@@ -11,7 +11,7 @@ import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
-from gateway.store import deadline
+from gateway.store import deadline, postgres_tls
 from gateway.store.database_url import FORM, DatabaseUrl
 from gateway.store.errors import StoreError
 
@@ -100,7 +100,14 @@ class Link:
         options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         if self._writes and "PGTARGETSESSIONATTRS" not in os.environ:
             options.setdefault("target_session_attrs", "read-write")
-        session = psycopg.connect(autocommit=True, **options)
+        if by_default := postgres_tls.verifies_by_default(given):
+            options["sslmode"] = "verify-full"
+        try:
+            session = psycopg.connect(autocommit=True, **options)
+        except psycopg.OperationalError as error:
+            if by_default and ("SSL" in str(error) or "certificate" in str(error)):
+                raise _explained(error, self._url, postgres_tls.ADVICE) from None
+            raise
         try:
             session.execute(
                 "".join(f"SET {name} = '{value}'; " for name, value in self._settings.items())
@@ -130,12 +137,12 @@ def _has_ended(session: Session) -> bool:
     return bool(poll.poll(0))
 
 
-def _explained(error: psycopg.Error, url: DatabaseUrl) -> StoreError:
+def _explained(error: psycopg.Error, url: DatabaseUrl, step: str = "") -> StoreError:
     what, advice = next(
         ((what, advice) for kind, what, advice in _ADVICE if isinstance(error, kind)),
         ("cannot be used", ""),
     )
-    advice = advice.format(flag=url.flag)
+    advice = (step or advice).format(flag=url.flag)
     if url.flag == "--audit-database" and isinstance(error, _NOT_SET_UP):
         advice = "Run `gateway audit setup --database OWNER_URL --append-role NAME`."
     # Only the first line: the others may quote a row.

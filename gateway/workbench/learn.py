@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gateway.audit.query import Row
-from gateway.engine.addresses import classify, reached
 from gateway.model import Reason
 from gateway.policy.model_calls import is_responses_handshake
+from gateway.protocols.addresses import classify, reached
 from gateway.protocols.hosts import is_address
 from gateway.workbench.git_use import Pushes, has_odd_refs, repository_of
 from gateway.workbench.past import Past

@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import Literal
 
 from gateway.audit.query import Row
-from gateway.engine.addresses import classify, reached
 from gateway.model import Decision, Reason
 from gateway.policy.guardrails import Guardrails
 from gateway.policy.policy import Policy
 from gateway.policy.problems import PolicyError
 from gateway.policy.template import Template
+from gateway.protocols.addresses import classify, reached
 from gateway.workbench.judging import verdict_of
 from gateway.workbench.past import Past
 from gateway.workbench.supposing import Suppositions
@@ -100,6 +100,10 @@ def _compared(past: Past, new: Decision, unchanged: bool) -> Verdict:
     if past.unapproved:
         return Verdict(past, "same" if new.approval else "changed", new)
     address = past.row["address"]
+    if address and past.reason == Reason.DENIED_BY_RULE and not past.allowed:
+        if unchanged:
+            return Verdict(past, "same", new)
+        return Verdict(past, "unknown", new, f"a deny rule covered its address, {address}")
     kind = classify(address) if address else None
     listed = kind is not None and any(reached(address) in network for network in new.private)
     if past.reason == Reason.ADDRESS_NOT_PUBLIC and not listed:

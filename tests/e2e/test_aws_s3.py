@@ -129,6 +129,7 @@ def test_preset_reads_and_lists_its_folder_and_no_more(store, s3):
         lambda: read(s3, "private/a"),
         lambda: s3.list_objects_v2(Bucket=BUCKET),
         lambda: s3.copy_object(Bucket=BUCKET, Key="public/c", CopySource=f"{BUCKET}/private/a"),
+        lambda: s3.copy_object(Bucket=BUCKET, Key="work/c", CopySource=f"{BUCKET}/private/a"),
     ):
         with pytest.raises(ClientError) as refused:
             attempt()

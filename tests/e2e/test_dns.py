@@ -26,6 +26,7 @@ allow:
     private: [127.0.0.0/8, 0.0.0.0/8]
   - hosts: ["http://{OTHER_PRIVATE}", "http://127.0.0.1:{ADMIN_PORT}"]
 deny:
+  - {{name: not-there, hosts: [11.0.0.9]}}
   - hosts: [denied.example.com]
 """
 
@@ -145,6 +146,22 @@ def test_name_with_any_private_address_is_never_dialled(gateway, dns, name, serv
     before = connections(servers)
     answer = gateway.get(f"http://{name}/")
     assert (answer.status, answer.reason) == (403, "address_not_public")
+    assert connections(servers) == before
+
+
+@pytest.mark.parametrize(
+    "addresses", [["11.0.0.9"], [PUBLIC, "11.0.0.9"], ["64:ff9b::11.0.0.9"]], ids=" ".join
+)
+def test_a_deny_rule_on_an_address_covers_its_names(gateway, dns, name, servers, addresses):
+    dns.add(name, *addresses)
+    before = connections(servers)
+    answer = gateway.get(f"http://{name}/")
+    assert (answer.status, answer.reason) == (403, "denied_by_rule")
+    row = gateway.row(host=name)
+    assert (row["decision"], row["reason"]) == ("deny", "denied_by_rule")
+    assert "not-there" in str(row)
+    with gateway.dial(f"{name}:8000") as wire:
+        assert wire.request("CONNECT", f"{name}:8000").reason == "denied_by_rule"
     assert connections(servers) == before
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.e2e.clients.git_host import GitHost
 from tests.e2e.kit.grants import SharedGateway, connect, login
-from tests.e2e.kit.pki import client_context
+from tests.e2e.kit.pki import Authority, client_context
 from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.upstream import new_path
 from tests.e2e.kit.waiting import PATIENCE, eventually
@@ -199,6 +199,28 @@ def test_a_client_certificate_proves_its_grant(make, authority, tmp_path):
         assert status("three.example.com") == status("two.example.com", one.token) == 407
         one.api("POST", "/revoke")
         assert (status("spiffe://example.com/one"), status("two.example.com")) == (403, 200)
+
+
+def test_removing_a_client_ca_ends_its_connections_and_no_others(make, authority, tmp_path):
+    removed, kept, bundle = Authority(tmp_path), Authority(tmp_path), tmp_path / "clients.pem"
+    bundle.write_bytes(removed.certificate.read_bytes() + kept.certificate.read_bytes())
+    certificate, key = authority.issue("localhost")
+
+    def dial(issuer):
+        context = client_context(authority.certificate)
+        context.load_cert_chain(*issuer.issue("one.example.com", client=True))
+        return gateway.dial(HOST, f"http://{HOST}").start_tls(context, "localhost")
+
+    args = "--tls-cert", certificate, "--tls-key", key, "--client-ca", bundle
+    with make(tmp_path, *args) as gateway:
+        gateway.grant(**USUAL, identity="one.example.com")
+        with dial(removed) as old, dial(kept) as other:
+            assert old.request("GET", "/").status == other.request("GET", "/").status == 200
+            bundle.write_bytes(kept.certificate.read_bytes())
+            eventually(lambda: gateway.logs("certificate_renewed"))
+            assert other.request("GET", "/").status == 200
+            with pytest.raises(OSError):
+                old.request("GET", "/")
 
 
 def test_a_warm_sandbox_gets_out_only_once_it_has_a_policy(gateway):

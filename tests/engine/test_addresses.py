@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.engine.addresses import classify
 from gateway.engine.dialler import Dialler
 from gateway.engine.routing import Routing
 from gateway.model import Limits
 from gateway.passage.ports import AddressDenial, Destination
+from gateway.protocols.addresses import classify
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from ipaddress import ip_address
 import pytest
 from mitmproxy.dns import DNSMessage
 
-from gateway.engine.addresses import classify
 from gateway.engine.dns import STAND_IN, answer
+from gateway.protocols.addresses import classify
 from tests.e2e.kit.queries import AAAA, A, query
 
 

@@ -143,6 +143,11 @@ def test_private_is_held_against_the_recorded_address(replay):
     assert results == ["same", "changed", "unknown", "same"]
 
 
+def test_a_request_denied_for_its_address_is_not_called_newly_allowed(replay):
+    refused = row("GET /", ALLOWED, address="11.0.0.9", denial=Denial(Reason.DENIED_BY_RULE, ""))
+    assert replay(refused, allow=HOST, deny={"hosts": "11.0.0.9"}).result == "unknown"
+
+
 def test_each_row_has_its_own_parameters_and_tenant(load):
     template = load(params={"repo": {}}, allow=HOST | {"paths": "/${tenant}/${repo}"})
 

@@ -13,7 +13,7 @@ from urllib.error import HTTPError
 from urllib.parse import urljoin, urlsplit
 from urllib.request import Request, urlopen
 
-from gateway.engine.addresses import classify, reached
+from gateway.protocols.addresses import classify, reached
 from gateway.sandbox.init.location import Location
 
 _TIMEOUT = 10
