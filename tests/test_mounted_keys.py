@@ -15,7 +15,7 @@ from gateway.engine.ca import authorities_in, new_authority
 from gateway.environment.publishing import publish
 from gateway.settings import StartError
 from gateway.startup import also_trusted, check_keys
-from gateway.state import State, StateError
+from gateway.state import Running, State, StateError
 from tests.e2e.kit.pki import Authority
 
 KEY = bytes(range(200, 232))
@@ -80,6 +80,31 @@ def test_commands_use_the_keys_that_the_last_gateway_did(state):
     assert plain.sealing_key() == KEY
     plain.note_keys()
     assert plain.sealing_key() != KEY
+
+
+RUNNING = Running("http://127.0.0.1:1", "http://127.0.0.1:2", {}, (), 7)
+
+
+@pytest.mark.parametrize("name", ["sealing.key", "fingerprint.key", "audit.key"])
+@pytest.mark.parametrize("order", [1, -1], ids=["second has none", "first has none"])
+def test_no_gateway_starts_beside_one_with_other_keys(state, name, order):
+    (state.keys / name).write_bytes(KEY)
+    first, second = (state, State(state.path))[::order]
+    first.note_keys()
+    with first.announce(RUNNING), pytest.raises(StateError, match=f"another {name} is running"):
+        second.note_keys()
+    assert State(state.path).file_of(name).parent == (first.keys or first.path)
+
+
+def test_a_gateway_starts_beside_one_with_a_copy_of_its_keys(state, tmp_path_factory):
+    copy = tmp_path_factory.mktemp("copy")
+    for keys in (state.keys, copy):
+        (keys / "sealing.key").write_bytes(KEY)
+    (copy / "admin.token").write_text("a" * 32)
+    state.note_keys()
+    with state.announce(RUNNING):
+        State(state.path, copy).note_keys()
+    assert State(state.path).admin_token() == "a" * 32
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 _KEYS_LINK = "keys"
+_DATABASE_KEYS = ("sealing.key", "fingerprint.key", "audit.key")
 _TOKEN = re.compile(rb"[\w.~+/=-]{32,512}")
 
 
@@ -37,9 +38,15 @@ class State(Directory):
         return alive(self)
 
     def note_keys(self) -> None:
-        """Have the commands that are given only this directory use the same keys as we do."""
+        """Have the commands that are given only this directory use the same keys as we do.
+
+        Raises StateError while a gateway with other keys runs on it.
+        """
         link = self.path / _KEYS_LINK
         with self.explained(), self.locked():
+            theirs = link.readlink() if link.is_symlink() else None
+            if theirs != self.keys and self.running():
+                self._refuse_other_keys(theirs)
             if link.is_symlink() and link.readlink() != self.keys:
                 link.unlink()
             if self.keys is not None and not link.is_symlink():
@@ -124,6 +131,16 @@ class State(Directory):
             f"{self.path / name} is damaged. Restore it from a backup, or move it away to have a "
             "new one made."
         )
+
+    def _refuse_other_keys(self, theirs: Path | None) -> None:
+        def stored(keys: Path | None, name: str) -> bytes | None:
+            return (keys and mounted_keys.read(keys, name)) or mounted_keys.read(self.path, name)
+
+        if others := [n for n in _DATABASE_KEYS if stored(theirs, n) != stored(self.keys, n)]:
+            raise StateError(
+                f"a gateway with another {', '.join(others)} is running on {self.path}. "
+                "Give both the same --keys, stop that one first, or give another --state."
+            )
 
     def _key(self, name: str) -> bytes:
         stored = self.key_file(name, lambda: secrets.token_bytes(mounted_keys.KEY_SIZE))
