@@ -92,8 +92,12 @@ def test_a_replica_with_another_key_does_not_start_and_names_it(postgres, serve,
 
 def test_a_run_keeps_the_url_from_its_sandbox_even_if_the_policy_asks(postgres):
     with Project() as project:
-        project.policy(env=["GATEWAY_DATABASE", "PGPASSWORD", "OTHER"])
         project.environ |= {"GATEWAY_DATABASE": postgres.url, "PGPASSWORD": "s3cret", "OTHER": "1"}
+        project.policy(env=["GATEWAY_DATABASE"])
+        refused = project.run("env")
+        assert refused.returncode != 0 and refused.stdout == ""
+        assert "GATEWAY_DATABASE is the gateway's own" in refused.stderr
+        project.policy(env=["PGPASSWORD", "OTHER"])
         done = project.run("sh", "-c", "env; cat /proc/*/environ /proc/*/cmdline")
         assert "OTHER=1" in done.stdout, done.stderr
         assert postgres.url not in done.stdout and "s3cret" not in done.stdout
