@@ -67,7 +67,8 @@ async def create_grant(
         confined_to=caller.tenant,
         rank=_rank(caller),
     )
-    gateway.space.spend(grant.tenant, 4 * len(body.model_dump_json()))  # Rows, indexes and event.
+    size = 4 * len(body.model_dump_json())  # Rows, indexes and event.
+    gateway.space.spend(grant.tenant or "", size)
     env = await handout.env(token, _placeholders(gateway, grant), body.trust_dir, body.proxy_url)
     await part(gateway.registry).refresh()
     return CreatedGrant(**fields(grant), token=token, env=dict(env), ca=handout.ca)
