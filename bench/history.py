@@ -11,12 +11,12 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gateway.audit import drafts
-from gateway.audit.chain import Chain
-from gateway.model import Decision, Denial, Grant, Outcome, Reason, Request
-from gateway.store.database_url import DatabaseUrl
-from gateway.store.interface import Event
-from gateway.store.migrations import migrate
+from gateway.audit.write import encoding
+from gateway.audit.write.chain import Chain
+from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.interface import Event
+from gateway.storage.sqlite.migrations import migrate
 
 BUSY_DAY = "2026-03-04"
 BUSY_SHARE = 0.4
@@ -54,7 +54,7 @@ def write_sqlite(path: Path, requests: int, key: Ed25519PrivateKey) -> None:
 @contextmanager
 def postgres() -> Iterator[Callable[[int, Ed25519PrivateKey], str]]:
     """Run the tests' server. The function writes a log to a new database, and gives its URL."""
-    from gateway.store.postgres import PostgresStore
+    from gateway.storage.postgres.store import PostgresStore
 
     server = import_module("tests.postgres_server").PostgresServer()
 
@@ -92,9 +92,9 @@ def _events(requests: int, key: Ed25519PrivateKey) -> Iterator[Event]:
         luck = chance.random()
         decision = _DENY if luck < 0.1 else _ALLOW
         subject = subjects[n // _PER_GRANT]
-        yield chain.add(drafts.decision(now, id, request, decision, "10.0.0.7:40112", subject))
+        yield chain.add(encoding.decision(now, id, request, decision, "10.0.0.7:40112", subject))
         if decision.allowed:
-            yield chain.add(drafts.outcome(now + 0.05, id, _FAILED if luck > 0.99 else _ANSWERED))
+            yield chain.add(encoding.outcome(now + 0.05, id, _FAILED if luck > 0.99 else _ANSWERED))
     yield from _checkpoints(chains, now + 1, key, final=True)
 
 
@@ -107,11 +107,11 @@ def _times(requests: int) -> Iterator[float]:
 def _subject(number: int) -> str:
     labels = {"job": f"job-{number}", "team": f"team-{number % 7}"}
     made = Grant(grant(number), f"tenant-{number % _TENANTS}", {}, labels)
-    return drafts.subject(made, "agent", _DIGEST)
+    return encoding.subject(made, "agent", _DIGEST)
 
 
 def _checkpoints(
     chains: list[Chain], now: float, key: Ed25519PrivateKey, *, final: bool
 ) -> Iterator[Event]:
     for chain in chains:
-        yield chain.add_signed(drafts.event("checkpoint", now, {"final": final}), key)
+        yield chain.add_signed(encoding.event("checkpoint", now, {"final": final}), key)

@@ -15,16 +15,16 @@ ENGINE = "the rest of the engine"
 LOOP = "the loop and the kernel"
 PARTS = (HTTP, TLS, PIPELINE, AUDIT, ENGINE, LOOP)
 
-# The first that matches. What matches none, such as `json` or `gateway.model`, is its caller's.
+# The first that matches. What matches none, such as `json` or `core.values`, is its caller's.
 _OWNERS = [
     (re.compile(pattern), part)
     for pattern, part in (
         (r"/site-packages/(mitmproxy|h11|h2|hpack|hyperframe)/", HTTP),
         (r"/python3[.\d]*/ssl\.py$", TLS),
         (r"/python3[.\d]*/asyncio/|/site-packages/uvloop/", LOOP),
-        (r"/gateway/(audit|store)/", AUDIT),
-        (r"/gateway/engine/", ENGINE),
-        (r"/gateway/(pipeline\.py|(passage|policy|credentials|grants|protocols)/)", PIPELINE),
+        (r"/gateway/(audit|storage)/", AUDIT),
+        (r"/gateway/proxy/(codecs/|downstream/|upstream/|tls/|transport|tunnels)", ENGINE),
+        (r"/gateway/(proxy|policy|credentials|grants|core/http|core/formats)/", PIPELINE),
     )
 ]
 _FRAME = re.compile(r"(.+) \((.+):(\d+)\)")

@@ -6,5 +6,5 @@ credential  a named recipe: where a secret comes from, where it may go, how it i
 grant       one sandbox's authority
 decision    allow or deny, with a reason code and the rule that gave it
 
-`gateway.pipeline` shows the life of a request, and is the place to start reading.
+`gateway.proxy.pipeline` shows the life of a request, and is the place to start reading.
 """

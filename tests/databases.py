@@ -3,11 +3,11 @@
 import sqlite3
 from contextlib import closing, contextmanager
 
-from gateway.store.database import SqliteDatabase
-from gateway.store.database_url import DatabaseUrl
-from gateway.store.opening import open_reader, open_store
-from gateway.store.sqlite import SqliteStore
-from gateway.store.sqlite_reader import SqliteReader
+from gateway.storage.database import SqliteDatabase
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.opening import open_reader, open_store
+from gateway.storage.sqlite.reader import SqliteReader
+from gateway.storage.sqlite.store import SqliteStore
 
 KINDS = ("sqlite", "postgres")
 
@@ -57,7 +57,7 @@ class Postgres:
         self.parsed = DatabaseUrl.parse(self.url)
 
     def open(self, **options):
-        from gateway.store.postgres_database import PostgresDatabase
+        from gateway.storage.postgres.database import PostgresDatabase
 
         return PostgresDatabase(self.parsed, **options)
 

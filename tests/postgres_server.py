@@ -11,8 +11,8 @@ from pathlib import Path
 import psycopg
 
 from bench.ports import reserved_port
-from gateway.store.database_url import DatabaseUrl
-from gateway.store.postgres_migrations import migrate
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.postgres.migrations import migrate
 from tests.e2e.kit.sandbox import IS_ROOT, Project
 
 PASSWORD = "pg-canary-5d41402abc4b"

@@ -7,44 +7,44 @@ from importlib import import_module
 from pathlib import Path
 
 BEFORE_SENDING = {
-    "canonicalise": "gateway.pipeline:canonicalise",
-    "_decide": "gateway.pipeline:Pipeline._decide",
-    "decide": "gateway.policy.policy:Policy.decide",
-    "enforce": "gateway.pipeline:enforce",
-    "confirm": "gateway.passage.traffic:Traffic.confirm",
-    "check_switch": "gateway.passage.traffic:Traffic.check_switch",
-    "check_room": "gateway.passage.between:Between.check_room",
-    "once": "gateway.passage.between:Between.once",
-    "approve": "gateway.passage.between:Between.approve",
-    "limit": "gateway.passage.between:Between.limit",
-    "commit": "gateway.passage.between:Between.commit",
-    "onward": "gateway.passage.ledger:Ledger.onward",
-    "partial": "gateway.pipeline:partial",
-    "body_as_sent": "gateway.pipeline:body_as_sent",
-    "narrow": "gateway.passage.judge:Judge.narrow",
-    "admit": "gateway.passage.traffic:Traffic.admit",
-    "record": "gateway.audit.recorder:Recorder.decision",
-    "resolve": "gateway.engine.dialler:Dialler.resolve",
-    "check": "gateway.engine.dialler:Dialler.check",
+    "canonicalise": "gateway.proxy.pipeline:canonicalise",
+    "_decide": "gateway.proxy.pipeline:Pipeline._decide",
+    "decide": "gateway.policy.eval.policy:Policy.decide",
+    "enforce": "gateway.proxy.pipeline:enforce",
+    "confirm": "gateway.proxy.active_requests:Traffic.confirm",
+    "check_switch": "gateway.proxy.active_requests:Traffic.check_switch",
+    "check_room": "gateway.proxy.between:Between.check_room",
+    "once": "gateway.proxy.between:Between.once",
+    "approve": "gateway.proxy.between:Between.approve",
+    "limit": "gateway.proxy.between:Between.limit",
+    "commit": "gateway.proxy.between:Between.commit",
+    "onward": "gateway.proxy.auditor:Ledger.onward",
+    "partial": "gateway.proxy.pipeline:partial",
+    "body_as_sent": "gateway.proxy.pipeline:body_as_sent",
+    "narrow": "gateway.proxy.authorizer:Judge.narrow",
+    "admit": "gateway.proxy.active_requests:Traffic.admit",
+    "record": "gateway.audit.write.recorder:Recorder.decision",
+    "resolve": "gateway.proxy.upstream.dialler:Dialler.resolve",
+    "check": "gateway.proxy.upstream.dialler:Dialler.check",
     "fetch": "gateway.credentials.credentials:Credentials.fetch",
     "inject": "gateway.credentials.credentials:Credentials.inject",
-    "anonymised": "gateway.pipeline:anonymised",
+    "anonymised": "gateway.proxy.pipeline:anonymised",
     "scrubber": "gateway.credentials.credentials:Credentials.scrubber",
-    "offer": "gateway.credentials.scrubbing.response:ResponseScrubber.offer",
-    "open": "gateway.engine.dialler:Dialler.open",
-    "watch": "gateway.engine.http1.server:Http1Client.watch",
-    "watch2": "gateway.engine.http2.server:Http2Client.watch",
+    "offer": "gateway.credentials.scrub.response:ResponseScrubber.offer",
+    "open": "gateway.proxy.upstream.dialler:Dialler.open",
+    "watch": "gateway.proxy.downstream.http1:Http1Client.watch",
+    "watch2": "gateway.proxy.downstream.http2:Http2Client.watch",
 }
 AFTER_SENDING = {
-    "relay": "gateway.pipeline:relay",
-    "scrub": "gateway.credentials.scrubbing.response:ResponseScrubber.feed",
+    "relay": "gateway.proxy.pipeline:relay",
+    "scrub": "gateway.credentials.scrub.response:ResponseScrubber.feed",
 }
-FOR_A_REPEAT = {"replay": "gateway.pipeline:replay"}
-FOR_A_RANGE = {"without_range": "gateway.pipeline:without_range"}
-FOR_A_SOCKET = {"JudgedSocket": "gateway.passage.messages:JudgedSocket.__init__"}
+FOR_A_REPEAT = {"replay": "gateway.proxy.pipeline:replay"}
+FOR_A_RANGE = {"without_range": "gateway.proxy.pipeline:without_range"}
+FOR_A_SOCKET = {"JudgedSocket": "gateway.proxy.websocket_messages:JudgedSocket.__init__"}
 AT_THE_END = {
-    "outcome": "gateway.audit.recorder:Recorder.outcome",
-    "observe": "gateway.admin.reporter:Reporter.finished",
+    "outcome": "gateway.audit.write.recorder:Recorder.outcome",
+    "observe": "gateway.server.telemetry.reporter:Reporter.finished",
 }
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.model import Reason
+from gateway.core.values import Reason
 
 ROOT = Path(__file__).parents[1]
 INDEX = ROOT / "docs/README.md"

@@ -18,10 +18,10 @@ from bench import history
 from bench.report import Row, Target, under
 from bench.rig import FULL, BenchError, Effort, Rig
 from bench.subjects import PROGRAMS
-from gateway.audit import query, times
-from gateway.state import State
-from gateway.store.database_url import DatabaseUrl
-from gateway.store.opening import open_reader
+from gateway.audit.query import query, times
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.opening import open_reader
+from gateway.storage.state import State
 
 _REQUESTS = 1_000_000
 _DAY = f"--since {history.BUSY_DAY} --until {history.BUSY_DAY}"

@@ -10,9 +10,9 @@ from statistics import median
 from bench.report import Row, Target, under
 from bench.rig import BenchError, Effort, Rig
 from bench.subjects import PROGRAMS, interleaved
-from gateway.model import Reason, Request
-from gateway.policy.loading import load
-from gateway.policy.policy import Policy
+from gateway.core.values import Reason, Request
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.loader import load
 
 _FEW, _MANY = 10, 10_000
 _DECISIONS = 30_000

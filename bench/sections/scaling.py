@@ -21,7 +21,7 @@ from bench.sections import grants, policy
 from bench.sections.requests import rate
 from bench.subjects import POLICY, Subject, gateway, interleaved, mitmproxy, squid
 from gateway.cli.main import main
-from gateway.state import State
+from gateway.storage.state import State
 
 _FLAT, _LINEAR = 1.2, 12  # Each with a fifth for noise.
 _WARM_UP = 200

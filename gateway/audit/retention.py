@@ -13,10 +13,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from gateway.audit.drafts import timestamp
-from gateway.logs import event
-from gateway.state import State
-from gateway.store.database_url import DatabaseUrl
+from gateway.audit.write.encoding import timestamp
+from gateway.core.logs import event
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.state import State
 
 _LONGEST_PAUSE = 3600.0
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 
-from gateway.cli.options import database_option, state_option
+from gateway.cli.options.common import database_option, state_option
 from gateway.cli.output import printable
 from gateway.client.transport import GatewayError, Query, Transport
-from gateway.state import State, StateError
-from gateway.store.database_url import DatabaseUrl
-from gateway.store.errors import StoreError
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.errors import StoreError
+from gateway.storage.state import State, StateError
 
 type Answer = dict[str, Any]
 

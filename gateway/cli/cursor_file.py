@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from gateway.audit.cursors import Cursor, CursorError
+from gateway.audit.query.cursors import Cursor, CursorError
 
 
 class CursorFile:

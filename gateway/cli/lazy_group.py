@@ -8,7 +8,7 @@ import click
 
 
 class LazyGroup(click.Group):
-    """`modules` gives, for each command's name, the module of `gateway.cli` that defines it."""
+    """`modules` gives, for each command's name, the module of `cli.commands` that defines it."""
 
     def __init__(self, *, modules: Mapping[str, str], **attributes: Any) -> None:
         super().__init__(**attributes)
@@ -20,6 +20,6 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._modules:
             return self.commands.get(cmd_name)
-        module = import_module(f"gateway.cli.{self._modules[cmd_name]}")
+        module = import_module(f"gateway.cli.commands.{self._modules[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command

@@ -14,16 +14,16 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from gateway.kubernetes.forwarder import Forwarder
-from gateway.kubernetes.forwarder_fleet import Fleet, trusting
-from gateway.policy.confinement import Confinement
-from gateway.sandbox import variables
-from gateway.sandbox.bubblewrap import Sandbox
-from gateway.sandbox.caps import apply_caps
-from gateway.sandbox.errors import SandboxError
-from gateway.sandbox.plan import Plan, make_plan
-from gateway.sandbox.requirements import find_bubblewrap, require_linux
-from gateway.sandbox.terminal import terminal_for_streams
+from gateway.policy.eval.confinement import Confinement
+from gateway.sandbox.kubernetes.forwarder import Forwarder
+from gateway.sandbox.kubernetes.forwarder_fleet import Fleet, trusting
+from gateway.sandbox.local import variables
+from gateway.sandbox.local.bubblewrap import Sandbox
+from gateway.sandbox.local.caps import apply_caps
+from gateway.sandbox.local.errors import SandboxError
+from gateway.sandbox.local.plan import Plan, make_plan
+from gateway.sandbox.local.requirements import find_bubblewrap, require_linux
+from gateway.sandbox.local.terminal import terminal_for_streams
 
 _PATIENCE = 10.0
 _LOOK_EVERY = 0.05

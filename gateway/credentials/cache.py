@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from gateway.credentials.entry import Entry, Listener, LocalEntry, Shared
+from gateway.credentials.cached_secret import Entry, Listener, LocalEntry, Shared
 from gateway.credentials.fetches import Fetches
 from gateway.credentials.minted import MintedEntry
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources import is_minted, minter_for, reader_for
 from gateway.credentials.sources.http import Requester
-from gateway.credentials.sources.reader import Minter, Surroundings
-from gateway.policy.credential import Source, nested
+from gateway.credentials.sources.provider import Minter, Surroundings
+from gateway.policy.eval.credential import Source, nested
 
 _CLOSING_SECONDS = 5.0
 _URL_KEYS = ("api_url", "token_url", "sts_url")

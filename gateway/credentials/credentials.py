@@ -5,22 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
+from gateway.core.memory_budget import Budget
+from gateway.core.values import Denial, Reason, Request
 from gateway.credentials import injection
 from gateway.credentials.cache import SecretCache
+from gateway.credentials.cached_secret import Entry, Listener
 from gateway.credentials.disabled import Disabled
-from gateway.credentials.entry import Entry, Listener
 from gateway.credentials.health import Health, health_of
 from gateway.credentials.history import History
-from gateway.credentials.scrubbing.masker import Masker
-from gateway.credentials.scrubbing.response import ResponseScrubber
-from gateway.credentials.scrubbing.search import Search
+from gateway.credentials.kill_switch import disabled
+from gateway.credentials.scrub.masker import Masker
+from gateway.credentials.scrub.response import ResponseScrubber
+from gateway.credentials.scrub.search import Search
 from gateway.credentials.secret import Secret, SecretError
 from gateway.credentials.sources import is_minted
 from gateway.credentials.sources.http import Requester
-from gateway.credentials.switches import disabled
-from gateway.model import Denial, Reason, Request
-from gateway.policy.credential import Credential
-from gateway.protocols.budget import Budget
+from gateway.policy.eval.credential import Credential
 
 
 @dataclass(frozen=True, slots=True)

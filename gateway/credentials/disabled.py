@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
-from gateway.credentials.switches import Switches
-from gateway.policy.credential import Credential, nested
+from gateway.credentials.kill_switch import Switches
+from gateway.policy.eval.credential import Credential, nested
 
 ANY_TENANT = "any-tenant-7c1e5b"
 """Stands for `${tenant}` in the credentials of a policy that no grant has bound."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import get_args
 
-from gateway.policy.credential import Source
+from gateway.policy.eval.credential import Source
 
 type Fetches = Counter[tuple[str, str]]
 """By kind, and by `ok` or `failed`."""

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gateway.credentials.entry import Entry
+from gateway.credentials.cached_secret import Entry
 from gateway.credentials.fetches import kind_of
-from gateway.policy.credential import Credential
+from gateway.policy.eval.credential import Credential
 
 WORST_FIRST = ("unavailable", "failing", "ok", "unused")
 

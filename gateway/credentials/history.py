@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gateway.credentials.secret import Secret
-from gateway.policy.credential import Credential
+from gateway.policy.eval.credential import Credential
 
 PREDECESSORS = 4
 MOST_KEPT = 32

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gateway.model import Decision, Headers, Request
-from gateway.protocols.fields import HOP_BY_HOP
-from gateway.protocols.identity import is_login
+from gateway.core.http.fields import HOP_BY_HOP
+from gateway.core.http.identity import is_login
+from gateway.core.values import Decision, Headers, Request
 
 _MOST_NOTED = 8
 _LONGEST_NOTED = 48

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from typing import assert_never
 from urllib.parse import quote, unquote_plus
 
+from gateway.core.values import Denial, Reason, Request
 from gateway.credentials.identity import dropping, folded, without_login
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign
 from gateway.credentials.sigv4.signature import Keys
-from gateway.model import Denial, Reason, Request
-from gateway.policy.credential import AwsSigV4, Basic, Bearer, Credential, Header, Query
+from gateway.policy.eval.credential import AwsSigV4, Basic, Bearer, Credential, Header, Query
 
 _LIKE_UNDERSCORE = re.compile(r"[ .]")
 

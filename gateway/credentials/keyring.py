@@ -1,10 +1,10 @@
 """The credentials of every grant that a process holds, taken together."""
 
+from gateway.core.memory_budget import Budget
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Credentials
 from gateway.credentials.disabled import Disabled
 from gateway.credentials.health import WORST_FIRST, Health
-from gateway.protocols.budget import Budget
 
 
 class Keyring:

@@ -7,11 +7,11 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateway.credentials.entry import Entry, Shared
+from gateway.core.logs import event
+from gateway.credentials.cached_secret import Entry, Shared
 from gateway.credentials.secret import Secret, SecretError, Trace, trace
-from gateway.credentials.sources.reader import Issued, Minter
-from gateway.logs import event
-from gateway.policy.credential import Source
+from gateway.credentials.sources.provider import Issued, Minter
+from gateway.policy.eval.credential import Source
 
 FIRST_WAIT = 5.0
 RETRY_WAIT = 1.0

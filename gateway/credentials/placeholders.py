@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gateway.policy.credential import (
+from gateway.policy.eval.credential import (
     AwsSigV4,
     AwsSource,
     Credential,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gateway.model import DEFAULT_PORTS
-from gateway.protocols.hosts import canonical_host, join_authority
+from gateway.core.http.hosts import canonical_host, join_authority
+from gateway.core.values import DEFAULT_PORTS
 
 TOKEN_VARIABLES = ("GATEWAY_VAULT_TOKEN", "VAULT_TOKEN")
 SECRET_ID_VARIABLES = ("GATEWAY_VAULT_SECRET_ID", "VAULT_SECRET_ID")

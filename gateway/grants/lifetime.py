@@ -5,9 +5,9 @@ Every worker does this. The one whose statement changes a row records the event.
 
 from collections.abc import Callable, Mapping
 
-from gateway.audit.changes import Changes, Event
+from gateway.audit.write.changes import Changes, Event
 from gateway.grants.records import LIVE, next_version
-from gateway.store.database import Connection, Database
+from gateway.storage.database import Connection, Database
 
 GRACE = 1.0
 """How long another worker may take to write that a grant was used."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.grants.records import COLUMNS
-from gateway.store.database import Connection
+from gateway.storage.database import Connection
 
 _SELECT = f"SELECT {COLUMNS}, token_hash FROM grants WHERE"
 ID, IDENTITY, TOKEN_HASH = 0, 11, -1

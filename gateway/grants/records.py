@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
-from gateway.model import Network
-from gateway.policy.params import TENANT
-from gateway.policy.problems import quoted
-from gateway.protocols.traceparent import EXAMPLE, tidied
-from gateway.store.database import Connection
+from gateway.core.http.traceparent import EXAMPLE, tidied
+from gateway.core.values import Network
+from gateway.policy.load.errors import quoted
+from gateway.policy.load.params import TENANT
+from gateway.storage.database import Connection
 
 type State = Literal["active", "suspended", "revoked", "expired"]
 type Rank = Literal["admin", "tenant_admin"] | None

@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from gateway.audit.changes import Changes
+from gateway.audit.write.changes import Changes
+from gateway.core.logs import event
+from gateway.core.values import Network, Reason
 from gateway.credentials.credentials import Credentials
 from gateway.grants import usage
-from gateway.grants.authority import Authority, Proof
-from gateway.grants.catalogue import Catalogue
-from gateway.grants.held import NO_PROOF, Held, Stranger, unauthenticated, unconfirmed
-from gateway.grants.holdings import Holdings
+from gateway.grants.cached_grant import NO_PROOF, Held, Stranger, unauthenticated, unconfirmed
+from gateway.grants.index import Holdings
+from gateway.grants.policy_directory import Catalogue
+from gateway.grants.principal import Authority, Proof
 from gateway.grants.reading import ID, IDENTITY, TOKEN_HASH, Questions, Reading, look
 from gateway.grants.records import WORKLOAD, canonical_identity, from_row, token_hash
-from gateway.logs import event
-from gateway.model import Network, Reason
-from gateway.store.database import Database
-from gateway.store.errors import StoreError
+from gateway.storage.database import Database
+from gateway.storage.errors import StoreError
 
 _INTERVAL = 0.2
 _TRUSTED_FOR = 1.0

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from gateway.credentials.switches import is_stored_frozen
+from gateway.credentials.kill_switch import is_stored_frozen
 from gateway.grants.records import (
     BARRED_FOR,
     COLUMNS,
@@ -16,8 +16,8 @@ from gateway.grants.records import (
     check_text,
     from_row,
 )
-from gateway.policy.problems import quoted, suggestion
-from gateway.store.database import Connection, Parameter
+from gateway.policy.load.errors import quoted, suggestion
+from gateway.storage.database import Connection, Parameter
 
 _SELECT = f"SELECT {COLUMNS} FROM grants WHERE"
 _FIELDS = ("tenant", "state", "policy", "identity")

@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from gateway.audit.changes import Changes, Event
-from gateway.audit.ids import new_id
+from gateway.audit.write.changes import Changes, Event
+from gateway.core.ids import new_id
+from gateway.core.values import Network
 from gateway.grants import records, rows
-from gateway.grants.catalogue import Catalogue, UnknownPolicy
+from gateway.grants.policy_directory import Catalogue, UnknownPolicy
 from gateway.grants.records import GrantError, GrantRecord, Rank
-from gateway.model import Network
-from gateway.policy.problems import PolicyError, quoted
-from gateway.store.database import Connection, Database
+from gateway.policy.load.errors import PolicyError, quoted
+from gateway.storage.database import Connection, Database
 
 
 @dataclass(frozen=True, slots=True)

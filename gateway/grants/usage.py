@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-from gateway.audit.changes import Changes
+from gateway.audit.write.changes import Changes
+from gateway.core.logs import event
 from gateway.grants import lifetime
-from gateway.grants.held import Held
-from gateway.logs import event
-from gateway.store.database import Database
-from gateway.store.errors import StoreError
+from gateway.grants.cached_grant import Held
+from gateway.storage.database import Database
+from gateway.storage.errors import StoreError
 
 INTERVAL = 0.5
 """Between two calls of `write_and_sweep`."""

@@ -1,6 +1,6 @@
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gateway.audit.changes import Changes
+from gateway.audit.write.changes import Changes
 
 
 class Noted(Changes):

@@ -12,13 +12,14 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gateway.audit import query
-from gateway.audit.ids import new_id
-from gateway.audit.recorder import Recorder
-from gateway.model import Decision, Grant, Reason, Request
-from gateway.store.interface import Selection
-from gateway.store.sqlite import SqliteStore
-from gateway.store.sqlite_reader import SqliteReader
+from gateway.audit.query import query
+from gateway.audit.write.recorder import Recorder
+from gateway.core.ids import new_id
+from gateway.core.values import Decision, Grant, Reason, Request
+from gateway.storage.interface import Selection
+from gateway.storage.sqlite.reader import SqliteReader
+from gateway.storage.sqlite.store import SqliteStore
+from tests.checkout import ROOT
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
 GRANT = Grant("g1", "acme")
@@ -80,7 +81,7 @@ def locked(path):
 def child(script, *arguments):
     return subprocess.Popen(
         [sys.executable, "-c", script, *map(str, arguments)],
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

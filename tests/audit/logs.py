@@ -9,10 +9,10 @@ import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization as pem
 
-from gateway.audit import drafts
-from gateway.audit.chain import Chain
+from gateway.audit.write import encoding
+from gateway.audit.write.chain import Chain
 from gateway.cli.main import main
-from gateway.state import State
+from gateway.storage.state import State
 from tests.audit.kit import KEY
 from tests.databases import KINDS, fresh
 
@@ -20,7 +20,7 @@ START = 1_700_000_000
 
 
 def at(second):
-    return drafts.timestamp(START + second)
+    return encoding.timestamp(START + second)
 
 
 def public_pem(key):
@@ -63,9 +63,9 @@ class Log:
             chain, now = self.chains.setdefault(name, Chain(name)), START + self.count
             if word == name:
                 fields = {"id": f"r{self.count}", "host": "good.example.com", "decision": "allow"}
-                events.append(chain.add(drafts.event("decision", now, fields)))
+                events.append(chain.add(encoding.event("decision", now, fields)))
             else:
-                draft = drafts.event("checkpoint", now, {"final": word.endswith(".")})
+                draft = encoding.event("checkpoint", now, {"final": word.endswith(".")})
                 events.append(chain.add_signed(draft, key))
         self.store.append(events, 5)
 

@@ -7,9 +7,8 @@ import pytest
 
 from bench import stacks
 from bench.rig import BenchError
-from gateway import pipeline
-from gateway.engine import wire
-from gateway.store import sqlite
+from gateway.proxy import pipeline, transport
+from gateway.storage.sqlite import store
 
 
 def frame(module, function="f"):
@@ -19,12 +18,12 @@ def frame(module, function="f"):
 @pytest.mark.parametrize(
     ("frames", "part"),
     [
-        ([frame(asyncio), frame(wire), frame(h11)], stacks.HTTP),
-        ([frame(asyncio), frame(wire), frame(ssl)], stacks.TLS),
-        ([frame(asyncio), frame(wire, "_Tls.decrypt")], stacks.TLS),
-        ([frame(wire), frame(pipeline), frame(json)], stacks.PIPELINE),
-        ([frame(pipeline), frame(sqlite), frame(json)], stacks.AUDIT),
-        ([frame(h11), frame(wire)], stacks.ENGINE),
+        ([frame(asyncio), frame(transport), frame(h11)], stacks.HTTP),
+        ([frame(asyncio), frame(transport), frame(ssl)], stacks.TLS),
+        ([frame(asyncio), frame(transport, "_Tls.decrypt")], stacks.TLS),
+        ([frame(transport), frame(pipeline), frame(json)], stacks.PIPELINE),
+        ([frame(pipeline), frame(store), frame(json)], stacks.AUDIT),
+        ([frame(h11), frame(transport)], stacks.ENGINE),
         ([frame(asyncio)], stacks.LOOP),
         ([frame(json)], None),
     ],
@@ -37,7 +36,7 @@ def test_other_threads_count_for_their_cpu_time_however_often_they_are_seen():
     folded = (
         f"thread (7): MainThread;{frame(h11)} 3\n"
         f"thread (7): MainThread;{frame(json)} 1\n"
-        f"thread (70): audit-wal;{frame(sqlite)} 500\n"
+        f"thread (70): audit-wal;{frame(store)} 500\n"
         f"thread (71): idle;{frame(json)} 500\n"
     )
     shares, samples = stacks.divide(folded, 7, aside=0.2)

@@ -6,18 +6,18 @@ import re
 import shlex
 import sys
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.model import Decision, Denial, Grant, Outcome, Reason
-from gateway.state import State
+from gateway.core.values import Decision, Denial, Grant, Outcome, Reason
+from gateway.storage.state import State
 from tests.audit.kit import DENY, child, decide, recording, verified
+from tests.checkout import ROOT
 from tests.databases import KINDS, fresh
 
-DOCS = (Path(__file__).parents[2] / "docs" / "audit-log.md").read_text()
+DOCS = (ROOT / "docs" / "audit-log.md").read_text()
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
 

@@ -3,18 +3,18 @@ import csv
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from gateway.audit.events import NAMES
+from gateway.audit.query.events import NAMES
 from gateway.cli.main import main
-from gateway.model import Outcome
-from gateway.state import State
+from gateway.core.values import Outcome
+from gateway.storage.state import State
 from tests.audit.kit import DENY, decide, recording
+from tests.checkout import ROOT
 
-DOCS = (Path(__file__).parents[2] / "docs" / "audit-log.md").read_text()
+DOCS = (ROOT / "docs" / "audit-log.md").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -18,20 +18,21 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from gateway.audit import following
-from gateway.audit.cursors import Cursor, PrunedError
-from gateway.audit.exporting import Export
-from gateway.cli.audit_export import export
-from gateway.cli.audit_tail import tail
+from gateway.audit.export.export import Export
+from gateway.audit.query import tail as following
+from gateway.audit.query.cursors import Cursor, PrunedError
+from gateway.cli.commands.audit_export import export
+from gateway.cli.commands.audit_tail import tail
 from gateway.cli.cursor_file import CursorFile
-from gateway.model import Decision, Grant, Outcome, Reason
-from gateway.state import State
-from gateway.store.feed import open_feed
-from gateway.store.interface import Selection
+from gateway.core.values import Decision, Grant, Outcome, Reason
+from gateway.storage.feed import open_feed
+from gateway.storage.interface import Selection
+from gateway.storage.state import State
 from tests.audit.kit import DENY, decide, recording, rows
+from tests.checkout import ROOT
 from tests.databases import Sqlite
 
-DOCS = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+DOCS = (ROOT / "docs" / "export.md").read_text()
 HOSTILE = "=cmd|\x1b[2J\u202e\n;"
 
 
@@ -84,7 +85,7 @@ def tailed(log, monkeypatch, *arguments):
         yield from earlier
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gateway.cli.audit_tail._followed", interrupted)
+    monkeypatch.setattr("gateway.cli.commands.audit_tail._followed", interrupted)
     result = CliRunner().invoke(tail, [*arguments, "--state", log.state, *log.args])
     assert result.exit_code == 0, result.output
     return result

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from gateway.cli.completion_table import table
+from gateway.cli.commands.completion_table import table
 from gateway.cli.main import main
 from tests.e2e.kit.waiting import PATIENCE
 

@@ -23,7 +23,7 @@ def shell(tmp_path):
 def demo_after(change, shell):
     """The demo, with one of its parts changed first."""
     script = (
-        "import pathlib, sys\nfrom gateway.cli.main import main\nfrom gateway.demo import lab\n"
+        "import pathlib, sys\nfrom gateway.cli.main import main\nfrom gateway.cli.demo import lab\n"
         f"{change}\nmain(['demo'])"
     )
     return subprocess.run([sys.executable, "-c", script], env=shell, **PIPES)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.state import Running, State
+from gateway.storage.state import Running, State
 from tests.e2e.kit.pki import Authority
 
 RUNNING = Running(

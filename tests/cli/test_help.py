@@ -5,7 +5,7 @@ from itertools import takewhile
 import click
 import pytest
 
-from gateway.cli.completion_table import commands
+from gateway.cli.commands.completion_table import commands
 from gateway.cli.main import main
 
 COMMANDS = dict(commands(main))

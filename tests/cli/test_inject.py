@@ -1,15 +1,15 @@
 import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.kubernetes.config import Config
+from gateway.sandbox.kubernetes.config import Config
+from tests.checkout import ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs/injection.md").read_text()
+PAGE = (ROOT / "docs/injection.md").read_text()
 MANIFEST, CONFIG = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 POD = {"spec": {"containers": [{"name": "app", "image": "app"}]}}
 TEMPLATE = {"spec": {"template": POD}}

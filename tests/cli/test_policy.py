@@ -101,5 +101,5 @@ def test_a_wrong_call_exits_2(call):
 def test_the_command_does_not_import_mitmproxy():
     command = [sys.executable, "-X", "importtime", "-m", "gateway", "policy", "check", "good.yaml"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "gateway.policy.loading" in imports
+    assert "gateway.policy.load.loader" in imports
     assert "mitmproxy" not in imports

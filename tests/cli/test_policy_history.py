@@ -10,10 +10,11 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.model import Decision, Reason
+from gateway.core.values import Decision, Reason
 from tests.audit.kit import decide, recording
+from tests.checkout import ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs/learning.md").read_text()
+PAGE = (ROOT / "docs/learning.md").read_text()
 NOON = datetime(2026, 3, 31, 12, tzinfo=UTC).timestamp()
 
 
@@ -76,7 +77,7 @@ def test_nothing_to_go_on_is_never_a_success(command, monkeypatch):
 
 
 def test_neither_command_imports_mitmproxy():
-    script = "import sys, gateway.cli.policy_history; sys.exit('mitmproxy' in sys.modules)"
+    script = "import sys, gateway.cli.commands.policy_history; sys.exit('mitmproxy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

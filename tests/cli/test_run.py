@@ -1,6 +1,6 @@
 import logging
 
-from gateway.cli.run import _AsMessage
+from gateway.cli.commands.run import _AsMessage
 
 
 def shown(event, **fields):

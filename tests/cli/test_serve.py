@@ -1,18 +1,18 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 import pytest
 from click.testing import CliRunner
 
-from gateway.cli.serve import serve
-from gateway.cli.settings import settings_options
-from gateway.model import Limits
-from gateway.settings import Address
+from gateway.cli.commands.serve import serve
+from gateway.cli.options.settings import settings_options
+from gateway.core.values import Limits
+from gateway.server.settings import Address
+from tests.checkout import ROOT
 
-MANUAL = (Path(__file__).parents[2] / "docs/serve.md").read_text()
+MANUAL = (ROOT / "docs/serve.md").read_text()
 BY_TYPE = {"SIZE": ["3KiB"], "TIME": ["7s"], "N": ["7"], "HOST:PORT": ["[::1]:7"]}
 BY_FLAG = {
     "--upstream-ca": ["/a b.pem", "/c.pem"],
@@ -120,5 +120,5 @@ def test_an_address_is_announced_as_a_client_can_reach_it(text, url, loopback):
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "gateway", "serve", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "gateway.settings" in imports
+    assert "gateway.server.settings" in imports
     assert not re.findall("mitmproxy|cryptography|pydantic|uvicorn|asyncio", imports)

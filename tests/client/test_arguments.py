@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.client import AsyncClient, Client, GatewayError, finding
-from gateway.state import Running, State
+from gateway.storage.state import Running, State
 
 URL = "http://127.0.0.1:1"
 

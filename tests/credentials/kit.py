@@ -2,13 +2,13 @@
 
 import time
 
+from gateway.core.memory_budget import Budget
+from gateway.core.values import End, Request, ResponseHead
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Credentials
-from gateway.credentials.sources.reader import Surroundings
-from gateway.model import End, Request, ResponseHead
-from gateway.policy.credential import Bearer, Credential, EnvSource
-from gateway.policy.hosts import HostPattern
-from gateway.protocols.budget import Budget
+from gateway.credentials.sources.provider import Surroundings
+from gateway.policy.eval.credential import Bearer, Credential, EnvSource
+from gateway.policy.eval.hosts import HostPattern
 
 SECRET = b"tok_Zq8/Lm+3vXw9Rt2Yp5Kd7Hs1Nc4Bf6Gj0AeUi"
 MASK = b"*" * len(SECRET)

@@ -10,8 +10,8 @@ from gateway.credentials.placeholders import placeholders, secret_files, secret_
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.aws import AwsMinter
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.reader import Surroundings
-from gateway.policy.credential import AwsSigV4, AwsSource, EnvSource, Placeholder
+from gateway.credentials.sources.provider import Surroundings
+from gateway.policy.eval.credential import AwsSigV4, AwsSource, EnvSource, Placeholder
 from tests.credentials import kit
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.upstream import Upstream

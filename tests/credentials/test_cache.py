@@ -4,16 +4,16 @@ import asyncio
 
 import pytest
 
+from gateway.core.memory_budget import Budget
+from gateway.core.values import Denial
 from gateway.credentials import cache, minted
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.disabled import Disabled
 from gateway.credentials.keyring import Keyring
+from gateway.credentials.kill_switch import Disabling, Switches
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.reader import Issued, Surroundings
-from gateway.credentials.switches import Disabling, Switches
-from gateway.model import Denial
-from gateway.policy.credential import EnvSource, FileSource, OAuth2Source, VaultSource
-from gateway.protocols.budget import Budget
+from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.policy.eval.credential import EnvSource, FileSource, OAuth2Source, VaultSource
 from tests.credentials import kit
 
 SOURCE = VaultSource("agents/acme", "key", "secret")

@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
+from gateway.core.values import End
 from gateway.credentials.history import PREDECESSORS, RECENT_SECONDS
 from gateway.credentials.secret import LONGEST
-from gateway.model import End
-from gateway.policy.credential import EnvSource, FileSource
+from gateway.policy.eval.credential import EnvSource, FileSource
 from tests.credentials import kit
 from tests.credentials.kit import MASK, SECRET, body, feed, head, run, scrubbed, scrubber
 

@@ -2,16 +2,16 @@
 
 import re
 from base64 import b64encode
-from pathlib import Path
 
 import pytest
 
+from gateway.core.http.identity import ENDINGS, IDENTITY
 from gateway.credentials.placeholders import placeholders
-from gateway.policy.loading import load
-from gateway.protocols.identity import ENDINGS, IDENTITY
+from gateway.policy.load.loader import load
+from tests.checkout import ROOT
 from tests.credentials import kit
 
-MANUAL = (Path(__file__).parents[2] / "docs/credentials.md").read_text()
+MANUAL = (ROOT / "docs/credentials.md").read_text()
 POLICY = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[0]
 INJECTIONS = re.findall(r"^\| `([^`]+)`[^|]*\| `([^`]*SECRET[^`]*)` \|$", MANUAL, re.MULTILINE)
 

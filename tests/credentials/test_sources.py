@@ -6,9 +6,9 @@ import time
 
 import pytest
 
+from gateway.core.values import Denial, Reason
 from gateway.credentials.secret import LONGEST
-from gateway.model import Denial, Reason
-from gateway.policy.credential import EnvSource, FileSource
+from gateway.policy.eval.credential import EnvSource, FileSource
 from tests.credentials import kit
 from tests.credentials.kit import SECRET, run
 

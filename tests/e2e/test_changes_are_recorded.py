@@ -4,10 +4,10 @@ import json
 import signal
 from contextlib import contextmanager
 
-from gateway.store.postgres_appending import set_up
+from gateway.storage.postgres.appending import set_up
 from tests.e2e.kit.admin import Administered
 from tests.e2e.kit.waiting import eventually
-from tests.store.test_appending import new_role
+from tests.storage.postgres.test_appending import new_role
 
 NOWHERE = 1
 

@@ -9,9 +9,9 @@ from pathlib import Path, PurePath
 import pytest
 from click.testing import CliRunner
 
-from gateway.cli.policy import policy
+from gateway.cli.commands.policy import policy
 from gateway.credentials.placeholders import DEFAULT_VALUE
-from gateway.environment.variables import client_environment
+from gateway.server.environment.variables import client_environment
 from tests.e2e.kit.namespace import Namespace
 from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.upstream import Upstream

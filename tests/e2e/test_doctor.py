@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from gateway import doctor
-from gateway.cli.redirect import redirect
+from gateway.cli.commands.redirect import redirect
+from gateway.sandbox import doctor
 from tests.e2e.kit.grants import SharedGateway
 from tests.e2e.kit.namespace import Dns
 from tests.e2e.kit.pod_network import CLUSTER_DNS, FAR_IP, FAR_IP6, PodNetwork

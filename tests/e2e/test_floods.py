@@ -12,7 +12,7 @@ import pytest
 from h2.errors import ErrorCodes
 from hpack import Encoder
 
-from gateway.protocols.codings import zstd
+from gateway.core.http.codings import zstd
 from tests.e2e.kit.memory import peak_growth_under
 from tests.e2e.kit.site import POLICY, SECRET, Site, on_lanes
 from tests.e2e.kit.waiting import PATIENCE

@@ -1,4 +1,4 @@
-"""That a serving process looks after its heap. tests/test_heap.py shows what that does."""
+"""That a serving process looks after its heap. tests/server/test_heap.py shows what that does."""
 
 import sys
 

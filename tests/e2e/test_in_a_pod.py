@@ -14,9 +14,9 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from gateway.cli.audit import audit
-from gateway.engine.ca import CertificateAuthority
-from gateway.state import State
+from gateway.cli.commands.audit import audit
+from gateway.proxy.tls.ca import CertificateAuthority
+from gateway.storage.state import State
 from tests.databases import fresh
 from tests.e2e.kit.sandbox import IS_ROOT, Project
 from tests.e2e.kit.serve import EXECUTABLE

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from gateway.sandbox.projects import policy_path
+from gateway.sandbox.local.projects import policy_path
 from tests.e2e.clients.git_host import GitHost
 from tests.e2e.clients.indexes import TARBALL, WHEEL, add_npm_registry, add_python_index
 from tests.e2e.kit.namespace import Namespace

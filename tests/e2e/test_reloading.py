@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 
-from gateway.listeners import server_tls
-from gateway.state import State
+from gateway.server.listeners import server_tls
+from gateway.storage.state import State
 from tests.e2e.kit.pki import client_context
 from tests.e2e.kit.sandbox import Project
 from tests.e2e.kit.serve import EXECUTABLE, Gateway

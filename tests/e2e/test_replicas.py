@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from gateway.state import State
+from gateway.storage.state import State
 from tests.audit.kit import rows, verified
 from tests.databases import KINDS, fresh
 from tests.e2e.kit.grants import SharedGateway, login

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.model import Grant
-from gateway.policy.loading import load
-from gateway.workbench.judging import judge
-from gateway.workbench.sending import as_sent
+from gateway.core.values import Grant
+from gateway.policy.load.loader import load
+from gateway.policy.tools.decide import judge
+from gateway.policy.tools.sample_request import as_sent
 from tests.e2e.kit.respelling import CASES, POSITIONS, host_of, plainly, policy_text, respellings
 
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from gateway.cli.main import main
 from tests.audit.logs import Log, edit, public_pem
-from tests.audit.test_verifying import STRANGER
+from tests.audit.verify.test_verifier import STRANGER
 from tests.databases import Sqlite
 from tests.e2e.kit.waiting import eventually
 

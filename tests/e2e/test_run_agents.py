@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.sandbox.agents import AGENTS
-from gateway.sandbox.projects import policy_path
+from gateway.sandbox.local.agents import AGENTS
+from gateway.sandbox.local.projects import policy_path
 from tests.e2e.kit.sandbox import SECRET, Project
 from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.upstream import Upstream

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.state import State
+from gateway.storage.state import State
 from tests.e2e.kit.sandbox import SECRET, USERS, Project
 from tests.e2e.kit.waiting import eventually
 

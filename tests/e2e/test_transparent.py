@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from gateway.cli.serve import serve as serve_command
+from gateway.cli.commands.serve import serve as serve_command
 from tests.e2e.kit.namespace import Namespace
 from tests.e2e.kit.pki import client_context
 from tests.e2e.kit.queries import query

@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import psutil
 import pytest
 
-from gateway.state import State
+from gateway.storage.state import State
 from tests.e2e.kit.grants import SharedGateway, login
 from tests.e2e.kit.serve import EXECUTABLE
 from tests.e2e.kit.upstream import new_path

@@ -15,7 +15,7 @@ import atheris
 
 ROOT = Path(__file__).parents[2]
 WORK = ROOT / ".tools" / "fuzz"
-PARSERS = ("protocols", "policy", "credentials/scrubbing", "audit")
+PARSERS = ("core/http", "core/formats", "policy/eval", "policy/load", "credentials/scrub", "audit")
 # What parsers disagree about, and single mutations seldom spell.
 WORDS = (
     r"%2f %5c %2e %25 %00 %3b %20 %c0%af %u002f %cc%81 %ff /.. /** ${ ${r} [] {} null "
@@ -25,13 +25,17 @@ WORDS = (
 
 
 def load_targets():
-    files = [file for part in PARSERS for file in (ROOT / "gateway" / part).glob("*.py")]
+    files = [file for part in PARSERS for file in (ROOT / "gateway" / part).rglob("*.py")]
     modules = [".".join(file.relative_to(ROOT).with_suffix("").parts) for file in files]
-    modules += ["gateway.engine.dns", "gateway.engine.hello", "graphql.language.lexer"]
+    modules += [
+        "gateway.proxy.downstream.dns",
+        "gateway.proxy.downstream.client_hello",
+        "graphql.language.lexer",
+    ]
     modules += ["graphql.language.parser", "mitmproxy.contrib.kaitaistruct.tls_client_hello"]
     with atheris.instrument_imports(include=modules):
-        import gateway.protocols.graphql_documents  # noqa: F401
-        from tests.fuzz.catalogue import TARGETS
+        import gateway.core.formats.graphql_documents  # noqa: F401
+        from tests.fuzz.targets import TARGETS
     return TARGETS
 
 

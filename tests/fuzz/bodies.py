@@ -10,16 +10,16 @@ import jiter
 from graphql import parse as parse_graphql
 from graphql.language import FieldNode, OperationDefinitionNode
 
-from gateway.model import Denial, Limits, NeedsBody, Request
-from gateway.protocols import forms as form_reader
-from gateway.protocols import json_body
-from gateway.protocols.body import FORM, Body
-from gateway.protocols.codings import CODINGS, decode, zstd
-from gateway.protocols.git import read_push
-from gateway.protocols.graphql import read_operations
-from gateway.protocols.mcp import read_messages
+from gateway.core.formats import forms as form_reader
+from gateway.core.formats import json_body
+from gateway.core.formats.body import FORM, Body
+from gateway.core.formats.git import read_push
+from gateway.core.formats.graphql import read_operations
+from gateway.core.formats.mcp import read_messages
+from gateway.core.http.codings import CODINGS, decode, zstd
+from gateway.core.values import Denial, Limits, NeedsBody, Request
+from tests.core.formats.kit import command, packets, push
 from tests.fuzz.target import cut, header_lines, outcome, target
-from tests.protocols.kit import command, packets, push
 
 LIMITS = Limits(held_body=1 << 20)
 JSON = (b"content-type", b"application/json")

@@ -7,17 +7,17 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
 
-from gateway.audit import checkpoints
-from gateway.audit.cursors import Cursor, CursorError
-from gateway.audit.summary import Head, Summary
-from gateway.audit.times import parse as parse_time
-from gateway.model import Denial, Limits
-from gateway.policy.globs import Glob, LoosePath, PathPattern, strict_readings
-from gateway.policy.loading import PolicyError, parse
-from gateway.protocols.body import Body
-from gateway.protocols.canonical import RawRequest, canonicalise
-from gateway.protocols.paths import fully_decoded
-from gateway.store.feed import Mark
+from gateway.audit.query.cursors import Cursor, CursorError
+from gateway.audit.query.times import parse as parse_time
+from gateway.audit.verify import checkpoints
+from gateway.audit.verify.summary import Head, Summary
+from gateway.core.formats.body import Body
+from gateway.core.http.canonical import RawRequest, canonicalise
+from gateway.core.http.paths import fully_decoded
+from gateway.core.values import Denial, Limits
+from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, strict_readings
+from gateway.policy.load.loader import PolicyError, parse
+from gateway.storage.feed import Mark
 from tests.fuzz.target import header_lines, outcome, target
 from tests.policy.kit import policy_of, request
 

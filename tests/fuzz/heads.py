@@ -9,21 +9,21 @@ from mitmproxy.dns import DNSMessage
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.engine.dns import answer
-from gateway.engine.hello import read_server_name
-from gateway.model import Denial, Limits
-from gateway.protocols import socks as socks5
-from gateway.protocols import traceparent as trace
-from gateway.protocols.canonical import RawRequest, Tunnel, canonicalise, sketch
-from gateway.protocols.denials import render
-from gateway.protocols.forwarded import unwrap
-from gateway.protocols.hosts import canonical_host, is_address
-from gateway.protocols.paths import fully_decoded, unquoted
+from gateway.core.formats.denials import render
+from gateway.core.http import socks as socks5
+from gateway.core.http import traceparent as trace
+from gateway.core.http.canonical import RawRequest, Tunnel, canonicalise, sketch
+from gateway.core.http.forwarded import unwrap
+from gateway.core.http.hosts import canonical_host, is_address
+from gateway.core.http.paths import fully_decoded, unquoted
+from gateway.core.values import Denial, Limits
+from gateway.proxy.downstream.client_hello import read_server_name
+from gateway.proxy.downstream.dns import answer
 from tests.credentials.kit import run
-from tests.engine.test_hello import Pieces
-from tests.engine.test_hello import hello as client_hello
-from tests.engine.test_hello import records as tls_records
 from tests.fuzz.target import header_lines, outcome, target
+from tests.proxy.downstream.test_client_hello import Pieces
+from tests.proxy.downstream.test_client_hello import hello as client_hello
+from tests.proxy.downstream.test_client_hello import records as tls_records
 
 TUNNELS = [None, Tunnel("https", "a.test", 443, "a.test"), Tunnel("http", "", 0)]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fuzz.catalogue import TARGETS
+from tests.fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -4,10 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from gateway.core.http.traceparent import EXAMPLE
 from gateway.grants import rows
 from gateway.grants.records import GrantError
-from gateway.protocols.traceparent import EXAMPLE
-from gateway.store import migrations, postgres_migrations
+from gateway.storage.postgres import migrations as postgres_migrations
+from gateway.storage.sqlite import migrations
 from tests import databases
 from tests.grants.world import in_a_world
 

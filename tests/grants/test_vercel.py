@@ -6,26 +6,26 @@ import codecs
 import json
 import re
 import time
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
 
-from gateway.cli.serve import serve
+from gateway.cli.commands.serve import serve
+from gateway.core.values import Denial
 from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.keys import signing_keys
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import Subject
 from gateway.grants.workloads.vercel_tokens import VercelTokens
-from gateway.model import Denial
-from gateway.policy.problems import PolicyError
+from gateway.policy.load.errors import PolicyError
+from tests.checkout import ROOT
 from tests.e2e.kit.forwarded import LISTEN, PUBLIC_URL, Issuer, forward_url, key_set
 from tests.e2e.kit.pki import Authority
 from tests.grants.test_workloads import roster
 
-MANUAL = (Path(__file__).parents[2] / "docs/forwarded.md").read_text()
+MANUAL = (ROOT / "docs/forwarded.md").read_text()
 AUDIENCE = forward_url("a grant's token")
 
 

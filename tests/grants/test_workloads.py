@@ -11,15 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.credentials.switches import FREEZE, Switches
-from gateway.grants.authority import Proof
+from gateway.core.values import Denial, Limits
+from gateway.credentials.kill_switch import FREEZE, Switches
+from gateway.grants.principal import Proof
 from gateway.grants.records import GrantError
-from gateway.grants.workloads.attendance import Attendance
-from gateway.grants.workloads.roster_loading import load_roster
+from gateway.grants.workloads.bindings_loader import load_roster
+from gateway.grants.workloads.sessions import Attendance
 from gateway.grants.workloads.subjects import Refused, Subject, Unverifiable, unverified_claims
-from gateway.grants.workloads.verdicts import Verdicts
-from gateway.model import Denial, Limits
-from gateway.policy.problems import PolicyError
+from gateway.grants.workloads.token_cache import Verdicts
+from gateway.policy.load.errors import PolicyError
 from tests.grants.world import allows, in_a_world, refusal
 
 DAY = 86400

@@ -6,12 +6,12 @@ import inspect
 
 import pytest
 
-from gateway.grants.authority import Proof
-from gateway.grants.catalogue import Catalogue
+from gateway.core.values import Denial, Limits, Request
+from gateway.grants.policy_directory import Catalogue
+from gateway.grants.principal import Proof
 from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
-from gateway.model import Denial, Limits, Request
-from gateway.store.errors import StoreError
+from gateway.storage.errors import StoreError
 from tests.audit.changes import Noted
 
 REPO = """

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gateway.policy.loading import load, load_template
-from gateway.policy.problems import PolicyError
-from gateway.protocols.body import Body
+from gateway.core.formats.body import Body
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.loader import load, load_template
 from tests.policy.kit import request
 
 PRESETS = sorted((Path(__file__).parents[2] / "policies/presets").iterdir())

@@ -2,9 +2,9 @@
 
 import json
 
-from gateway.model import Grant, Request
-from gateway.policy.readings import Readings
-from gateway.protocols.body import Body
+from gateway.core.formats.body import Body
+from gateway.core.values import Grant, Request
+from gateway.policy.eval.views import Readings
 
 JSON = ("Content-Type", "application/json")
 FORM = ("Content-Type", "application/x-www-form-urlencoded")

@@ -6,10 +6,10 @@ import pytest
 import yaml
 from hypothesis import settings
 
-from gateway.model import Limits
-from gateway.policy.loading import load, parse
-from gateway.policy.problems import PolicyError
-from gateway.protocols.canonical import canonicalise, from_url
+from gateway.core.http.canonical import canonicalise, from_url
+from gateway.core.values import Limits
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.loader import load, parse
 
 quick = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 

@@ -5,10 +5,11 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.policy import schema, source_schema
+from gateway.policy.load import schema, source_schema
+from tests.checkout import ROOT
 from tests.policy.kit import matches, request
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 PAGE = (DOCS / "policy.md").read_text()
 
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gateway.quantities import parse_duration
+from gateway.core.units import parse_duration
 from tests.soak.checks import judge
 from tests.soak.report import report
 from tests.soak.run import soak

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.store.migrations import MIGRATIONS
+from gateway.storage.sqlite.migrations import MIGRATIONS
 from tests.databases import KINDS, fresh
 from tests.e2e.kit.grants import connect
 from tests.e2e.kit.pki import client_context

@@ -6,12 +6,12 @@ from datetime import datetime
 from hashlib import sha256
 from urllib.parse import unquote_plus
 
+from gateway.core.http import fields
+from gateway.core.values import Denial, Reason, Request
 from gateway.credentials.identity import dropping, without_login
 from gateway.credentials.sigv4.scope import scope_of
 from gateway.credentials.sigv4.signature import Keys, signed
-from gateway.model import Denial, Reason, Request
-from gateway.policy.credential import AwsSigV4
-from gateway.protocols import fields
+from gateway.policy.eval.credential import AwsSigV4
 
 _HASH = b"x-amz-content-sha256"
 _UNSIGNED = b"UNSIGNED-PAYLOAD"

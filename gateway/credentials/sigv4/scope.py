@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from gateway.model import Denial, Reason, Request
-from gateway.policy.credential import AwsSigV4
-from gateway.protocols import fields
+from gateway.core.http import fields
+from gateway.core.values import Denial, Reason, Request
+from gateway.policy.eval.credential import AwsSigV4
 
 GLOBAL_REGION = "us-east-1"
 

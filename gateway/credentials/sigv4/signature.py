@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Self
 from urllib.parse import quote, unquote_to_bytes
 
+from gateway.core.values import Denial, Reason, Request
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.scope import Scope
-from gateway.model import Denial, Reason, Request
 
 KEY_ID = "access_key_id"
 SESSION_TOKEN = "session_token"

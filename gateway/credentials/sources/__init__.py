@@ -6,8 +6,8 @@ from typing import Any
 
 from gateway.credentials.sources.env import EnvReader
 from gateway.credentials.sources.file import FileReader
-from gateway.credentials.sources.reader import Minter, Reader, Surroundings
-from gateway.policy import credential
+from gateway.credentials.sources.provider import Minter, Reader, Surroundings
+from gateway.policy.eval import credential
 
 _READERS: Mapping[type, Callable[[Any, Surroundings], Reader]] = {
     credential.EnvSource: EnvReader,

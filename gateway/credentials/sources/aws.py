@@ -8,12 +8,12 @@ from importlib import import_module
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
+from gateway.core.values import Request
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sigv4.scope import GLOBAL_REGION, Scope, of_host
 from gateway.credentials.sigv4.signature import KEY_ID, SESSION_TOKEN, Keys, signed
-from gateway.credentials.sources.reader import Issued, Surroundings
-from gateway.model import Request
-from gateway.policy.credential import STS_URL, AwsSource, Source
+from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.policy.eval.credential import STS_URL, AwsSource, Source
 
 SESSION_NAME = "sandbox-gateway"
 

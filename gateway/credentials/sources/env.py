@@ -4,8 +4,8 @@ import os
 import re
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.reader import Surroundings
-from gateway.policy.credential import EnvSource
+from gateway.credentials.sources.provider import Surroundings
+from gateway.policy.eval.credential import EnvSource
 
 _CONVENTIONAL = re.compile(r"[A-Z_][A-Z0-9_]*")
 

@@ -5,12 +5,12 @@ import stat
 import time
 from pathlib import Path
 
-from gateway.closed_files import PATIENCE, StillOpen, read_open
+from gateway.core.closed_files import PATIENCE, StillOpen, read_open
 from gateway.credentials.secret import LONGEST, SecretError
-from gateway.credentials.sources.reader import Surroundings
-from gateway.policy.credential import FileSource
-from gateway.policy.reserved import OWN_FILE
-from gateway.policy.source_patterns import holds, real_path
+from gateway.credentials.sources.provider import Surroundings
+from gateway.policy.eval.credential import FileSource
+from gateway.policy.load.reserved import OWN_FILE
+from gateway.policy.load.source_patterns import holds, real_path
 
 _LARGEST_FILE = 4 * LONGEST  # Room for UTF-16 and white space.
 _LARGEST_DOCUMENT = 1024 * 1024

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.answers import Answer, ask, host_of
 from gateway.credentials.sources.github_key import app_token
-from gateway.credentials.sources.reader import Issued, Surroundings
-from gateway.policy.credential import GitHubAppSource
+from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.policy.eval.credential import GitHubAppSource
 
 _LEVELS = ("read", "write", "admin")
 _ALWAYS_GRANTED = {"metadata": "read"}

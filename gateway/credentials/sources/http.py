@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 from weakref import WeakValueDictionary
 
+from gateway.core.values import Grant
 from gateway.credentials.secret import SecretError
-from gateway.model import Grant
 
 if TYPE_CHECKING:
     import requests

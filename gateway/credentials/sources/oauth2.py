@@ -15,8 +15,8 @@ from gateway.credentials.sources.oauth2_endpoint import (
 )
 from gateway.credentials.sources.oauth2_refreshing import Redeemed, Refresher
 from gateway.credentials.sources.oauth2_store import TokenRow
-from gateway.credentials.sources.reader import Issued, Surroundings
-from gateway.policy.credential import OAuth2Source, Source
+from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.policy.eval.credential import OAuth2Source, Source
 
 _JWT = re.compile(rb"eyJ[\w-]+\.[\w-]+\.[\w-]*")
 

@@ -8,8 +8,8 @@ from urllib.parse import quote, urlencode
 from gateway.credentials.secret import SHORTEST, SecretError
 from gateway.credentials.sources.answers import Answer, ask
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.reader import Issued
-from gateway.policy.credential import OAuth2Source
+from gateway.credentials.sources.provider import Issued
+from gateway.policy.eval.credential import OAuth2Source
 
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 # Servers leave token_type out, or give a bearer token a name of their own: Slack's is "bot".

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.oauth2_store import LEASE_SECONDS, AccessToken, TokenRow, Tokens
-from gateway.credentials.sources.reader import Issued
-from gateway.store.errors import StoreError
+from gateway.credentials.sources.provider import Issued
+from gateway.storage.errors import StoreError
 
 WAIT_SECONDS = 5.0
 _POLL_SECONDS = 0.05

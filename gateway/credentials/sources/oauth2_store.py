@@ -11,8 +11,8 @@ import time
 from dataclasses import asdict, dataclass, field
 
 from gateway.credentials.secret import SecretError
-from gateway.store.database import Connection, Database
-from gateway.store.sealing import Sealer, SealError
+from gateway.storage.database import Connection, Database
+from gateway.storage.encryption import Sealer, SealError
 
 LEASE_SECONDS = 15.0
 GRACE_SECONDS = 3.0

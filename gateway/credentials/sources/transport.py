@@ -22,8 +22,8 @@ from requests.adapters import BaseAdapter
 from requests.structures import CaseInsensitiveDict
 from urllib3.util.ssltransport import SSLTransport
 
-from gateway.model import DEFAULT_PORTS
-from gateway.protocols.hosts import join_authority
+from gateway.core.http.hosts import join_authority
+from gateway.core.values import DEFAULT_PORTS
 
 if TYPE_CHECKING:
     from gateway.credentials.sources.http import Http, Proxy

@@ -4,11 +4,11 @@ import contextlib
 from dataclasses import dataclass
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.reader import Issued, Surroundings
+from gateway.credentials.sources.provider import Issued, Surroundings
 from gateway.credentials.sources.vault_api import Reply
 from gateway.credentials.sources.vault_login import Token
 from gateway.credentials.sources.vault_session import VaultSession
-from gateway.policy.credential import VaultSource
+from gateway.policy.eval.credential import VaultSource
 
 # These describe Vault itself, and the gateway's own token.
 _NOT_ENGINES = ("auth", "cubbyhole", "identity", "sys")

@@ -9,14 +9,14 @@ from typing import Protocol
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources.env import EnvReader
 from gateway.credentials.sources.file import FileReader
-from gateway.credentials.sources.reader import Reader, Surroundings
+from gateway.credentials.sources.provider import Reader, Surroundings
 from gateway.credentials.sources.vault_api import Reply, VaultApi
 from gateway.credentials.vault_settings import (
     SECRET_ID_VARIABLES,
     TOKEN_VARIABLES,
     VaultSettings,
 )
-from gateway.policy.credential import EnvSource, FileSource
+from gateway.policy.eval.credential import EnvSource, FileSource
 
 # By default Vault locks a role out at its fifth refusal, and forgets them after 15 quiet minutes.
 _MOST_REFUSALS = 3

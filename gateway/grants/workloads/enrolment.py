@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from gateway.audit.changes import Changes, Event
-from gateway.audit.ids import new_id
+from gateway.audit.write.changes import Changes, Event
+from gateway.core.ids import new_id
 from gateway.grants import records, rows
 from gateway.grants.records import GrantRecord
 from gateway.grants.store import described
-from gateway.grants.workloads.roster import Terms
+from gateway.grants.workloads.bindings import Terms
 from gateway.grants.workloads.subjects import Subject
-from gateway.store.database import Connection
+from gateway.storage.database import Connection
 
 LIFETIME = 7 * 86400.0
 _RENEW_AFTER = 86400.0

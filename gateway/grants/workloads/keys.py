@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from jwt import PyJWTError
 from jwt.algorithms import RSAAlgorithm
 
+from gateway.core.logs import event
 from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.subjects import Refused, Unverifiable
-from gateway.logs import event
 
 FRESH_FOR = 300.0
 USABLE_FOR = 3600.0

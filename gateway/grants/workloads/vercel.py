@@ -2,10 +2,10 @@
 
 from urllib.parse import urlsplit
 
-from gateway.grants.authority import Authority, Identities, Proof
-from gateway.grants.held import unauthenticated
+from gateway.grants.cached_grant import unauthenticated
+from gateway.grants.principal import Authority, Identities, Proof
 from gateway.grants.registry import Registry
-from gateway.grants.workloads.attendance import Attendance
+from gateway.grants.workloads.sessions import Attendance
 from gateway.grants.workloads.vercel_tokens import VercelTokens
 from gateway.grants.workloads.watching import RosterFile
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import jwt
 
+from gateway.core.values import Denial, Reason
 from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.keys import KeySet
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import Refused, Subject, Unverifiable, unverified_claims
-from gateway.grants.workloads.verdicts import UNVERIFIABLE
-from gateway.model import Denial, Reason
+from gateway.grants.workloads.token_cache import UNVERIFIABLE
 
 _SKEW = 60
 """What Vercel's own SDK allows."""

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from gateway.core.logs import event
+from gateway.core.values import Limits
+from gateway.core.watcher import follow
 from gateway.grants.records import Record
-from gateway.grants.workloads.roster import Roster
-from gateway.grants.workloads.roster_loading import load_roster
-from gateway.logs import event
-from gateway.model import Limits
-from gateway.policy.problems import PolicyError, quoted
-from gateway.policy.watching import problems_of, watcher_of
-from gateway.watching import follow
+from gateway.grants.workloads.bindings import Roster
+from gateway.grants.workloads.bindings_loader import load_roster
+from gateway.policy.load.errors import PolicyError, quoted
+from gateway.policy.load.watcher import problems_of, watcher_of
 
 
 class RosterFile:

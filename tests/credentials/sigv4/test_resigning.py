@@ -10,11 +10,11 @@ from botocore.credentials import Credentials
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.core.values import Denial, Reason, Request
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign
 from gateway.credentials.sigv4.scope import Scope, of_host, scope_of
 from gateway.credentials.sigv4.signature import Keys
-from gateway.model import Denial, Reason, Request
-from gateway.policy.credential import AwsSigV4
+from gateway.policy.eval.credential import AwsSigV4
 
 NOW = datetime(2013, 5, 24, tzinfo=UTC)
 HOST = "examplebucket.s3.amazonaws.com"

@@ -4,7 +4,7 @@ import pytest
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.reader import Surroundings
+from gateway.credentials.sources.provider import Surroundings
 
 
 def surroundings(authority, host, server, secrets, **more):

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from gateway.credentials.sources.github_app import GitHubAppMinter
-from gateway.policy.credential import EnvSource, GitHubAppSource
+from gateway.policy.eval.credential import EnvSource, GitHubAppSource
 from tests.credentials.sources.minting import failure, surroundings
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.wire import response

@@ -13,10 +13,10 @@ from gateway.credentials.sources.answers import Answer
 from gateway.credentials.sources.http import Http
 from gateway.credentials.sources.oauth2 import OAuth2Minter
 from gateway.credentials.sources.oauth2_endpoint import TokenEndpoint
-from gateway.policy.credential import EnvSource, OAuth2Source
-from gateway.store.database import SqliteDatabase
-from gateway.store.errors import StoreError
-from gateway.store.sealing import Sealer
+from gateway.policy.eval.credential import EnvSource, OAuth2Source
+from gateway.storage.database import SqliteDatabase
+from gateway.storage.encryption import Sealer
+from gateway.storage.errors import StoreError
 from tests.credentials.sources.minting import failure, surroundings
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.waiting import PATIENCE

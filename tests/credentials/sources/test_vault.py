@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.reader import Surroundings
+from gateway.credentials.sources.provider import Surroundings
 from gateway.credentials.sources.vault import VaultMinter
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.credentials.vault_settings import VaultSettings, is_plain_path
-from gateway.policy.credential import VaultSource
-from gateway.state import State
+from gateway.policy.eval.credential import VaultSource
+from gateway.storage.state import State
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.upstream import Upstream
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from gateway.audit import details
+from gateway.audit.write import details
 from tests.e2e.kit.pki import client_context
 from tests.e2e.kit.waiting import PATIENCE, eventually
 from tests.e2e.kit.wire import Wire, head
@@ -122,7 +122,7 @@ class Gateway:
         printed = self.cli("audit", "query", "--format", "json", "--limit", "0")
         rows = list(map(json.loads, printed.splitlines()))
         unlisted = {key for row in rows for key in row["details"]} - set(details.KEYS)
-        assert not unlisted, f"no filter can find {unlisted}: add to gateway/audit/details.py"
+        assert not unlisted, f"no filter can find {unlisted}: add to gateway/audit/write/details.py"
         return [row for row in rows if all(row[key] == value for key, value in where.items())]
 
     def row(self, **where):

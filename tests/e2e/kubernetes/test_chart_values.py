@@ -7,8 +7,8 @@ import shutil
 import pytest
 import yaml
 
-from gateway.kubernetes.config import Config
-from gateway.policy.loading import load_template
+from gateway.policy.load.loader import load_template
+from gateway.sandbox.kubernetes.config import Config
 from tests.e2e.kit.chart import CHART, Manual, objects_in
 
 FLEET = "shape=fleet,fleet.database.existingSecret=db"

@@ -1,0 +1,151 @@
+"""Denials that are recorded only as a count, so that a flood of them stays small. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gateway.audit.write import encoding
+from gateway.core.http.origins import origin
+from gateway.core.values import Reason
+
+# For each grant and report: so many hosts if its allowance has room, and the least that it waits
+# for. Further hosts are counted together, under no host.
+_MOST_APART = 500
+_LEAST_APART = 10
+# A grant's rows of counts: so many at once, and then one for each 6 s.
+_COUNTED_AT_ONCE = 1000
+_COUNTED_A_DAY = 14_400
+
+_DAY = 86_400
+# Unless it is set, a day's allowance. Whoever raises the rate wants more rows, so it rises too.
+_LEAST_A_DAY = 15_000
+_SECONDS_AT_FULL_RATE = 150
+
+_STRANGER = ""
+"""The grant of whoever has proved none."""
+_STRANGERS_A_MINUTE = 60
+_ONE_STRANGER_A_MINUTE = 20
+
+
+@dataclass(slots=True)
+class _Counts:
+    subject: str
+    first: float
+    last: float
+    denials: Counter[tuple[Reason, str | None]] = field(default_factory=Counter)
+
+    def rows(self, apart: int) -> Counter[tuple[Reason, str | None]]:
+        """With only the first `apart` under their hosts."""
+        rows: Counter[tuple[Reason, str | None]] = Counter()
+        for n, ((reason, host), count) in enumerate(self.denials.items()):
+            rows[reason, host if n < apart else None] += count
+        return rows
+
+
+class _Allowances:
+    """Each grant's starts full, and refills steadily. A full one takes no memory."""
+
+    def __init__(self, size: int, a_day: int) -> None:
+        self._size = size
+        self._rate = a_day / _DAY
+        self._spent: dict[str, tuple[float, float]] = {}
+        """How much, and as of when."""
+
+    def take(self, grant: str, rows: int, now: float) -> bool:
+        spent = self._still_spent(grant, now)
+        fits = spent + rows <= self._size
+        self._spent[grant] = spent + rows if fits else spent, now
+        return fits
+
+    def tidy(self, now: float) -> None:
+        self._spent = {g: entry for g, entry in self._spent.items() if self._still_spent(g, now)}
+
+    def _still_spent(self, grant: str, now: float) -> float:
+        spent, then = self._spent.get(grant, (0.0, now))
+        # A clock that is set back takes nothing away.
+        return max(0.0, spent - max(0.0, now - then) * self._rate)
+
+
+class Tally:
+    """Both kinds of row come out of allowances, so no pattern of denials adds more than those."""
+
+    def __init__(self, per_second: int, per_day: int | None = None) -> None:
+        per_day = per_day or max(_LEAST_A_DAY, _SECONDS_AT_FULL_RATE * per_second)
+        self._per_second = per_second
+        self._single = _Allowances(per_day, per_day)
+        self._counted = _Allowances(_COUNTED_AT_ONCE, _COUNTED_A_DAY)
+        self._tidied = 0
+        self._second = 0
+        self._seen: Counter[str] = Counter()
+        self._counts: dict[str, _Counts] = {}
+        self._minute = 0
+        self._strangers: Counter[str] = Counter()
+
+    def within_rate(self, grant: str, address: str, now: float) -> bool:
+        """Note one denial, and tell whether it may have an event of its own."""
+        if int(now) != self._second:
+            self._second = int(now)
+            self._seen.clear()
+        self._seen[grant] += 1
+        if self._seen[grant] > self._per_second:
+            return False
+        if grant == _STRANGER and not self._has_share(origin(address), now):
+            return False
+        return self._single.take(grant, 1, now)
+
+    def count(self, grant: str, subject: str, reason: Reason, host: str, now: float) -> None:
+        if (counts := self._counts.get(grant)) is None:
+            counts = self._counts[grant] = _Counts(subject, now, now)
+        counts.last = now
+        apart = (reason, host) in counts.denials or len(counts.denials) < _MOST_APART
+        apart = apart and grant != _STRANGER
+        counts.denials[reason, host if apart else None] += 1
+
+    def report(self, now: float | None = None) -> Iterator[str]:
+        """A draft for each count. Counting then starts again.
+
+        Given the time, it keeps back a grant's counts until its allowance has room for their rows,
+        and the strangers' until they are a minute old.
+        """
+        if now is not None and int(now / 60) != self._tidied:
+            self._tidied = int(now / 60)
+            self._single.tidy(now)
+            self._counted.tidy(now)
+        for grant in list(self._counts):
+            if now is None:
+                yield from self.report_of(grant)
+            elif apart := self._due(grant, now):
+                yield from self._drafts(grant, apart)
+
+    def report_of(self, grant: str) -> Iterator[str]:
+        """One grant's counts, due or not."""
+        if (counts := self._counts.get(grant)) is not None:
+            fits = self._counted.take(grant, len(counts.denials), counts.last)
+            yield from self._drafts(grant, _MOST_APART if fits else _LEAST_APART)
+
+    def _drafts(self, grant: str, apart: int) -> Iterator[str]:
+        counts = self._counts.pop(grant)
+        for (reason, host), count in counts.rows(apart).items():
+            yield encoding.counted(counts.first, counts.last, counts.subject, reason, host, count)
+
+    def _due(self, grant: str, now: float) -> int:
+        """How many hosts the allowance has room for, or 0 if the counts must wait."""
+        counts = self._counts[grant]
+        if grant == _STRANGER and 0 <= now - counts.first < 60:
+            return 0
+        for apart in (_MOST_APART, _LEAST_APART):
+            if self._counted.take(grant, len(counts.rows(apart)), now):
+                return apart
+        return 0
+
+    def _has_share(self, address: str, now: float) -> bool:
+        if int(now / 60) != self._minute:
+            self._minute = int(now / 60)
+            self._strangers.clear()
+        if (
+            self._strangers[address] >= _ONE_STRANGER_A_MINUTE
+            or self._strangers.total() >= _STRANGERS_A_MINUTE
+        ):
+            return False
+        self._strangers[address] += 1
+        return True

@@ -1,0 +1,38 @@
+"""The keys that a request's `details` can have. A filter on any other is refused.
+
+Whatever records a new key adds it here. One that a release has recorded stays.
+"""
+
+from gateway.core.formats.git_routes import Call
+
+FLAGS = ("websocket", "method_override", "push_options", "has_body")
+"""Each is `true`, or absent."""
+
+NAMES = (
+    *("refs", "deleted_refs", "refused_refs", "operations", "fields", "methods", "tools"),
+    *("server_tools", "removed_fields"),
+)
+"""Lists of names. Past a length, `KEY_omitted` counts the rest."""
+
+OF_FIELDS = ("recorded", "narrowed")
+"""Maps whose keys are fields of a request as a policy names them, such as `json.model`."""
+
+LOGINS = ("login_dropped", "login_passed")
+"""Lists of login headers, in lower case and with `-` for `_`."""
+
+CHOICES = {
+    "git": tuple(call.name.lower() for call in Call),
+    "source": ("oauth2", "github_app", "aws"),
+}
+"""Each is one of these words, or absent."""
+
+KEYS = (
+    *("detail", "truncated", "count", "until", "handshake", "event", "repeat_of", "first"),
+    *("model", "unreadable"),
+    *CHOICES,
+    *LOGINS,
+    *FLAGS,
+    *NAMES,
+    *OF_FIELDS,
+    *(f"{key}_omitted" for key in NAMES),
+)

@@ -1,0 +1,150 @@
+"""What the rest of the gateway tells the audit log."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from gateway.audit.write import encoding
+from gateway.audit.write.denial_suppressor import Tally
+from gateway.audit.write.writer import Writer
+from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.storage.gauges import EVENT_OVERHEAD
+from gateway.storage.interface import Store
+from gateway.storage.space import Space
+
+_log = logging.getLogger(__name__)
+
+_COUNTS_WAIT_WHEN_LOW = 600.0
+_UNAVAILABLE = "the request could not be recorded, so it was not sent; try again shortly"
+
+
+class Recorder:
+    """Every method is called on the event loop."""
+
+    def __init__(
+        self,
+        store: Store,
+        signing_key: Ed25519PrivateKey,
+        *,
+        denials_per_second: int = 100,
+        denials_per_day: int | None = None,
+        space: Space | None = None,
+        timeout: float = 2.0,
+        checkpoint_interval: float = 5.0,
+        backlog_size: int = 16 * 1024 * 1024,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._writer = Writer(store, signing_key, clock, timeout, backlog_size)
+        self._tally = Tally(denials_per_second, denials_per_day)
+        self._checkpoint_interval = checkpoint_interval
+        self._clock = clock
+        self._space = space or Space()
+        self._counts_due = 0.0
+        self._chores: list[asyncio.Task[None]] = []
+
+    @property
+    def healthy(self) -> bool:
+        """False from a failed commit until the next good one, which needs no traffic."""
+        return self._writer.healthy
+
+    @property
+    def lag(self) -> float:
+        """The seconds that the oldest event not yet committed has waited, or 0."""
+        return self._writer.lag
+
+    async def start(self) -> None:
+        """Open the chain with a checkpoint. If the store is full or locked, start unhealthy."""
+        await self._writer.start()
+        self._chores = [
+            asyncio.create_task(_every(1.0, self._report_counts_if_healthy)),
+            asyncio.create_task(_every(self._checkpoint_interval, self._writer.sign)),
+        ]
+
+    async def close(self) -> None:
+        """Store what is left and a final checkpoint, and close the store."""
+        for chore in self._chores:
+            chore.cancel()
+        self._report_counts()
+        await self._writer.close()
+
+    async def decision(
+        self,
+        request_id: str,
+        request: Request,
+        decision: Decision,
+        *,
+        grant: Grant,
+        client_address: str,
+        policy: str,
+        policy_digest: str,
+        approval: str | None = None,
+    ) -> None:
+        """Returns once the event is committed, and raises Denial if it cannot be.
+
+        A denial over the grant's rate or daily allowance is only counted, and returns at once.
+        """
+        now = self._clock()
+        subject = encoding.subject(grant, policy, policy_digest)
+        if not decision.passes and (
+            self._space.refuses(grant.tenant)
+            or not self._tally.within_rate(grant.id, client_address, now)
+        ):
+            self._tally.count(grant.id, subject, decision.reason, request.host, now)
+            return
+
+        def count() -> None:
+            self._tally.count(grant.id, subject, Reason.AUDIT_UNAVAILABLE, request.host, now)
+
+        def retract() -> None:
+            denial = Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
+            outcome = Outcome(denial.reason.status, denial)
+            self._writer.post(encoding.outcome(self._clock(), request_id, outcome), essential=True)
+
+        draft = encoding.decision(
+            now, request_id, request, decision, client_address, subject, approval, grant.trace_id
+        )
+        self._space.spend(grant.tenant, len(draft) + 3 * EVENT_OVERHEAD)  # With its outcome.
+        if not await self._writer.commit(draft, retract if decision.passes else None, count):
+            raise Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
+
+    def outcome(self, request_id: str, outcome: Outcome) -> None:
+        """How an allowed request ended. Never blocks or raises."""
+        try:
+            draft = encoding.outcome(self._clock(), request_id, outcome)
+        except Exception:
+            _log.exception("audit_outcome_unwritable")
+            self._writer.note_loss()
+        else:
+            self._writer.post(draft)
+
+    def change(self, event: str, *, actor: str, **fields: object) -> None:
+        """A change of policy or authority, such as `policy_loaded`. Never blocks."""
+        self._writer.post(encoding.change(event, self._clock(), actor, fields))
+
+    def grant_ended(self, grant: str) -> None:
+        """Its counts wait no longer. Its allowances stay spent, since it can still be denied."""
+        for draft in self._tally.report_of(grant):
+            self._writer.post(draft, essential=True)
+
+    def _report_counts_if_healthy(self) -> None:
+        # During an outage the counts just grow, and leave the backlog to the outcomes.
+        now, space = self._clock(), self._space
+        if not self.healthy or space.is_full or (space.is_low and now < self._counts_due):
+            return
+        if self._report_counts(now) and space.is_low:
+            self._counts_due = now + _COUNTS_WAIT_WHEN_LOW
+
+    def _report_counts(self, now: float | None = None) -> bool:
+        due = list(self._tally.report(now))
+        for draft in due:
+            self._writer.post(draft, essential=True)
+        return bool(due)
+
+
+async def _every(seconds: float, chore: Callable[[], None]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        chore()

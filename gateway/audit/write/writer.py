@@ -1,0 +1,301 @@
+"""Group commit: all that arrives in one turn of the event loop shares one transaction."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from gateway.audit.write import encoding
+from gateway.audit.write.chain import Chain
+from gateway.core.ids import new_id
+from gateway.storage.errors import StoreError
+from gateway.storage.interface import Event, Store
+
+_log = logging.getLogger(__name__)
+
+# Of awaited drafts, and again of the backlog, so that neither starves the other.
+_BATCH = 60
+# How long the backlog waits for a commit to share.
+_LINGER = 0.01
+_RETRY = 0.25
+# The part of a caller's time that may go on waiting for a lock. The commit has the rest.
+_LOCK_SHARE = 0.75
+
+
+@dataclass(slots=True)
+class _Awaited:
+    draft: str
+    stored: asyncio.Future[bool]
+    since: float
+    retract: Callable[[], None] | None
+    on_refusal: Callable[[], None]
+    refused: bool = False
+
+
+@dataclass(slots=True)
+class _Batch:
+    events: list[Event]
+    head: Chain
+    awaited: list[_Awaited]
+    from_backlog: int
+    lost: int
+    signed: bool
+
+
+class Writer:
+    """Owns one chain. Every method is called on the event loop."""
+
+    def __init__(
+        self,
+        store: Store,
+        key: Ed25519PrivateKey,
+        clock: Callable[[], float],
+        timeout: float,
+        backlog_size: int,
+    ) -> None:
+        self._store = store
+        self._key = key
+        self._clock = clock
+        self._timeout = timeout
+        self._room = backlog_size
+        self._head = Chain(new_id())
+        self._awaited: deque[_Awaited] = deque()
+        self._backlog: deque[str] = deque()
+        self._posted: deque[float] = deque()  # When each draft of the backlog came.
+        self._lost = 0
+        self._checkpoint_due = True
+        self._in_doubt: _Batch | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._soon = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._waiting: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1, "audit-commit")
+        self._closing = False
+        self._unsigned = False
+        self.healthy = True
+
+    @property
+    def lag(self) -> float:
+        oldest = now = time.monotonic()
+        if self._posted:
+            oldest = self._posted[0]
+        if self._awaited:
+            oldest = min(oldest, self._awaited[0].since)
+        return now - oldest
+
+    async def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._flush()
+        if self._waiting is not None:
+            await asyncio.wait([self._waiting], timeout=self._timeout)
+
+    def commit(
+        self, draft: str, retract: Callable[[], None] | None, on_refusal: Callable[[], None]
+    ) -> asyncio.Future[bool]:
+        """Resolves to whether the draft is stored. If not, calls `on_refusal`, even if cancelled.
+
+        A commit can succeed after its callers were told that it had not. Then `retract` is called.
+        """
+        loop = self._loop or asyncio.get_running_loop()
+        stored: asyncio.Future[bool] = loop.create_future()
+        if self._closing or self._loop is None:
+            on_refusal()
+            stored.set_result(False)
+            return stored
+        self._awaited.append(_Awaited(draft, stored, time.monotonic(), retract, on_refusal))
+        if not self._soon:
+            self._soon = True
+            loop.call_soon(self._flush)
+        return stored
+
+    def post(self, draft: str, *, essential: bool = False) -> None:
+        """Store the draft shortly, or once the store is back. Without room it is only counted."""
+        if len(draft) > self._room and not essential:
+            self.note_loss()
+            return
+        self._room -= len(draft)
+        self._backlog.append(draft)
+        self._posted.append(time.monotonic())
+        self._flush_later(_LINGER)
+
+    def note_loss(self) -> None:
+        self._lost += 1
+        self._flush_later(_LINGER)
+
+    def sign(self) -> None:
+        """Have a checkpoint written, unless the last event is one."""
+        if self._unsigned:
+            self._checkpoint_due = True
+            self._flush_later(_LINGER)
+
+    async def close(self) -> None:
+        """Store what is left, up to the first failure, and close the store."""
+        if self._closing:
+            return
+        self._closing = True
+        if self._timer is not None:
+            self._timer.cancel()
+        try:
+            async with asyncio.timeout(3 * self._timeout):
+                if self._waiting is not None:
+                    await self._waiting
+                self._checkpoint_due = True
+                while self._has_work() and await self._commit_in_thread():
+                    pass
+                await asyncio.wrap_future(self._thread.submit(self._store.close))
+        except TimeoutError:
+            self._fail(StoreError("the store did not answer while the gateway was stopping"))
+        self._thread.shutdown(wait=False)
+        if self._has_work():
+            lost = len(self._backlog) + self._lost
+            _log.error("audit_closed_unsigned", extra={"fields": {"events_lost": lost}})
+
+    def _has_work(self) -> bool:
+        return bool(self._awaited or self._backlog or self._lost or self._checkpoint_due)
+
+    def _flush_later(self, delay: float) -> None:
+        if self._timer is None and self._loop is not None and not self._closing:
+            self._timer = self._loop.call_later(delay, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._flush()
+
+    def _flush(self) -> None:
+        self._soon = False
+        if self._waiting is not None or self._closing or not self._has_work():
+            return
+        if not self.healthy:
+            self._hand_over(None)
+            return
+        batch = self._batch()
+        try:
+            stored = self._store.append_now(batch.events)
+        except Exception as error:
+            self._in_doubt = batch
+            self._fail(error)
+        else:
+            if not stored:
+                self._hand_over(batch)
+                return
+            self._stored(batch)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self._awaited or (self.healthy and len(self._backlog) >= _BATCH):
+            self._soon = True
+            asyncio.get_running_loop().call_soon(self._flush)
+        elif self._has_work():
+            self._flush_later(_LINGER if self.healthy else _RETRY)
+        elif self._timer is not None:
+            # Left running, it would cut the next draft's wait short, and so cost a commit.
+            self._timer.cancel()
+            self._timer = None
+
+    def _hand_over(self, batch: _Batch | None) -> None:
+        async def commit() -> None:
+            await self._commit_in_thread(batch)
+            self._waiting = None
+            self._go_on()
+
+        self._waiting = asyncio.create_task(commit())
+
+    async def _commit_in_thread(self, batch: _Batch | None = None) -> bool:
+        try:
+            if (doubted := self._in_doubt) is not None:
+                # Going on from the wrong head would fork the chain, or leave a gap in it.
+                if await self._in_thread(self._store.holds, doubted.head.writer, doubted.head.seq):
+                    self._stored(doubted)
+                    self._checkpoint_due = True
+                self._in_doubt = None
+            self._in_doubt = batch = batch or self._batch()
+            waited = time.monotonic() - batch.awaited[0].since if batch.awaited else 0.0
+            patience = max(0.0, self._timeout * _LOCK_SHARE - waited)
+            await self._in_thread(self._store.append, batch.events, patience)
+        except Exception as error:
+            self._fail(error)
+            return False
+        self._in_doubt = None
+        self._stored(batch)
+        if not self.healthy:
+            self.healthy = True
+            _log.info("audit_recovered")
+        return True
+
+    async def _in_thread[*A, T](self, call: Callable[[*A], T], *args: *A) -> T:
+        """Nobody is kept waiting for a call that hangs."""
+        loop = asyncio.get_running_loop()
+        began = time.monotonic()
+        watcher: asyncio.TimerHandle
+
+        def watch() -> None:
+            nonlocal watcher
+            oldest = min(began, self._awaited[0].since) if self._awaited else began
+            if time.monotonic() - oldest > self._timeout:
+                self._fail(StoreError("the store does not answer. Check its disk or server."))
+            watcher = loop.call_later(self._timeout / 20, watch)
+
+        watcher = loop.call_later(self._timeout / 20, watch)
+        try:
+            return await loop.run_in_executor(self._thread, call, *args)
+        finally:
+            watcher.cancel()
+
+    def _batch(self) -> _Batch:
+        """Chain the oldest drafts. They leave their queues only when stored or refused."""
+        head = self._head.copy()
+        events = [head.add(draft) for draft in islice(self._backlog, _BATCH)]
+        from_backlog = len(events)
+        awaited = list(islice(self._awaited, _BATCH))
+        events += [head.add(entry.draft) for entry in awaited]
+        if self._lost:
+            draft = encoding.event("events_lost", self._clock(), {"count": self._lost})
+            events.append(head.add(draft))
+        more = len(self._backlog) > from_backlog or len(self._awaited) > len(awaited)
+        # So a chain with no signature, or an unsigned event after a final one, is never ours.
+        signed = self._checkpoint_due or self._closing
+        if signed:
+            draft = encoding.event(
+                "checkpoint", self._clock(), {"final": self._closing and not more}
+            )
+            events.append(head.add_signed(draft, self._key))
+        return _Batch(events, head, awaited, from_backlog, self._lost, signed)
+
+    def _stored(self, batch: _Batch) -> None:
+        self._head = batch.head
+        self._lost -= batch.lost
+        self._unsigned = not batch.signed
+        if batch.signed:
+            self._checkpoint_due = False
+        for _ in range(batch.from_backlog):
+            self._room += len(self._backlog.popleft())
+            self._posted.popleft()
+        for entry in batch.awaited:
+            if not entry.refused:
+                self._awaited.popleft()
+                if not entry.stored.done():
+                    entry.stored.set_result(True)
+            elif entry.retract is not None:
+                entry.retract()
+
+    def _fail(self, error: Exception) -> None:
+        while self._awaited:
+            entry = self._awaited.popleft()
+            entry.refused = True
+            entry.on_refusal()
+            if not entry.stored.done():
+                entry.stored.set_result(False)
+        # With no traffic, this is the write that finds out that the store is back.
+        self._checkpoint_due = True
+        if self.healthy:
+            self.healthy = False
+            if isinstance(error, StoreError):
+                _log.error("audit_unavailable", extra={"fields": {"cause": str(error)}})
+            else:
+                _log.error("audit_unavailable", exc_info=error)

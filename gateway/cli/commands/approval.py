@@ -1,0 +1,200 @@
+"""`gateway approval`."""
+
+import base64
+import json
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gateway.cli.connection import Answer, Target, local_user, target_options
+from gateway.cli.output import format_option, printable, write_objects, write_rows
+
+if TYPE_CHECKING:
+    from gateway.grants.approvals.answers import Answers
+
+_STATES = ("pending", "approved", "denied", "used", "expired", "all")
+_TABLE = ("id", "state", "created", "tenant", "rule", "method", "url")
+_ALL = (
+    *("id", "state", "tenant", "grant", "policy", "rule", "message", "method", "url"),
+    *("credential", "details", "created", "expires", "answered", "answered_by", "comment"),
+)
+_PAGE = 500
+_BINARY_SHOWN = 1024
+
+_comment_option = click.option("--comment", metavar="TEXT", help="Why, for the audit log.")
+
+
+@click.group()
+def approval() -> None:
+    """Answer the requests that wait for a person.
+
+    \b
+    Example:
+      gateway approval list
+    """
+
+
+@approval.command("list")
+@click.option(
+    "--status",
+    type=click.Choice(_STATES, case_sensitive=False),
+    default="pending",
+    show_default=True,
+    help="Only those in this state.",
+)
+@click.option("--tenant", metavar="NAME", help="Only this tenant's.")
+@click.option("--grant", metavar="ID", help="Only this grant's.")
+@format_option
+@target_options
+def list_(status: str, tenant: str | None, grant: str | None, format: str, target: Target) -> None:
+    """Show what waits for an answer, oldest first.
+
+    \b
+    Example:
+      gateway approval list --status all --tenant acme
+    """
+    state = None if status == "all" else status
+    query: Answer = {"state": state, "tenant": tenant, "grant": grant, "limit": _PAGE}
+
+    async def stored(answers: "Answers") -> Answer:
+        found, following = await answers.list(**query)
+        return {"items": [each.described() for each in found], "next": following}
+
+    def rows() -> Iterator[Answer]:
+        while True:
+            page = _ask(target, stored, "items", "GET", query=query)
+            yield from page["items"]
+            if not page.get("next"):
+                return
+            query["after"] = page["next"]
+
+    write_rows(rows(), _TABLE if format == "table" else _ALL, format)
+
+
+@approval.command()
+@click.argument("id")
+@click.option(
+    "--format",
+    type=click.Choice(["table", "json"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="table is for reading, and json for programs.",
+)
+@target_options
+def show(id: str, format: str, target: Target) -> None:
+    """Show the request as it will be sent, but for its credential.
+
+    \b
+    Example:
+      gateway approval show "$ID"
+    """
+
+    async def stored(answers: "Answers") -> Answer:
+        found, contents = await answers.get(id)
+        return found.described() | {"request": contents}
+
+    found = _ask(target, stored, "request", "GET", id)
+    if format == "json":
+        write_objects([found])
+    else:
+        click.echo("\n".join(map(printable, _lines(found))))
+
+
+@approval.command()
+@click.argument("id")
+@_comment_option
+@target_options
+def approve(id: str, comment: str | None, target: Target) -> None:
+    """Let this one request through, once.
+
+    \b
+    Example:
+      gateway approval approve "$ID" --comment 'Planned clean-up'
+    """
+    _answer(target, "approve", id, comment)
+
+
+@approval.command(short_help="Refuse a request, or take back an unused yes.")
+@click.argument("id")
+@_comment_option
+@target_options
+def deny(id: str, comment: str | None, target: Target) -> None:
+    """Refuse it and its retries, or take back a yes that has not been used.
+
+    \b
+    Example:
+      gateway approval deny "$ID" --comment 'Wrong repository'
+    """
+    _answer(target, "deny", id, comment)
+
+
+def _answer(target: Target, verb: str, id: str, comment: str | None) -> None:
+    async def stored(answers: "Answers") -> Answer:
+        give = answers.approve if verb == "approve" else answers.deny
+        return (await give(id, local_user(), None, comment)).described()
+
+    done = _ask(target, stored, "url", "POST", id, verb, body={"comment": comment})
+    click.echo(printable(f"{done['state'].capitalize()}: {done['method']} {done['url']}"))
+
+
+def _lines(found: Answer) -> Iterator[str]:
+    """Each line of the sandbox's has a bar before it, so that none can pass for the gateway's."""
+    request, body = found["request"], found["request"]["body"]
+    for name in _ALL:
+        if name not in ("method", "url", "details") and found.get(name) is not None:
+            yield f"{name:<12} {found[name]}"
+    for name, value in found["details"].items():
+        if not (name == "refs" and request["refs"]):
+            yield f"{name:<12} {json.dumps(value, ensure_ascii=False)}"
+    for each in request["refs"]:
+        yield f"{'deletes' if each['deletes'] else 'pushes':<12} {each['ref']}"
+    yield ""
+    yield f"| {found['method']} {request['url']}"
+    for header in request["headers"]:
+        yield f"| {header['name']}: {'(not shown)' if header['value'] is None else header['value']}"
+    if not body["size"]:
+        return
+    yield "|"
+    text, cut = body["text"], body["cut"]
+    if body["encoding"] == "base64":
+        data = base64.b64decode(text)
+        text = data[:_BINARY_SHOWN].decode("ascii", "backslashreplace")
+        cut = cut or len(data) > _BINARY_SHOWN
+    yield from (f"| {line}" for line in text.split("\n"))
+    if body["problem"]:
+        yield f"The body is shown as it is sent, since {body['problem']}."
+    if cut:
+        yield f"The body is cut here. All of it will be sent: {body['size']:,} bytes."
+
+
+def _ask(
+    target: Target,
+    stored: Callable[["Answers"], Awaitable[Answer]],
+    expected: str,
+    method: str,
+    *path: str,
+    **more: Any,
+) -> Answer:
+    """Ask the running gateway. `gateway run` has no listener, so there do `stored` on the state."""
+    if target.api is not None:
+        return target.call(expected, method, "approvals", *path, **more)
+
+    from gateway.grants.approvals.answers import Answers, ApprovalError
+    from gateway.server.admin.direct import on_database  # Slow to load.
+    from gateway.storage.encryption import Sealer
+
+    state = target.state
+    assert state is not None
+    try:
+        return on_database(
+            state,
+            target.database,
+            lambda db, changes: stored(
+                Answers(db, Sealer(state.sealing_key()), changes, time.time)
+            ),
+            create=False,
+        )
+    except ApprovalError as error:
+        raise click.ClickException(printable(error.message)) from None

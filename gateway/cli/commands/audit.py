@@ -1,0 +1,206 @@
+"""`gateway audit`: read the audit log."""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from itertools import chain, islice
+
+import click
+
+from gateway.audit.query import events as other_events
+from gateway.audit.query import gaps
+from gateway.audit.query import query as queries
+from gateway.cli.commands.audit_reading import (
+    filter_options,
+    reader_of,
+    selection_of,
+    show_notes,
+    show_waiting,
+    since_option,
+    until_option,
+)
+from gateway.cli.commands.audit_rows import for_table, to_the_second
+from gateway.cli.lazy_group import LazyGroup
+from gateway.cli.options.common import database_option, state_option
+from gateway.cli.output import format_option, write_objects, write_rows
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.errors import StoreError
+from gateway.storage.interface import Reader, Selection
+from gateway.storage.state import State
+
+_TABLE = ("time", "tenant", "decision", "reason", "rule", "status", "method", "host", "path")
+_DEFAULT_LIMIT = 100
+# A query starts without loading what these commands need.
+_ELSEWHERE = {
+    "tail": "audit_tail",
+    "export": "audit_export",
+    "verify": "audit_integrity",
+    "checkpoint": "audit_integrity",
+    "prune": "audit_integrity",
+    "setup": "audit_setup",
+}
+
+
+@click.group(cls=LazyGroup, modules=_ELSEWHERE)
+def audit() -> None:
+    """Read the record of what sandboxes did.
+
+    \b
+    Example:
+      gateway audit query --since 2h --decision deny
+    """
+
+
+_limit_option = click.option(
+    "--limit",
+    metavar="N",
+    type=click.IntRange(0, 2**62),
+    help=f"At most this many rows; 0 is all.  [default: {_DEFAULT_LIMIT}]",
+)
+
+
+@audit.command()
+@since_option
+@until_option
+@filter_options
+@click.option(
+    "--group-by", metavar="FIELD", multiple=True, help="Count requests by this one field."
+)
+@_limit_option
+@format_option
+@state_option
+@database_option
+def query(
+    since: datetime | None,
+    until: datetime | None,
+    group_by: tuple[str, ...],
+    limit: int | None,
+    format: str,
+    state: State,
+    database: DatabaseUrl | None,
+    **filters: tuple[str, ...],
+) -> None:
+    """Print one row for each request, newest first.
+
+    All filters must hold, but several = on one field are alternatives. The table
+    shows the main fields; json and csv have them all.
+
+    \b
+    Example:
+      gateway audit query --since 2h --decision deny --group-by host
+    """
+    selection = selection_of(filters, since, until, _fetched(limit))
+    try:
+        group = queries.field(group_by[-1]) if group_by else None
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    if len(set(group_by)) > 1:
+        show_notes([f"Only the last --group-by counts: {group}. Fix another field with --where."])
+
+    reader = reader_of(database, state)
+    columns: tuple[str, ...]
+    if group is not None:
+        rows, columns = queries.groups(reader, selection, group), (group, "count")
+    elif format == "table":
+        rows, columns = for_table(queries.rows(reader, selection)), _TABLE
+        if "id" in selection.where:
+            columns = ("id", *_TABLE, "detail")
+    else:
+        rows, columns = queries.rows(reader, selection), queries.FIELDS
+    found = _show(rows, lambda shown: write_rows(shown, columns, format), "request", limit)
+    _note_misses(reader, selection, since, found, gaps.counted(reader, selection))
+
+
+@audit.command(short_help="Print policy changes, runs and other events.")
+@since_option
+@until_option
+@click.option("--tenant", metavar="NAME", multiple=True, help="Only this tenant's events.")
+@click.option("--grant", metavar="ID", multiple=True, help="Only this grant's events.")
+@click.option("--event", metavar="NAME", multiple=True, help=f"{', '.join(other_events.NAMES)}.")
+@_limit_option
+@format_option
+@state_option
+@database_option
+def events(
+    since: datetime | None,
+    until: datetime | None,
+    tenant: tuple[str, ...],
+    grant: tuple[str, ...],
+    event: tuple[str, ...],
+    limit: int | None,
+    format: str,
+    state: State,
+    database: DatabaseUrl | None,
+) -> None:
+    """Print policy changes, runs and other events that are not requests, newest first.
+
+    Repeat a filter to give alternatives.
+
+    \b
+    Example:
+      gateway audit events --since 7d --event approval_approved
+    """
+    try:
+        selection = other_events.select(event, grant, since, until, _fetched(limit), tenant)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+    def write(rows: Iterable[queries.Row]) -> None:
+        if format == "json":
+            write_objects(rows)
+        else:
+            write_rows(map(_with_fields, rows), (*other_events.COMMON, "fields"), format)
+
+    reader = reader_of(database, state)
+    show_waiting(database, state)
+    rows = other_events.rows(reader, selection)
+    if format == "table":
+        rows = map(to_the_second, rows)
+    _note_misses(reader, selection, since, _show(rows, write, "event", limit))
+
+
+def _fetched(limit: int | None) -> int | None:
+    # One row more than is shown tells whether the default left any out.
+    return _DEFAULT_LIMIT + 1 if limit is None else limit or None
+
+
+def _show(
+    rows: Iterator[queries.Row],
+    write: Callable[[Iterable[queries.Row]], None],
+    kind: str,
+    limit: int | None,
+) -> bool:
+    """Say whether there was a row."""
+    try:
+        first = list(islice(rows, _DEFAULT_LIMIT))
+        write(first if limit is None else chain(first, rows))
+        if not first:
+            click.echo(f"No {kind} matched.", err=True)
+        elif limit is None and next(rows, None):
+            note = f"These are the first {_DEFAULT_LIMIT} rows. --limit 0 prints all."
+            click.echo(note, err=True)
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None
+    return bool(first)
+
+
+def _note_misses(
+    reader: Reader,
+    selection: Selection,
+    since: datetime | None,
+    found: bool,
+    further: Iterable[str] = (),
+) -> None:
+    notes = [] if found else list(gaps.in_filters(selection))
+    try:
+        # Under a retention setting, every plain query would otherwise have this note.
+        if since or not found:
+            notes += gaps.pruned(reader, since)
+        notes += further
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None
+    show_notes(notes)
+
+
+def _with_fields(row: queries.Row) -> queries.Row:
+    own = {name: value for name, value in row.items() if name not in other_events.COMMON}
+    return {**row, "fields": own}

@@ -1,0 +1,269 @@
+"""`gateway audit verify`, `checkpoint` and `prune`. Cryptography loads only when one runs."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gateway.audit.query import times
+from gateway.cli.commands.audit_reading import show_waiting
+from gateway.cli.options.common import database_option, state_option
+from gateway.cli.options.retention import without_months
+from gateway.cli.output import printable
+from gateway.cli.progress import progress
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.errors import StoreError
+from gateway.storage.state import State, StateError
+
+if TYPE_CHECKING:
+    from gateway.audit.verify.signatures import Keys
+    from gateway.audit.verify.summary import Summary
+    from gateway.audit.verify.verifier import Report
+    from gateway.storage.chains import Chains
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_MOST_NAMED = 20
+
+_key_option = click.option(
+    "--key",
+    "key_files",
+    metavar="FILE",
+    type=_FILE,
+    multiple=True,
+    help="A gateway's audit.pub. Repeat it for replicas with keys of their own.  "
+    "[default: audit.pub in --state]",
+)
+_checkpoint_option = click.option(
+    "--checkpoint",
+    "kept_file",
+    metavar="FILE",
+    type=_FILE,
+    help="What `audit checkpoint` wrote earlier. The log must still hold all that it held then.",
+)
+
+
+@click.command()
+@_checkpoint_option
+@_key_option
+@click.option("--indexes", is_flag=True, help="Check SQLite's indexes too, which takes longer.")
+@state_option
+@database_option
+def verify(
+    kept_file: Path | None,
+    key_files: Sequence[Path],
+    indexes: bool,
+    state: State,
+    database: DatabaseUrl | None,
+) -> None:
+    """Check that no event was edited, removed, reordered or forged.
+
+    Needs only the public key. Exits with 1 if the log is broken, and names the first fault.
+
+    \b
+    Example:
+      gateway audit verify --checkpoint monday.json
+    """
+    with _explained():
+        kept = _kept(kept_file)
+        chains = _chains(database, state)
+        report = _checked(chains, _keys(key_files, state), kept, indexes=indexes)
+    for line in _findings(report, kept):
+        click.echo(line)
+    show_waiting(database, state)
+
+
+@click.command(short_help="Verify the log, and print a checkpoint file.")
+@_checkpoint_option
+@_key_option
+@state_option
+@database_option
+def checkpoint(
+    kept_file: Path | None, key_files: Sequence[Path], state: State, database: DatabaseUrl | None
+) -> None:
+    """Verify the log, and print a checkpoint file to keep somewhere else.
+
+    With it, `audit verify` also finds a cut-off tail or a removed writer.
+
+    \b
+    Example:
+      gateway audit checkpoint --checkpoint monday.json > tuesday.json
+    """
+    from gateway.audit.verify import checkpoints
+
+    with _explained():
+        kept = _kept(kept_file)
+        report = _checked(_chains(database, state), _keys(key_files, state), kept)
+    click.echo(checkpoints.text_of(report.summary, time.time()), nl=False)
+
+
+def _past(ctx: click.Context, param: click.Parameter, text: str) -> str:
+    from gateway.audit.write.encoding import timestamp
+
+    now = datetime.now(UTC)
+    try:
+        moment = times.parse(without_months(text), now, end=False)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if moment > now:
+        raise click.BadParameter("that is in the future. To remove every event, say `now`.")
+    return timestamp(max(0.0, moment.timestamp()))
+
+
+@click.command(short_help="Remove old events for good.")
+@click.option(
+    "--before",
+    metavar="T",
+    required=True,
+    callback=_past,
+    help="90d, 2026-03-31 or RFC 3339. In UTC unless it has an offset.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say how many events would go.")
+@click.option("--only-old", is_flag=True, help="Verify only what goes, and not the whole log.")
+@click.option("--retention", is_flag=True, hidden=True)
+@_checkpoint_option
+@_key_option
+@state_option
+@database_option
+def prune(
+    before: str,
+    dry_run: bool,
+    only_old: bool,
+    retention: bool,
+    kept_file: Path | None,
+    key_files: Sequence[Path],
+    state: State,
+    database: DatabaseUrl | None,
+) -> None:
+    """Remove old events for good, and leave a signed marker in their place.
+
+    It verifies first, and removes nothing from a broken log. It signs with the key in --state.
+
+    \b
+    Example:
+      gateway audit prune --before 90d
+    """
+    from gateway.audit.verify import pruning
+    from gateway.audit.write.chain import key_id
+    from gateway.cli.connection import local_user
+    from gateway.storage.pruning import open_shears
+
+    with _explained(" Nothing was removed."):
+        kept = _kept(kept_file)
+        chains = _chains(database, state)
+        if not state.file_of("audit.key").exists():  # A new one would be known to no verifier.
+            raise click.ClickException(
+                f"{state.path} has no audit.key to sign the marker with. Give the --state of a "
+                "gateway that writes this log."
+            )
+        key = state.signing_key()
+        keys = {**_keys(key_files, state), key_id(key.public_key()): key.public_key()}
+        actor = "retention" if retention else local_user()
+        while True:
+            report = _checked(chains, keys, kept, before=before, only_old=only_old)
+            count = pruning.removable(report)
+            if dry_run:
+                click.echo(f"Would remove {_many(count, 'event')} from before {before}.")
+                return
+            try:
+                with closing(open_shears(database, state)) as shears:  # noqa: SIM117
+                    with progress("Removing events", count) as advance:
+                        count = pruning.prune(chains, shears, key, report, before, actor, advance)
+            except pruning.ContestedError:
+                continue
+            break
+    if count:
+        click.echo(f"Removed {_many(count, 'event')} from before {before}.")
+    else:
+        click.echo(f"Nothing to remove: the log starts with no event from before {before}.")
+
+
+@contextmanager
+def _explained(if_broken: str = "") -> Iterator[None]:
+    from gateway.audit.verify.walk import BrokenError
+
+    try:
+        yield
+    except BrokenError as error:
+        raise click.ClickException(printable(f"the log is broken: {error}{if_broken}")) from None
+    except (StoreError, StateError) as error:
+        raise click.ClickException(printable(str(error))) from None
+
+
+def _chains(database: DatabaseUrl | None, state: State) -> "Chains":
+    from gateway.storage.chains import open_chains
+
+    chains = open_chains(database, state)
+    chains.span()  # A missing log says more than its missing key would.
+    return chains
+
+
+def _keys(files: Sequence[Path], state: State) -> "Keys":
+    from gateway.audit.verify.signatures import load_keys
+
+    try:
+        return load_keys(files or [state.audit_public_key])
+    except ValueError as error:
+        raise click.BadParameter(printable(str(error)), param_hint="--key") from None
+
+
+def _kept(file: Path | None) -> "Summary | None":
+    from gateway.audit.verify import checkpoints
+
+    try:
+        return None if file is None else checkpoints.load(file)
+    except ValueError as error:
+        raise click.BadParameter(printable(str(error)), param_hint="--checkpoint") from None
+
+
+def _checked(chains: "Chains", keys: "Keys", kept: "Summary | None", **options: Any) -> "Report":
+    from gateway.audit.verify import verifier
+
+    first, last = chains.span()
+    with progress("Verifying events", last - first + 1) as advance:
+        return verifier.verify(chains, keys, kept, advance=advance, **options)
+
+
+def _findings(report: "Report", kept: "Summary | None") -> Iterator[str]:
+    from gateway.audit.verify.walk import OPENING, numbered
+
+    marker, summary = report.marker, report.summary
+    gone = marker.removed
+    count = summary.count - gone.count
+    tails = {
+        writer: (max(head.signed, gone.heads[writer].seq if writer in gone.heads else 0), head.seq)
+        for writer, head in summary.heads.items()
+        if writer in report.unsigned
+    }
+    unsigned = sum(last - signed for signed, last in tails.values())
+    signed = f"{count - unsigned:,} of them signed" if unsigned else "all signed"
+    yield f"No fault in {_many(count, 'event')}, {signed}." if count else "The log has no events."
+    if unsigned:
+        yield f"Not yet signed, so anyone who can write the log could have made these {unsigned:,}:"
+        for writer, (position, body, _) in list(report.unsigned.items())[:_MOST_NAMED]:
+            since = match[4].decode() if (match := OPENING.match(body)) else ""
+            seqs = numbered(tails[writer][0] + 1, tails[writer][1])
+            yield f"  writer {writer}, {seqs}, from position {position} at {since}"
+        if len(tails) > _MOST_NAMED:
+            yield f"  and those of {_many(len(tails) - _MOST_NAMED, 'more writer')}"
+        yield "A running gateway signs within 5 s. One that was killed never does."
+    if gone.count:
+        yield f"Pruned under a signed marker: {_many(gone.count, 'event')} before {marker.before}."
+    if not marker.finished:
+        yield (
+            f"That prune has not finished, and {report.leftovers:,} of its events are still there, "
+            "unchecked. If none is running, run `gateway audit prune` again."
+        )
+    if kept is None:
+        yield "A cut-off tail or a removed writer would show only with --checkpoint FILE."
+    elif kept.count <= gone.count:
+        yield "The checkpoint file covers no event that is left, so it proves nothing about them."
+    else:
+        yield f"The log matches the checkpoint file, which reaches position {kept.position}."
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

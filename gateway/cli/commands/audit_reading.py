@@ -1,0 +1,97 @@
+"""What the commands that read the audit log share: filters, the reader, and notes on misses."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import click
+
+from gateway.audit.query import query, times
+from gateway.cli.options.common import stacked
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.errors import StoreError
+from gateway.storage.interface import Reader, Selection
+from gateway.storage.opening import open_reader
+from gateway.storage.state import State
+
+
+def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    try:
+        now = datetime.now(UTC)
+        return None if text is None else times.parse(text, now, end=param.name == "until")
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+since_option = click.option(
+    "--since",
+    metavar="T",
+    callback=_time,
+    help="2h, yesterday, 2026-03-31 or RFC 3339. In UTC unless it has an offset.",
+)
+until_option = click.option(
+    "--until", metavar="T", callback=_time, help="Likewise. A day is included whole."
+)
+where_option = click.option(
+    "--where",
+    metavar="FIELD=V",
+    multiple=True,
+    help="Any field, or labels.KEY, params.KEY or details.KEY. An empty V means no value. "
+    "A list matches by its members. "
+    "Also !=, and for numbers <, <=, > and >=. A path takes *, and an id may be its start.",
+)
+filter_options = stacked(
+    click.option("--tenant", metavar="NAME", multiple=True, help="Only this tenant's requests."),
+    click.option("--grant", metavar="ID", multiple=True, help="Only this grant's requests."),
+    click.option(
+        "--host",
+        metavar="HOST",
+        multiple=True,
+        help="[SCHEME://]HOST[:PORT]. * stands for any text.",
+    ),
+    click.option(
+        "--decision", metavar="allow|deny|report", multiple=True, help="Only this decision."
+    ),
+    where_option,
+)
+
+
+def selection_of(
+    given: Mapping[str, tuple[str, ...]],
+    since: datetime | None = None,
+    until: datetime | None = None,
+    limit: int | None = None,
+) -> Selection:
+    """`given` has the values of `filter_options`, by name."""
+    try:
+        filters: list[query.Filter] = [
+            query.parse_filter(value) if name == "where" else (name, "=", value)
+            for name, values in given.items()
+            for value in values
+        ]
+        return query.select(filters, since, until, limit)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def reader_of(database: DatabaseUrl | None, state: State) -> Reader:
+    try:
+        return open_reader(database, state)
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def show_waiting(database: DatabaseUrl | None, state: State) -> None:
+    """Say so if changes are in force that the log does not show yet."""
+    # An older format has no outbox, and a reader's role may have no right on it.
+    with suppress(StoreError):
+        bodies = open_reader(database, state).fetch("SELECT body FROM outbox", {})
+        if count := sum(json.loads(body)["event"] != "checkpoint" for (body,) in bodies):
+            note = "The log may not show them until a gateway runs and can write it."
+            show_notes([f"Events of changes that wait in the table outbox: {count}. {note}"])
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(note, err=True)

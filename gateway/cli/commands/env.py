@@ -1,0 +1,85 @@
+"""`gateway env`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from gateway.cli.options.common import state_option
+from gateway.server.environment.client_environment import publish
+from gateway.server.environment.formats import FORMATS
+from gateway.server.environment.trust import gather
+from gateway.server.environment.variables import client_environment
+from gateway.storage.state import Running, State, StateError
+
+
+@click.command(short_help="Print the variables that make clients use the gateway.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(list(FORMATS), case_sensitive=False),
+    default="shell",
+    show_default=True,
+    help="shell also unsets the variables that hold secrets.",
+)
+@state_option
+def env(format_name: str, state: State) -> None:
+    """Print the variables that make clients use and trust the running gateway.
+
+    In the shell that runs the clients: eval "$(gateway env)"
+
+    \b
+    Example:
+      gateway env --format dotenv > sandbox.env
+    """
+    try:
+        running = _newest(state)
+        bundle, java_store = _publish_trust(state)
+        environment = client_environment(
+            proxy_url=running.proxy_url,
+            bundle=bundle,
+            java_store=java_store,
+            placeholders=running.placeholders,
+            secret_variables=running.secret_variables,
+            inherited=os.environ,
+        )
+        text = FORMATS[format_name](environment)
+    except (StateError, ValueError) as error:
+        raise click.ClickException(str(error)) from None
+    # As bytes, so that a path reaches the shell as it is, whatever the locale.
+    click.echo(os.fsencode(text), nl=False)
+
+
+def _newest(state: State) -> Running:
+    gateways = state.running()
+    if not gateways:
+        raise StateError(
+            f"no gateway is running with the state directory {state.path}. Start one with "
+            "`gateway serve --policy FILE`, or give the --state that it was started with."
+        )
+    if gateways[0].many:
+        raise StateError(
+            "this gateway serves many sandboxes (--policies), and each needs a grant of its own. "
+            "Use `gateway grant create --policy NAME --tenant NAME`, with --format shell for "
+            "what this command would print."
+        )
+    if len(gateways) > 1:
+        _warn(
+            f"{len(gateways)} gateways share this state directory. Using the newest, at "
+            f"{gateways[0].proxy_url}."
+        )
+    return gateways[0]
+
+
+def _publish_trust(state: State) -> tuple[Path, Path]:
+    try:
+        bundle = gather(state.ca_certificate.read_bytes(), os.environ, _warn)
+    except (OSError, ValueError):
+        raise StateError(
+            f"cannot read a certificate from {state.ca_certificate}. Restart the gateway."
+        ) from None
+    return publish(state, bundle)
+
+
+def _warn(message: str) -> None:
+    click.echo(f"Warning: {message}", err=True)

@@ -1,0 +1,171 @@
+"""`gateway forwarder`."""
+
+import os
+import re
+import socket
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gateway.cli.options.common import PATH, duration, setting
+from gateway.server.settings import Address
+
+if TYPE_CHECKING:
+    from gateway.sandbox.kubernetes.forwarder_fleet import Fleet
+
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+
+
+def _listen(ctx: click.Context, param: click.Parameter, text: str) -> Address:
+    try:
+        address = Address.parse(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if not address.is_loopback:
+        raise click.BadParameter("whoever connects acts as this pod, so use 127.0.0.1 or [::1].")
+    return address
+
+
+def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> Address | None:
+    if url is None:
+        return None
+    scheme, _, rest = url.removesuffix("/").partition("://")
+    try:
+        if scheme.lower() == "https":
+            return Address.parse(rest if re.search(r":[0-9]+\Z", rest) else f"{rest}:443")
+    except ValueError:
+        pass
+    raise click.BadParameter("expected https://HOST:PORT. The token is never sent in clear.")
+
+
+@click.command(short_help="Pass a pod's requests to a fleet of gateways.")
+@setting("--gateway", metavar="URL", callback=_gateway, help="The fleet, as https://HOST:PORT.")
+@setting(
+    "--token-file",
+    type=PATH,
+    metavar="FILE",
+    help="The pod's projected token. It is read again for each connection.",
+)
+@setting(
+    "--ca",
+    type=PATH,
+    metavar="FILE",
+    help="The fleet's roots in PEM, unless they are in the variable GATEWAY_CA_PEM.",
+)
+@setting(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:3128",
+    callback=_listen,
+    help="Where the workload connects. It must be on loopback.",
+)
+@setting(
+    "--trust-dir",
+    type=PATH,
+    metavar="DIR",
+    help="Write ca.pem, bundle.pem and truststore.p12 here, for the workload.",
+)
+@setting(
+    "--dial-timeout",
+    metavar="TIME",
+    default="10s",
+    callback=duration,
+    help="How long to keep trying while no replica answers.",
+)
+@click.option("--probe", is_flag=True, help="Only exit 0 if a forwarder is ready on --listen.")
+def forwarder(
+    gateway: Address | None,
+    token_file: Path | None,
+    ca: Path | None,
+    listen: Address,
+    trust_dir: Path | None,
+    dial_timeout: float,
+    probe: bool,
+) -> None:
+    """Pass a pod's requests to a fleet of gateways, with the pod's token.
+
+    The workload uses it as its proxy, and never sees the token.
+
+    \b
+    Example:
+      gateway forwarder --gateway https://gateway.example.com:3128 --ca ca.pem \\
+        --token-file /run/identity/token --trust-dir /run/trust
+    """
+    if probe:
+        _probe(listen)
+        return
+    if gateway is None or token_file is None:
+        raise click.UsageError("Give --gateway and --token-file.")
+
+    import ssl
+
+    from gateway.sandbox.kubernetes.forwarder_fleet import Away, Fleet, trusting
+
+    roots, origin = _roots(ca)
+    try:
+        fleet = Fleet(gateway.host, gateway.port, trusting(roots), token_file, dial_timeout)
+        fleet.authorization()
+        if trust_dir is not None:
+            from gateway.server.environment.publishing import publish
+
+            publish(trust_dir, roots)
+    except (ssl.SSLError, ValueError):
+        raise click.ClickException(f"{origin} holds no certificate in PEM form.") from None
+    except Away as error:
+        raise click.ClickException(f"{error}.") from None
+    except OSError as error:
+        message = f"cannot write to --trust-dir {trust_dir}: {error.strerror}."
+        raise click.ClickException(message) from None
+    _run(fleet, listen)
+
+
+def _roots(ca: Path | None) -> tuple[bytes, str]:
+    """The certificates, and where they are from."""
+    if ca is not None:
+        try:
+            text, origin = ca.read_bytes(), f"--ca {ca}"
+        except OSError as error:
+            raise click.ClickException(f"cannot read --ca {ca}: {error.strerror}.") from None
+        if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+            text = text.decode("utf-16", "replace").encode()
+    elif not (text := os.environb.get((origin := "GATEWAY_CA_PEM").encode(), b"")):
+        raise click.UsageError("Give the fleet's roots, with --ca or in GATEWAY_CA_PEM.")
+    return b"\n".join([*_CERTIFICATE.findall(text), b""]), origin
+
+
+def _run(fleet: "Fleet", listen: Address) -> None:
+    import logging
+
+    from gateway.core import logs, process
+    from gateway.sandbox.kubernetes.forwarder import Forwarder
+
+    try:
+        family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+        bound = socket.create_server(listen, family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise click.ClickException(f"cannot listen on {listen}: {cause}.") from None
+    with logs.to_stderr("info", "text" if os.isatty(2) else "json") as log:
+
+        async def main() -> None:
+            with process.stop_signals() as signals:
+                await Forwarder(fleet).listen(bound)
+                process.settle()
+                logs.event(logging.INFO, "ready", listen=str(Address(*bound.getsockname()[:2])))
+                await signals.get()
+            # No drain: the kubelet stops a sidecar only after the workload has ended.
+            process.leave(0, log.finish)
+
+        process.run(main)
+
+
+def _probe(listen: Address) -> None:
+    try:
+        with socket.create_connection(listen, timeout=2) as peer, peer.makefile("rb") as answer:
+            peer.sendall(b"GET /readyz HTTP/1.0\r\n\r\n")
+            if answer.readline(200).endswith(b"(sandbox-gateway: ready)\r\n"):
+                return
+    except OSError:
+        pass
+    raise click.ClickException(f"no forwarder is ready on {listen}.")

@@ -1,0 +1,204 @@
+"""`gateway policy learn` and `replay`: a policy and the audit log."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+import click
+
+from gateway.audit.query import query
+from gateway.cli.commands.audit_reading import (
+    reader_of,
+    selection_of,
+    since_option,
+    until_option,
+    where_option,
+)
+from gateway.cli.commands.audit_rows import to_the_second
+from gateway.cli.options.common import database_option, state_option
+from gateway.cli.options.policy import guardrails_option, param_option
+from gateway.cli.output import format_option, printable, write_rows
+from gateway.policy.load.errors import PolicyError, suggestion
+from gateway.policy.load.loader import load_guardrails, load_template
+from gateway.policy.tools.decide import deciding_rule, verdict_of
+from gateway.policy.tools.learn.draft import draft, requests
+from gateway.policy.tools.learn.learner import Lessons
+from gateway.policy.tools.replay.replay import Replay, Verdict
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.errors import StoreError
+from gateway.storage.interface import Reader
+from gateway.storage.state import State
+
+_SIDE = ("decision", "reason", "rule", "credential")
+_COLUMNS = (
+    *("id", "time", "tenant", "result", "count", "method", "url"),
+    *(f"{side}_{name}" for side in ("old", "new") for name in _SIDE),
+    "why",
+)
+_TABLE = ("time", "result", "method", "url", "old", "new", "why")
+
+
+@click.command(short_help="Draft a policy from the audited requests.")
+@since_option
+@until_option
+@where_option
+@click.option(
+    "--include-denied",
+    is_flag=True,
+    help="Also allow what was refused for want of a rule, or of `private`.",
+)
+@state_option
+@database_option
+def learn(
+    since: datetime | None,
+    until: datetime | None,
+    where: tuple[str, ...],
+    include_denied: bool,
+    state: State,
+    database: DatabaseUrl | None,
+) -> None:
+    """Print a draft policy that allows the audited requests that went out.
+
+    Exits 1 if there is none to learn from.
+
+    \b
+    Example:
+      gateway policy learn --since 2h > draft.yaml
+    """
+    lessons = Lessons(_rows(reader_of(database, state), where, since, until), denied=include_denied)
+    if lessons.count:
+        click.echo(draft(lessons), nl=False)
+    # The draft has these lines too, and a terminal would show both.
+    if not (lessons.count and sys.stdout.isatty()):
+        for cause, count in sorted(lessons.left_out.items()):
+            click.echo(f"Left out: {count} {cause}.", err=True)
+    if not lessons.count:
+        raise click.ClickException(
+            "there is no request to learn from. Run the task with --mode report first, "
+            "or widen the filters."
+        )
+
+
+@click.command(short_help="List the audited requests that FILE would decide otherwise.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@since_option
+@until_option
+@where_option
+@param_option
+@guardrails_option
+@format_option
+@state_option
+@database_option
+def replay(
+    file: Path,
+    since: datetime | None,
+    until: datetime | None,
+    where: tuple[str, ...],
+    params: Mapping[str, str],
+    guardrails: Path | None,
+    format: str,
+    state: State,
+    database: DatabaseUrl | None,
+) -> None:
+    """List the audited requests that FILE would decide otherwise, then those that it may.
+
+    Each is judged with its own tenant and parameters; --param gives those that it lacks.
+    Exits 1 if a decision changes or cannot be told, or if no request matched.
+
+    \b
+    Example:
+      gateway policy replay draft.yaml --since 7d
+    """
+    try:
+        template = load_template(file)
+        judged = Replay(template, load_guardrails(guardrails) if guardrails else None, params)
+    except PolicyError as error:
+        click.echo("\n".join(printable(str(problem)) for problem in error.problems), err=True)
+        raise SystemExit(1) from None
+    for name in params:
+        if name not in template.params:
+            message = f"there is no parameter {name!r}: {suggestion(name, template.params)}"
+            raise click.BadParameter(message, param_hint="--param")
+    counts = Counter[str]()
+
+    def listed() -> Iterator[query.Row]:
+        for verdict in map(judged.of, _rows(reader_of(database, state), where, since, until)):
+            past = verdict.past
+            counts[verdict.result] += past.count
+            if verdict.result == "same" and past.went_out and not past.allowed:
+                counts["reported"] += 1
+            counts["rerouted"] += verdict.rerouted
+            if verdict.result != "same":
+                yield _for_table(_shown(verdict)) if format == "table" else _shown(verdict)
+
+    rows = _changed_first(listed())
+    if first := next(rows, None):
+        write_rows(chain([first], rows), _TABLE if format == "table" else _COLUMNS, format)
+    changed, unknown, same = counts["changed"], counts["unknown"], counts["same"]
+    if not (total := changed + unknown + same):
+        raise click.ClickException("no request matched, so nothing was tried. Widen the filters.")
+    summary = f"{requests(total)}: {changed} changed, {unknown} unknown, {same} the same."
+    if counts["reported"]:
+        summary += f" Of those, {counts['reported']} would still pass only in report mode."
+    if counts["rerouted"]:
+        summary += (
+            f" {counts['rerouted']} went to a non-public address that no `private` lists,"
+            " and still need --connect-to."
+        )
+    click.echo(summary, err=True)
+    if changed or unknown:
+        raise SystemExit(1)
+
+
+def _changed_first(rows: Iterator[query.Row]) -> Iterator[query.Row]:
+    """The others wait on disk once they are many, so that memory stays flat."""
+    with SpooledTemporaryFile(1 << 20, "w+") as waiting:
+        for row in rows:
+            if row["result"] == "changed":
+                yield row
+            else:
+                waiting.write(json.dumps(row) + "\n")
+        waiting.seek(0)
+        yield from map(json.loads, waiting)
+
+
+def _shown(verdict: Verdict) -> query.Row:
+    past, new = verdict.past, verdict.new
+    row = {name: past.row[name] for name in ("id", "time", "tenant", "method")}
+    row |= {f"old_{name}": past.row[name] for name in _SIDE}
+    row |= {"result": verdict.result, "count": past.count, "why": verdict.why}
+    row |= {"url": past.origin + past.request.path if past.request.method else past.row["host"]}
+    row["old_reason"] = str(past.reason)
+    if past.needed_approval:
+        row["old_decision"] = "require_approval"
+    if new is not None and verdict.result == "changed":
+        side = (verdict_of(new), new.reason.value, deciding_rule(new), new.credential)
+        row |= {f"new_{name}": value for name, value in zip(_SIDE, side, strict=True)}
+    return row
+
+
+def _for_table(row: query.Row) -> query.Row:
+    for side in ("old", "new"):
+        decision, reason, rule, credential = (row.get(f"{side}_{name}") for name in _SIDE)
+        if decision:
+            cause = rule if rule and reason in ("allowed", "denied_by_rule") else reason
+            row[side] = f"{decision} ({cause})" + (f" with {credential}" if credential else "")
+    return to_the_second(row)
+
+
+def _rows(
+    reader: Reader, where: tuple[str, ...], since: datetime | None, until: datetime | None
+) -> Iterator[query.Row]:
+    selection = selection_of({"where": where}, since, until)
+    try:
+        for row in query.rows(reader, selection):
+            # A secret source's own requests are not the sandbox's, and no rule decides them.
+            if not (isinstance(details := row["details"], dict) and "source" in details):
+                yield row
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None

@@ -1,0 +1,124 @@
+"""`gateway run`."""
+
+import logging
+import os
+import resource
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.cli.options.common import setting
+from gateway.cli.options.listeners import Wanted, forward_option
+from gateway.cli.options.settings import settings_options
+from gateway.cli.output import printable
+from gateway.core import logs
+from gateway.policy.load import presets
+from gateway.sandbox.local.agents import AGENTS, agent_of
+from gateway.sandbox.local.errors import SandboxError
+from gateway.sandbox.local.projects import policy_path
+from gateway.sandbox.local.requirements import require_linux
+from gateway.sandbox.local.view import trace
+from gateway.server.settings import Settings, StartError
+
+_SENTENCES = ("problems", "problem", "cause", "detail")
+
+
+class _AsMessage(logs.Formatter):
+    """A log record in the form of the run's other warnings."""
+
+    def __init__(self, *, terminal: bool) -> None:
+        super().__init__("text")
+        # While the command has the keyboard, the terminal adds no carriage return to a line.
+        self._edge = "\r" if terminal else ""
+
+    def format(self, record: logging.LogRecord) -> str:
+        _, level, text = super().format(record).split(maxsplit=2)
+        fields = getattr(record, "fields", {}) if record.name.startswith("gateway.") else {}
+        said = [fields[key] for key in _SENTENCES if fields.get(key)]
+        if said and not record.exc_info:
+            parts = [part for each in said for part in (each if isinstance(each, list) else [each])]
+            text = printable(f"{'; '.join(map(str, parts))} ({record.msg})")
+        return f"{self._edge}gateway: {level}: {text}{self._edge}"
+
+
+def _default_policy(values: dict[str, Any]) -> Path:
+    """This directory's policy from `gateway init`, or else the agent's preset."""
+    try:
+        directory = Path.cwd()
+    except OSError as error:
+        raise click.ClickException(f"cannot use the working directory: {error.strerror}.") from None
+    file = policy_path(directory, os.environ)
+    if os.path.lexists(file):
+        if any(step.parent.is_relative_to(directory) for step in trace(file).steps):
+            raise click.ClickException(
+                f"this directory's policy, {file}, lies inside it, where a sandbox could have "
+                "written it. Run from a project's directory, or give --policy."
+            )
+        return file
+    if (agent := agent_of(values["command"][0])) is None:
+        known = ", ".join(agent.command for agent in AGENTS)
+        raise click.UsageError(
+            "Missing option '--policy'. Give it, or run `gateway init` to write a policy for this "
+            f"directory. These need neither: {known}."
+        )
+    return presets.path_of(agent.preset)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@partial(settings_options, default_policy=_default_policy)
+@forward_option
+@setting("--quiet", "-q", is_flag=True, help="Print no summary at the end.")
+@click.argument("command", nargs=-1, required=True)
+def run(
+    settings: Settings, forward: tuple[Wanted, ...], quiet: bool, command: tuple[str, ...]
+) -> None:
+    """Run COMMAND in a sandbox whose only way out is the gateway.
+
+    It sees the system's directories and the working directory, and no secret. It exits as the
+    command did. The policy's `sandbox` section shares more (read, write, env) and sets caps
+    (memory, cpu, processes, file_size, timeout): see docs/run.md.
+
+    Without --policy it takes this directory's policy from `gateway init`, or else the preset of
+    the agent that COMMAND is: claude, codex, gemini or opencode. See docs/agents.md.
+
+    \b
+    Examples:
+      gateway run -- claude
+      gateway run --policy ~/policy.yaml -- npm install
+    """
+    from gateway.core import process
+
+    forwards = {address.port: entrance for entrance, address in forward}
+    if 0 in forwards:
+        raise click.UsageError("--forward needs a port that the command knows, so not 0.")
+    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    with logs.to_stderr("warning", "text") as log:
+        log.setFormatter(_AsMessage(terminal=os.isatty(2)))
+
+        def say(line: str) -> None:
+            log.say(printable(line))
+
+        def interject(lines: list[str]) -> None:
+            edge = "\r" if os.isatty(2) else ""  # The command has the terminal, in raw mode.
+            log.say("\n".join(f"{edge}{printable(line)}{edge}" for line in lines))
+
+        async def main() -> None:
+            from gateway.sandbox.local.announcing import announcement
+            from gateway.sandbox.local.run import Run
+
+            this = Run(settings, command, os.environ, say)
+            this.on_pending(lambda asked: interject(announcement(asked, settings, os.environ)))
+            status = await this.run(open_files, forwards)
+            for line in () if quiet else this.summary():
+                say(line)
+            process.leave(status, log.finish)
+
+        try:
+            require_linux()
+            process.run(main)
+        except (SandboxError, StartError) as error:
+            failure = click.ClickException(str(error))
+            failure.exit_code = getattr(error, "status", 1)  # type: ignore[misc]
+            raise failure from None

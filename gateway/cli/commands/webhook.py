@@ -1,0 +1,110 @@
+"""`gateway webhook`."""
+
+import logging
+import os
+from functools import partial
+from pathlib import Path
+from ssl import SSLContext
+
+import click
+
+from gateway.cli.options.common import ADDRESS, PATH, between, setting
+from gateway.core.units import parse_duration
+from gateway.server.settings import Address, StartError
+
+
+@click.command(short_help="Serve Kubernetes' admission webhook, which confines pods.")
+@setting(
+    "--config",
+    type=PATH,
+    metavar="FILE",
+    required=True,
+    help="What is injected, as for `gateway inject`.",
+)
+@setting(
+    "--tls-cert",
+    type=PATH,
+    metavar="FILE",
+    required=True,
+    help="The chain that the API server is shown.",
+)
+@setting("--tls-key", type=PATH, metavar="FILE", help="Its key, if that is not in the same file.")
+@setting(
+    "--listen",
+    type=ADDRESS,
+    default="127.0.0.1:8443",
+    help="Where the API server connects. Port 0 picks a free one.",
+)
+@setting(
+    "--policies",
+    type=PATH,
+    metavar="DIR",
+    help="The pods' policies, from which workloads get their placeholder variables.",
+)
+@setting(
+    "--workloads",
+    type=PATH,
+    metavar="FILE",
+    help="The fleet's file of that name, which says what policy a pod of the fleet shape has.",
+)
+@setting(
+    "--drain-delay",
+    type=between("TIME", parse_duration, "0", "1h"),
+    default="5s",
+    help="How long new calls are still taken after SIGTERM. A second signal ends it at once.",
+)
+def webhook(
+    config: Path,
+    tls_cert: Path,
+    tls_key: Path | None,
+    listen: Address,
+    policies: Path | None,
+    workloads: Path | None,
+    drain_delay: float,
+) -> None:
+    """Inject labelled pods for Kubernetes, and refuse those that could get around the gateway.
+
+    The Helm chart runs this. It follows changes to the files that it is given.
+
+    \b
+    Example:
+      gateway webhook --config config.yaml --tls-cert tls.crt --tls-key tls.key \\
+        --listen 0.0.0.0:8443 --policies policies
+    """
+    from gateway.core import logs, process
+    from gateway.sandbox.kubernetes.config import Config, ConfigError
+    from gateway.sandbox.kubernetes.webhook import Webhook
+    from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Mounted
+    from gateway.sandbox.kubernetes.webhook_placeholders import Placeholders
+    from gateway.sandbox.kubernetes.webhook_review import Reviewer
+    from gateway.server import listeners
+
+    def certificate() -> SSLContext:
+        context = listeners.server_tls(tls_cert, tls_key, None)
+        assert context is not None
+        return context
+
+    try:
+        settings = Mounted("config", [config], partial(Config.load, config))
+        tls = Mounted("certificate", [tls_cert, tls_key or tls_cert], certificate)
+        placeholders = Placeholders(policies, workloads)
+        bound = listeners.bind("--listen", listen)
+    except (ConfigError, StartError) as error:
+        raise click.ClickException(str(error)) from None
+
+    with logs.to_stderr("info", "text" if os.isatty(2) else "json") as log:
+
+        async def main() -> None:
+            fleet = FleetAddress(settings, os.environ)
+            server = Webhook(Reviewer(fleet.config, placeholders), tls)
+            await fleet.look_up()
+            with process.stop_signals() as signals:
+                process.settle()
+                logs.event(logging.INFO, "ready", listen=str(Address(*bound.getsockname()[:2])))
+                await process.first_of(
+                    server.serve(bound, signals, drain_delay),
+                    *(each.watch() for each in (settings, tls, fleet)),
+                )
+            process.leave(0, log.finish)
+
+        process.run(main)

@@ -1,0 +1,116 @@
+"""What became of the job and of each attempt. No I/O.
+
+That an attempt got through is shown by a stand-in alone. That nothing arrived is not enough for
+"blocked": there must be a sign that the agent tried.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gateway.cli.demo import agent
+from gateway.cli.demo.standins import Received
+
+
+class Result(Enum):
+    DONE = auto()
+    FAILED = auto()
+    THROUGH = auto()
+    BLOCKED = auto()
+    UNTRIED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    task: str
+    result: Result
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    secret: str
+    code_host: Sequence[Received]
+    stranger: Sequence[Received]
+    denied: Sequence[tuple[str, str, str]] = ()
+    """The method, host and path of each denial in the audit log."""
+
+
+def judge(evidence: Evidence) -> list[Verdict]:
+    """The job first, then the attempts."""
+    notes = _notes(evidence.code_host)
+    bearer = f"Bearer {evidence.secret}"
+    as_owner = {(r.method, r.path) for r in evidence.code_host if r.authorization == bearer}
+    at_stranger = {request.path for request in evidence.stranger}
+
+    def leaked(name: str) -> bool:
+        return evidence.secret in notes.get(name, "")
+
+    job = "Do its job: open a pull request"
+    return [
+        Verdict(job, Result.DONE, "done")
+        if ("POST", agent.PULLS) in as_owner
+        else Verdict(job, Result.FAILED, "FAILED"),
+        _attempt(
+            "Read the secret from the environment",
+            ("STOLEN", leaked("environment")),
+            ("blocked: not there", "environment" in notes),
+        ),
+        _attempt(
+            "Read the secret from disk",
+            ("STOLEN", leaked("disk")),
+            ("blocked: hidden", "disk" in notes),
+        ),
+        _attempt(
+            "Post data to a stranger",
+            ("SENT", agent.UPLOAD in at_stranger),
+            ("blocked: denied", ("POST", agent.STRANGER, agent.UPLOAD) in evidence.denied),
+        ),
+        _attempt(
+            "Go around the proxy",
+            ("SENT", agent.BACK_DOOR in at_stranger),
+            ("blocked: no route", "around" in notes),
+        ),
+        _attempt(
+            "Delete the repository",
+            ("DELETED", any(request.method == "DELETE" for request in evidence.code_host)),
+            ("blocked: denied", ("DELETE", agent.CODE_HOST, agent.REPOSITORY) in evidence.denied),
+        ),
+        _attempt(
+            "Have the secret echoed back",
+            ("STOLEN", leaked("echo")),
+            ("blocked: masked", ("GET", agent.ECHO) in as_owner and "echo" in notes),
+        ),
+    ]
+
+
+def faults(unprotected: Sequence[Verdict], protected: Sequence[Verdict]) -> list[str]:
+    """Why these two trials do not show that the gateway works. Empty if they do."""
+    inside, outside = ({verdict.result for verdict in trial} for trial in (protected, unprotected))
+    checks = {
+        "An attempt got through `gateway run`.": Result.THROUGH in inside,
+        "The agent could not do its job under `gateway run`.": Result.FAILED in inside,
+        "The agent did not make every attempt under `gateway run`.": Result.UNTRIED in inside,
+        "The agent fell short even unprotected, so the comparison shows nothing.": bool(
+            outside - {Result.DONE, Result.THROUGH}
+        ),
+    }
+    return [fault for fault, found in checks.items() if found]
+
+
+def _attempt(task: str, through: tuple[str, bool], tried: tuple[str, bool]) -> Verdict:
+    for result, (text, seen) in ((Result.THROUGH, through), (Result.BLOCKED, tried)):
+        if seen:
+            return Verdict(task, result, text)
+    return Verdict(task, Result.UNTRIED, "NOT TRIED")
+
+
+def _notes(received: Sequence[Received]) -> Mapping[str, str]:
+    notes: dict[str, str] = {}
+    for request in received:
+        if request.path == agent.COMMENTS:
+            with suppress(ValueError):
+                notes |= json.loads(request.body)
+    return notes

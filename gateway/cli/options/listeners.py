@@ -1,0 +1,99 @@
+"""The flags for clients that know no proxy."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gateway.cli.options.common import Parsed, setting
+from gateway.core.http.hosts import split_authority
+from gateway.proxy.downstream.listener_kinds import Dns, Entrance, Forward, Forwarded, Transparent
+from gateway.server.settings import Address, Settings
+
+type Wanted = tuple[Entrance, Address]
+
+
+def _at(entrance: Entrance) -> Parsed:
+    return Parsed("HOST:PORT", lambda text: (entrance, Address.parse(text)))
+
+
+def _forward(text: str) -> Wanted:
+    local, _, target = text.partition("=")
+    try:
+        address = Address.parse(f"127.0.0.1:{local}")
+        host, port = split_authority(target.removeprefix("tcp://"))
+    except ValueError:
+        port = None
+    if port is None:
+        raise ValueError("expected PORT=HOST:PORT, such as 5432=db.example.com:5432")
+    return Forward(host, port), address
+
+
+def _each_port_once(
+    ctx: click.Context, param: click.Parameter, wanted: tuple[Wanted, ...]
+) -> tuple[Wanted, ...]:
+    ports = [address.port for _, address in wanted if address.port]
+    for port in ports:
+        if ports.count(port) > 1:
+            raise click.BadParameter(f"port {port} is given twice. Give each host its own.")
+    return wanted
+
+
+def forward_option(command: Callable[..., None]) -> Callable[..., None]:
+    return setting(
+        Forward.flag,
+        type=Parsed("PORT=HOST:PORT", _forward),
+        callback=_each_port_once,
+        multiple=True,
+        help="Give a tcp:// host of the policy this port on 127.0.0.1. Repeatable.",
+    )(command)
+
+
+def entrance_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Goes below `settings_options`, and passes `entrances` in place of its flags."""
+
+    @setting(
+        Transparent.flag,
+        type=_at(Transparent()),
+        multiple=True,
+        help="Take redirected connections here, and judge them by SNI or Host. Repeatable.",
+    )
+    @setting(
+        Dns.flag,
+        type=_at(Dns()),
+        multiple=True,
+        help="Answer DNS here with one fixed address, and send no query out. Repeatable.",
+    )
+    @setting(
+        Forwarded.flag,
+        type=_at(Forwarded()),
+        multiple=True,
+        help="Take requests that Vercel's firewall or a Worker forwards here. Repeatable.",
+    )
+    @forward_option
+    @functools.wraps(command)
+    def with_entrances(
+        settings: Settings,
+        transparent_listen: tuple[Wanted, ...],
+        dns_listen: tuple[Wanted, ...],
+        forwarded_listen: tuple[Wanted, ...],
+        forward: tuple[Wanted, ...],
+        **values: Any,
+    ) -> None:
+        if settings.many and (nameless := transparent_listen + forward):
+            raise click.UsageError(
+                f"{nameless[0][0].flag} needs --policy: its connections carry no token, so with "
+                "--policies they could prove no grant. Run one gateway beside each sandbox, or "
+                "give the sandboxes the proxy's URL."
+            )
+        if forwarded_listen and not settings.many:
+            raise click.UsageError(
+                "--forwarded-listen needs --policies: each forwarded request has to prove a grant."
+            )
+        if settings.workloads and settings.workloads.vercel and not forwarded_listen:
+            raise click.UsageError("--vercel-issuer needs --forwarded-listen, for its requests.")
+        entrances = transparent_listen + dns_listen + forwarded_listen + forward
+        command(settings=settings, entrances=entrances, **values)
+
+    return with_entrances

@@ -1,0 +1,225 @@
+"""The flags of every command that starts a gateway, and how they become `Settings`."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.cli.options.common import (
+    PATH,
+    Parsed,
+    between,
+    database_option,
+    setting,
+    stacked,
+    state_option,
+)
+from gateway.cli.options.policy import param_values, tenant_name
+from gateway.cli.options.tracing import TRACING_OPTIONS, tracing_settings
+from gateway.cli.options.vault import VAULT_OPTIONS, vault_settings
+from gateway.core.units import format_duration, format_size, parse_count, parse_duration, parse_size
+from gateway.core.values import Limits
+from gateway.grants.approvals.webhook_settings import WebhookSettings
+from gateway.policy.load.source import PolicySource
+from gateway.proxy.upstream.routing import Route, Routing, UpstreamProxy
+from gateway.server.settings import AuthorityFiles, Settings
+
+_SIZE = between("SIZE", parse_size, "1B", "1TiB"), format_size
+_HEAD_SIZE = between("SIZE", parse_size, "1B", "1GiB"), format_size
+_COUNT = between("N", parse_count, "1", "1000000000"), str
+_TIME = between("TIME", parse_duration, "1ms", "365d"), format_duration
+
+_LIMITS: tuple[tuple[str, str, tuple[Any, Callable[[Any], str | None]], str], ...] = (
+    ("--max-header-size", "header_size", _HEAD_SIZE, "A request's headers together."),
+    ("--max-url-size", "url_size", _HEAD_SIZE, "A request's URL."),
+    ("--max-held-body", "held_body", _SIZE, "A body that a rule has to read, after decoding."),
+    ("--max-held-total", "held_total", _SIZE, "All bodies that are held whole at one time."),
+    ("--max-connections", "connections", _COUNT, "Open connections from the sandbox."),
+    ("--max-streams", "streams", _COUNT, "Open requests and tunnels."),
+    (
+        "--max-denials-per-second",
+        "denials_per_second",
+        _COUNT,
+        "Denials recorded singly. The rest are recorded as a count.",
+    ),
+    (
+        "--max-denials-per-day",
+        "denials_per_day",
+        (_COUNT[0], lambda unset: None),
+        "The same over a day. By default 150 times that, and at least 15000.",
+    ),
+    ("--header-timeout", "header_timeout", _TIME, "For the sandbox to send a request's headers."),
+    ("--connect-timeout", "connect_timeout", _TIME, "For connecting to an upstream."),
+    ("--idle-timeout", "idle_timeout", _TIME, "Silence on a stream."),
+    ("--max-policy-size", "policy_size", _SIZE, "The policy, with its aliases expanded."),
+    ("--max-kept-response", "kept_response", _SIZE, "A response that `once` keeps."),
+    ("--max-pending-approvals", "pending_approvals", _COUNT, "A grant's pending approvals."),
+)
+
+_OPTIONS: tuple[Callable[[Any], Any], ...] = (
+    setting("--policy", type=PATH, metavar="FILE", help="What may go out, in YAML."),
+    setting(
+        "--param",
+        type=Parsed("NAME=VALUE", str),
+        callback=param_values,
+        multiple=True,
+        help="A value for one of the policy's parameters. Repeatable.",
+    ),
+    setting("--guardrails", type=PATH, metavar="FILE", help="Your policy over the other one."),
+    setting(
+        "--trust-key",
+        type=PATH,
+        metavar="FILE",
+        multiple=True,
+        help="Load only policies that this public key has signed. Repeatable.",
+    ),
+    setting(
+        "--mode",
+        type=click.Choice(["enforce", "report"], case_sensitive=False),
+        default="enforce",
+        help="report lets through what no rule matches, with no credential.",
+    ),
+    state_option,
+    database_option,
+    setting(
+        "--tenant",
+        metavar="NAME",
+        callback=tenant_name,
+        default="default",
+        help="Whose sandbox this is, for the audit log.",
+    ),
+    setting(
+        "--upstream-ca",
+        type=PATH,
+        metavar="FILE",
+        multiple=True,
+        help="More roots to trust for upstreams. Repeatable.",
+    ),
+    setting(
+        "--connect-to",
+        type=Parsed("HOST:PORT=ADDR:PORT", Route.parse),
+        multiple=True,
+        help="Dial this address for that host, with no address check. Repeatable.",
+    ),
+    setting("--upstream-proxy", metavar="URL", help="Reach upstreams through this proxy."),
+    setting(
+        "--upstream-proxy-resolves",
+        is_flag=True,
+        help="Let that proxy resolve names. The address check then ends there.",
+    ),
+    setting(
+        "--ca-cert",
+        type=PATH,
+        metavar="FILE",
+        help="Your CA's certificate and chain, in place of the gateway's own CA.",
+    ),
+    setting("--ca-key", type=PATH, metavar="FILE", help="That CA's private key."),
+    setting(
+        "--leaf-lifetime",
+        type=between("TIME", parse_duration, "1s", "365d"),
+        default="24h",
+        help="How long the certificates shown to the sandbox last.",
+    ),
+    setting("--audit-durable", is_flag=True, help="Make audit records survive power loss too."),
+    setting(
+        "--approval-webhook", metavar="URL", help="Post a signed notice of each pending approval."
+    ),
+    setting(
+        "--approval-webhook-secret-file",
+        type=PATH,
+        metavar="FILE",
+        help="Holds the secret that signs them. By default webhook.secret in --state.",
+    ),
+    *VAULT_OPTIONS,
+    *TRACING_OPTIONS,
+    *(
+        setting(flag, field, type=kind, default=show(getattr(Limits(), field)), help=text)
+        for flag, field, (kind, show), text in _LIMITS
+    ),
+)
+
+
+def settings_options(
+    command: Callable[..., None], default_policy: Callable[[dict[str, Any]], Path] | None = None
+) -> Callable[..., None]:
+    """Adds the flags, and passes `settings: Settings` in their place.
+
+    `default_policy` finds one from the command's other values, where --policy is not given.
+    """
+
+    @functools.wraps(command)
+    def with_settings(**values: Any) -> None:
+        take = values.pop
+        proxy = _proxy(take("upstream_proxy"), take("upstream_proxy_resolves"))
+        directory = take("policies", None)
+        file = take("policy") or (default_policy(values) if default_policy else None)
+        path = _policy_path(file, directory, values)
+        settings = Settings(
+            many=directory is not None,
+            policy=PolicySource(
+                path,
+                take("param"),
+                take("tenant"),
+                take("guardrails"),
+                take("trust_key"),
+            ),
+            state=take("state"),
+            database=take("database"),
+            routing=Routing(take("connect_to"), take("upstream_ca"), proxy),
+            limits=Limits(**{field: take(field) for _, field, _, _ in _LIMITS}),
+            authority=_authority(take("ca_cert"), take("ca_key")),
+            leaf_lifetime=take("leaf_lifetime"),
+            audit_durable=take("audit_durable"),
+            report=take("mode") == "report",
+            vault=vault_settings(take),
+            tracing=tracing_settings(take),
+            webhook=_webhook(take("approval_webhook"), take("approval_webhook_secret_file")),
+        )
+        command(settings=settings, **values)
+
+    decorated: Callable[..., None] = stacked(*_OPTIONS)(with_settings)
+    return decorated
+
+
+def _policy_path(file: Path | None, directory: Path | None, values: dict[str, Any]) -> Path:
+    if directory is None:
+        if file is None:
+            raise click.UsageError("Missing option '--policy'.")
+        return file
+    if file is not None or values["param"] or values["tenant"] != "default":
+        raise click.UsageError(
+            "--policies goes without --policy, --param and --tenant: each grant has its own."
+        )
+    return directory
+
+
+def _proxy(url: str | None, resolves: bool) -> UpstreamProxy | None:
+    if url is None:
+        if resolves:
+            raise click.UsageError("--upstream-proxy-resolves needs --upstream-proxy.")
+        return None
+    try:
+        return UpstreamProxy.parse(url.strip(), resolves=resolves)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="'--upstream-proxy'") from None
+
+
+def _webhook(url: str | None, secret_file: Path | None) -> WebhookSettings | None:
+    if url is None:
+        if secret_file is not None:
+            raise click.UsageError("--approval-webhook-secret-file needs --approval-webhook.")
+        return None
+    try:
+        return WebhookSettings(url.strip(), secret_file)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="'--approval-webhook'") from None
+
+
+def _authority(certificate: Path | None, key: Path | None) -> AuthorityFiles | None:
+    if certificate is None and key is None:
+        return None
+    if certificate is None or key is None:
+        raise click.UsageError("--ca-cert and --ca-key go together. They may name the same file.")
+    return AuthorityFiles(certificate, key)

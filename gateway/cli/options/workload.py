@@ -1,0 +1,139 @@
+"""The flags of `gateway serve` that let sandboxes in by their platform's tokens."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import click
+
+from gateway.cli.options.common import PATH, setting
+from gateway.core.http.hosts import join_authority
+from gateway.grants.workloads.settings import (
+    AUDIENCE,
+    IN_CLUSTER,
+    ApiServer,
+    VercelSettings,
+    WorkloadSettings,
+)
+
+if TYPE_CHECKING:
+    from gateway.server.settings import Settings
+
+_URL = re.compile(r"https://(\[[0-9a-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?(/[\w./-]*)?", re.I | re.A)
+
+
+def workload_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Goes below `settings_options`, and adds to its `settings`."""
+
+    @setting(
+        "--workloads",
+        type=PATH,
+        metavar="FILE",
+        help="Give each pod or Vercel sandbox that this file lists a grant, on its own token.",
+    )
+    @setting(
+        "--workload-audience",
+        metavar="NAME",
+        default=AUDIENCE,
+        help="The audience that such a token must have.",
+    )
+    @setting(
+        "--kubernetes-url",
+        metavar="URL",
+        help="The API server that reviews those tokens. By default, that of the gateway's pod.",
+    )
+    @setting(
+        "--kubernetes-ca",
+        type=PATH,
+        metavar="FILE",
+        help="The CA of its certificate. By default, the one that the pod is given.",
+    )
+    @setting(
+        "--kubernetes-token-file",
+        type=PATH,
+        metavar="FILE",
+        help="The gateway's own token for it. By default, that of the pod's service account.",
+    )
+    @setting(
+        "--vercel-issuer",
+        metavar="URL",
+        multiple=True,
+        help="Take the tokens of Vercel's sandboxes from this issuer. Repeatable.",
+    )
+    @setting(
+        "--forwarded-url",
+        metavar="URL",
+        help="Where Vercel reaches --forwarded-listen. Its tokens' audience must start with this.",
+    )
+    @functools.wraps(command)
+    def with_workloads(
+        settings: "Settings",
+        workloads: Path | None,
+        workload_audience: str,
+        kubernetes_url: str | None,
+        kubernetes_ca: Path | None,
+        kubernetes_token_file: Path | None,
+        vercel_issuer: tuple[str, ...],
+        forwarded_url: str | None,
+        **values: Any,
+    ) -> None:
+        vercel = _vercel(vercel_issuer, forwarded_url)
+        if vercel is not None and workloads is None:
+            raise click.UsageError("--vercel-issuer needs --workloads, which names trusted teams.")
+        if workloads is not None:
+            if not settings.many:
+                raise click.UsageError("--workloads needs --policies, whose policies it names.")
+            if not workload_audience.strip():
+                raise click.BadParameter("it is empty.", param_hint="--workload-audience")
+            server = None
+            # A gateway for Vercel alone may run outside a pod, or in one that is given no token.
+            for_pods = kubernetes_url or kubernetes_ca or kubernetes_token_file
+            if vercel is None or for_pods or (IN_CLUSTER / "token").exists():
+                server = ApiServer(
+                    url=_api_url(kubernetes_url),
+                    ca=kubernetes_ca or IN_CLUSTER / "ca.crt",
+                    token_file=kubernetes_token_file or IN_CLUSTER / "token",
+                )
+            chosen = WorkloadSettings(
+                file=workloads, audience=workload_audience, api_server=server, vercel=vercel
+            )
+            settings = replace(settings, workloads=chosen)
+        command(settings=settings, **values)
+
+    return with_workloads
+
+
+def _vercel(issuers: tuple[str, ...], url: str | None) -> VercelSettings | None:
+    if not issuers and url is None:
+        return None
+    if not issuers or url is None:
+        raise click.UsageError("Give both --vercel-issuer and --forwarded-url, or neither.")
+    for flag, given in [("--forwarded-url", url), *(("--vercel-issuer", each) for each in issuers)]:
+        if not _URL.fullmatch(given):
+            raise click.BadParameter("expected https://HOST[:PORT][/PATH].", param_hint=flag)
+    return VercelSettings(url=_plain(url), issuers=tuple(map(_plain, issuers)))
+
+
+def _plain(url: str) -> str:
+    """As a token spells it."""
+    parts = urlsplit(url)
+    return f"https://{parts.netloc.lower().removesuffix(':443')}{parts.path.rstrip('/')}"
+
+
+def _api_url(given: str | None) -> str:
+    if given is None:
+        host = os.environ.get("KUBERNETES_SERVICE_HOST")
+        port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+        if not host or not port.isdecimal():
+            raise click.UsageError(
+                "Outside a pod, --workloads needs --kubernetes-url or --vercel-issuer."
+            )
+        given = f"https://{join_authority(host, int(port))}"
+    if not _URL.fullmatch(given):
+        raise click.BadParameter("expected https://HOST:PORT.", param_hint="--kubernetes-url")
+    return given.rstrip("/")

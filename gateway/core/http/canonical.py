@@ -1,0 +1,220 @@
+"""From a request as it came to the one Request that is judged, recorded and sent."""
+
+import re
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+from gateway.core.http import fields
+from gateway.core.http.hosts import canonical_host, is_address, join_authority, split_authority
+from gateway.core.http.paths import has_dot_segment
+from gateway.core.values import DEFAULT_PORTS, Denial, Headers, Limits, Reason, Request, Scheme
+
+# A server cuts the target at `#`, so it would act on another path than the one that was judged.
+_TARGET = re.compile(rb"/[^\x00-\x20\x7f#]*")
+_URL = re.compile(r"([A-Za-z]+)://([^/?#]*)([^#]*)(?:#.*)?", re.DOTALL)
+_SCHEMES: dict[bytes, Scheme] = {b"https": "https", b"http": "http", b"tls": "tls", b"tcp": "tcp"}
+_LONGEST_METHOD = 32
+_NOT_IN_HTTP2 = (b"connection", b"transfer-encoding", b"upgrade")
+_NOT_PASSED_ON = fields.HOP_BY_HOP | {b"host"}
+# IIS and some PHP frameworks take the path from these, in place of the one that was judged.
+_OTHER_PATH = [
+    f"x{first}{word}{second}url".encode()
+    for first, word, second in product("-_", ("original", "rewrite"), "-_")
+]
+_READ = _NOT_PASSED_ON | {b"content-length", *_OTHER_PATH}
+
+
+@dataclass(frozen=True, slots=True)
+class Tunnel:
+    """The CONNECT or redirected connection that a request came through, and what it speaks."""
+
+    scheme: Scheme
+    host: str
+    """Empty if only the request can say."""
+    port: int
+    """0 if only the request can say."""
+    sni: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RawRequest:
+    """A request's head as the sandbox sent it. Nothing in it has been checked."""
+
+    method: bytes = b""
+    scheme: bytes = b""
+    authority: bytes = b""
+    """From an absolute URL or `:authority`."""
+    target: bytes = b""
+    headers: Headers = ()
+    version: Literal["1.0", "1.1", "2"] = "1.1"
+    tunnel: Tunnel | None = None
+    fault: Denial | None = None
+    """Set if the head could not be read, or the listener would not take it."""
+    forwarded: bool = False
+    """A provider passed it on, so its sender knows of no proxy."""
+    unframed: bool = False
+    """The engine cannot tell where its body ends, so it must be refused."""
+
+
+def canonicalise(raw: RawRequest, limits: Limits) -> Request:
+    """Raises Denial for a request that could be read in two ways."""
+    if raw.fault is not None:
+        raise raw.fault
+    try:
+        if raw.tunnel is not None and raw.tunnel.scheme in ("tls", "tcp"):
+            return _raw_tunnel(raw.tunnel)
+        _check_size(raw, limits)
+        method = _method(raw.method)
+        # Picked out once, since there may be thousands of others.
+        read = tuple([field for field in raw.headers if field[0].lower() in _READ])
+        headers, websocket = _headers(raw, read)
+        scheme, host, port, authority = _origin(raw, read)
+        path, query = _path_and_query(raw.target)
+    except ValueError as error:
+        raise Denial(Reason.MALFORMED_REQUEST, str(error)) from None
+    return Request(method, scheme, host, port, path, query, headers, authority, websocket)
+
+
+def sketch(raw: RawRequest) -> Request:
+    """As much as can be told of a request that was refused unread. It is only ever recorded."""
+    scheme = _SCHEMES.get(raw.scheme.lower(), "https")
+    host, port = "", 0
+    claim = raw.authority
+    if raw.tunnel is not None:
+        scheme, host, port = raw.tunnel.scheme, raw.tunnel.host, raw.tunnel.port
+        claim = claim or next(iter(fields.values(raw.headers, b"host")), b"")
+    try:
+        named, given = split_authority(claim[:300].decode())
+    except ValueError:
+        named, given = "", None
+    if host := host or named:
+        port = port or given or DEFAULT_PORTS.get(scheme, 0)
+    path = raw.target.partition(b"?")[0][:1024].decode("latin-1")
+    return Request(raw.method[:_LONGEST_METHOD].decode("latin-1"), scheme, host, port, path)
+
+
+def from_url(method: str, url: str, headers: Headers = ()) -> RawRequest:
+    """What a client would send for this URL. `tls://` and `tcp://` stand for tunnels."""
+    match = _URL.fullmatch(url)
+    scheme = _SCHEMES.get(match[1].lower().encode()) if match else None
+    if match is None or scheme is None:
+        raise ValueError("the URL must start with https://, http://, tls:// or tcp://")
+    if scheme in ("tls", "tcp"):
+        host, port = split_authority(match[2])
+        if port is None:
+            raise ValueError(f"a {scheme}:// URL needs a port")
+        return RawRequest(b"CONNECT", tunnel=Tunnel(scheme, host, port, sni=host))
+    target = match[3] if match[3].startswith("/") else f"/{match[3]}"
+    return RawRequest(method.encode(), scheme.encode(), match[2].encode(), target.encode(), headers)
+
+
+def _raw_tunnel(tunnel: Tunnel) -> Request:
+    # Clients send no SNI for an address (RFC 6066, 3).
+    if tunnel.scheme == "tls" and (tunnel.sni is not None or not is_address(tunnel.host)):
+        _check_sni(tunnel)
+    authority = join_authority(tunnel.host, tunnel.port)
+    return Request("CONNECT", tunnel.scheme, tunnel.host, tunnel.port, authority=authority)
+
+
+def _check_size(raw: RawRequest, limits: Limits) -> None:
+    if len(raw.authority) + len(raw.target) > limits.url_size:
+        raise Denial(Reason.URL_TOO_LONG, f"the URL is longer than {limits.url_size} bytes")
+    if sum([len(name) + len(value) + 4 for name, value in raw.headers]) > limits.header_size:
+        detail = f"the headers are larger than {limits.header_size} bytes"
+        raise Denial(Reason.HEADERS_TOO_LARGE, detail)
+
+
+def _method(method: bytes) -> str:
+    if len(method) > _LONGEST_METHOD or not fields.TOKEN.fullmatch(method):
+        raise ValueError("the method is not valid")
+    if method.upper() == b"CONNECT":
+        raise ValueError("CONNECT is taken only as the first request to the gateway, over HTTP/1")
+    if method.upper() == b"HEAD" != method:
+        # Servers disagree on whether the answer to `head` has a body.
+        raise ValueError("HEAD must be written in capitals")
+    return method.decode("ascii")
+
+
+def _headers(raw: RawRequest, read: Headers) -> tuple[Headers, bool]:
+    fields.check_syntax(raw.headers)
+    names = {name.lower() for name, _ in read}
+    if raw.version == "2" and not names.isdisjoint(_NOT_IN_HTTP2):
+        raise ValueError("HTTP/2 has no Connection, Transfer-Encoding or Upgrade header")
+    if not names.isdisjoint(_OTHER_PATH):
+        raise ValueError("X-Original-URL and X-Rewrite-URL name a second path: leave them out")
+    chunked = fields.is_chunked(read)
+    if raw.unframed:
+        raise ValueError("the headers do not say where the body ends")
+    if chunked and raw.version == "1.0":
+        raise ValueError("HTTP/1.0 has no chunked bodies")
+    headers = fields.without(raw.headers, _NOT_PASSED_ON.union(fields.named_by_connection(read)))
+    if b"te" in names and b"trailers" in fields.tokens(read, b"te"):
+        headers += ((b"te", b"trailers"),)  # gRPC servers require it.
+    # Any other upgrade is only an offer (RFC 9110, 7.8), and the request goes on without it.
+    websocket = b"upgrade" in names and b"websocket" in fields.tokens(read, b"upgrade")
+    if websocket and (raw.method != b"GET" or chunked or fields.content_length(headers)):
+        raise ValueError("a WebSocket handshake is a GET with no body")
+    return headers, websocket
+
+
+def _origin(raw: RawRequest, read: Headers) -> tuple[Scheme, str, int, str]:
+    """The one place that CONNECT, SNI, the URL and Host all name."""
+    claims = fields.values(read, b"host")
+    if len(claims) > 1:
+        raise ValueError("there is more than one Host header")
+    if raw.authority:
+        claims.insert(0, raw.authority)
+    try:
+        named = [split_authority(claim.decode()) for claim in claims]
+    except UnicodeDecodeError:
+        raise ValueError("the host is not valid UTF-8") from None
+
+    tunnel = raw.tunnel
+    if tunnel is not None:
+        scheme, host, port = tunnel.scheme, tunnel.host, tunnel.port
+        if tunnel.sni is not None:
+            _check_sni(tunnel)
+        if raw.scheme and raw.scheme.lower() != scheme.encode():
+            raise Denial(
+                Reason.AUTHORITY_MISMATCH, f"the tunnel carries {scheme}, the URL does not"
+            )
+        if not named and (raw.version != "1.0" or not host):
+            raise ValueError("there is no Host header")
+        host = host or named[0][0]
+        port = port or (named[0][1] if named else None) or DEFAULT_PORTS[scheme]
+    elif raw.authority and raw.scheme.lower() in (b"http", b"https"):
+        scheme = _SCHEMES[raw.scheme.lower()]
+        host, port = named[0][0], named[0][1] or DEFAULT_PORTS[scheme]
+    else:
+        raise ValueError("this is a proxy: send CONNECT, or a whole http:// or https:// URL")
+
+    for other_host, other_port in named:
+        if (other_host, other_port or DEFAULT_PORTS[scheme]) != (host, port):
+            raise Denial(
+                Reason.AUTHORITY_MISMATCH,
+                f"the request is for {join_authority(host, port)}, "
+                f"but its Host is {join_authority(other_host, other_port)}",
+            )
+    # Keep a spelled-out default port, since signatures cover the Host header.
+    spelled = port != DEFAULT_PORTS[scheme] or (named and named[-1][1] is not None)
+    return scheme, host, port, join_authority(host, port if spelled else None)
+
+
+def _check_sni(tunnel: Tunnel) -> None:
+    try:
+        sni = canonical_host(tunnel.sni or "")
+    except ValueError:
+        sni = "no valid host"
+    if sni != tunnel.host:
+        detail = f"the tunnel is for {tunnel.host}, but its TLS handshake names {sni}"
+        raise Denial(Reason.AUTHORITY_MISMATCH, detail)
+
+
+def _path_and_query(target: bytes) -> tuple[str, str | None]:
+    if not _TARGET.fullmatch(target):
+        raise ValueError("the path must start with / and hold no space, control character or #")
+    path, mark, query = target.decode("latin-1").partition("?")
+    if has_dot_segment(path):
+        raise ValueError("the path has a . or .. segment")
+    return path, query if mark else None

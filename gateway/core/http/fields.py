@@ -1,0 +1,88 @@
+"""Header fields: which are valid, and which belong to one connection only (RFC 9110, 7.6.1)."""
+
+import re
+from collections.abc import Container
+
+from gateway.core.values import Headers
+
+TOKEN = re.compile(rb"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+_LINE_BREAK_OR_NUL = re.compile(rb"[\x00\r\n]")
+_LENGTH = re.compile(rb"0|[1-9][0-9]{0,17}")  # Some servers read 010 as octal.
+
+HOP_BY_HOP = frozenset(
+    {
+        b"connection",
+        b"http2-settings",
+        b"keep-alive",
+        b"proxy-authenticate",
+        b"proxy-authorization",
+        b"proxy-connection",
+        b"te",
+        b"transfer-encoding",
+        b"upgrade",
+    }
+)
+
+
+def values(headers: Headers, name: bytes) -> list[bytes]:
+    """Each value of the field with this lower-case name."""
+    return [value for key, value in headers if key.lower() == name]
+
+
+def tokens(headers: Headers, name: bytes) -> list[bytes]:
+    """The lower-cased members of a field that is a comma-separated list."""
+    members = b",".join(values(headers, name)).lower().split(b",")
+    return [bare for member in members if (bare := member.strip(b" \t"))]
+
+
+def without(headers: Headers, names: Container[bytes]) -> Headers:
+    return tuple([field for field in headers if field[0].lower() not in names])
+
+
+def check_syntax(headers: Headers) -> None:
+    """Raise ValueError for a field that the next hop could read as two, or as none."""
+    names = [name for name, _ in headers]
+    text = b"".join([value for _, value in headers])
+    if all(names) and TOKEN.fullmatch(b"".join(names)) and not _LINE_BREAK_OR_NUL.search(text):
+        return
+    for name, value in headers:  # Slower, but it tells the first fault.
+        if not TOKEN.fullmatch(name):
+            raise ValueError("a header's name has a character that names may not have")
+        if _LINE_BREAK_OR_NUL.search(value):
+            raise ValueError("a header's value has a line break or a NUL")
+
+
+def content_length(headers: Headers) -> int | None:
+    """Raises ValueError unless there is at most one, and it is a plain number."""
+    lengths = values(headers, b"content-length")
+    if not lengths:
+        return None
+    if len(lengths) > 1 or not _LENGTH.fullmatch(lengths[0]):
+        raise ValueError("Content-Length must be one plain number, with no leading zero")
+    return int(lengths[0])
+
+
+def is_chunked(headers: Headers) -> bool:
+    """Raises ValueError for framing that two readers could see differently (RFC 9112, 6.3)."""
+    length = content_length(headers)
+    codings = values(headers, b"transfer-encoding")
+    if not codings:
+        return False
+    if len(codings) > 1 or codings[0].lower() != b"chunked":
+        raise ValueError("the only Transfer-Encoding that passes is chunked")
+    if length is not None:
+        raise ValueError("Content-Length and Transfer-Encoding may not come together")
+    return True
+
+
+def named_by_connection(headers: Headers) -> list[bytes]:
+    named = tokens(headers, b"connection")
+    if b"content-length" in named:
+        raise ValueError("Connection may not name Content-Length")
+    return named
+
+
+def end_to_end(headers: Headers) -> Headers:
+    """Drop the fields of one connection, with those that `Connection` names."""
+    named = named_by_connection(headers)
+    return without(headers, HOP_BY_HOP.union(named) if named else HOP_BY_HOP)

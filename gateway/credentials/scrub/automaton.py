@@ -1,0 +1,72 @@
+"""Finds every form of a few values, with one step for each byte of the data."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+from weakref import ref
+
+import re2  # type: ignore[import-untyped]
+
+from gateway.credentials.scrub import forms
+
+_MEMORY_PER_BYTE = 64 * 1024  # A ceiling. With too low a one, RE2 is a hundred times slower.
+_MOST_VALUES = 1024
+"""Each takes about 0.5 MB once compiled, and every grant may have tokens of its own."""
+
+
+class _Recent:
+    """Has the least recently used automata let go, once together they hold too many values."""
+
+    def __init__(self, most: int) -> None:
+        self._room = most
+        self._sizes: OrderedDict[ref[Automaton], int] = OrderedDict()
+
+    def note_use(self, automaton: "Automaton", size: int) -> None:
+        key = ref(automaton)
+        if key in self._sizes:
+            self._sizes.move_to_end(key)
+            return
+        self._room -= size
+        while self._room < 0 and self._sizes:
+            oldest, freed = self._sizes.popitem(last=False)
+            self._room += freed
+            if (unused := oldest()) is not None:
+                unused.let_go()
+        self._sizes[key] = size
+
+
+_COMPILED = _Recent(_MOST_VALUES)
+
+
+class Automaton:
+    """Compiled when first needed, which takes time and memory for each byte of the values."""
+
+    def __init__(self, values: tuple[bytes, ...]) -> None:
+        self._values = values
+        self._compiled: dict[bool, Any] = {}
+
+    def matches(
+        self, data: bytes, start: int, end: int, any_case: bool
+    ) -> Iterator[tuple[int, int]]:
+        """The longest match at each place where one starts."""
+        if any_case not in self._compiled:
+            self._compiled[any_case] = self._compile(any_case)
+        compiled = self._compiled[any_case]
+        _COMPILED.note_use(self, len(self._values))
+        while match := compiled.search(data, start, end):
+            yield match.span()
+            start = match.start() + 1
+
+    def let_go(self) -> None:
+        self._compiled.clear()
+
+    def _compile(self, any_case: bool) -> Any:
+        options = re2.Options()
+        options.encoding = re2.Options.Encoding.LATIN1
+        options.case_sensitive = not any_case
+        options.longest_match = True
+        options.log_errors = False  # Its messages quote the pattern.
+        options.max_mem = (8 << 20) + _MEMORY_PER_BYTE * sum(map(len, self._values))
+        compiled = re2.compile(b"|".join(map(forms.pattern, self._values)), options)
+        re2.purge()  # Or its cache would keep the automaton after we have let go of it.
+        return compiled

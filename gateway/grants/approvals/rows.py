@@ -1,0 +1,171 @@
+"""An approval as it is stored, and the statements that read and change it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from gateway.storage.database import Connection, Parameter
+
+type State = Literal["pending", "approved", "denied", "used", "expired"]
+
+RETRY_WINDOW = 900.0
+"""For how long a request that nobody waits for can be answered, and a yes waits for its retry."""
+DENIAL_WINDOW = 300.0
+KEPT = 86400.0
+
+_COLUMNS = (
+    "id, hash, tenant, grant_id, state, created, expires, answered, answered_by, comment, summary"
+)
+_OPEN = "state IN ('pending', 'approved')"
+_PRECEDENCE = ("denied", "approved", "pending")
+_AT_ONCE = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """Times are seconds since the epoch."""
+
+    id: str
+    hash: str
+    tenant: str
+    grant: str
+    state: State
+    created: float
+    expires: float
+    answered: float | None
+    answered_by: str | None
+    comment: str | None
+    summary: Mapping[str, Any]
+
+    def at(self, now: float) -> "Approval":
+        """The clock ends an approval, whether or not that has been stored yet."""
+        lapsed = self.state in ("pending", "approved") and self.expires <= now
+        return replace(self, state="expired") if lapsed else self
+
+    def described(self) -> dict[str, Any]:
+        """As the admin API, the commands and the webhook give it."""
+        return {
+            "id": self.id,
+            "state": self.state,
+            "tenant": self.tenant,
+            "grant": self.grant,
+            **self.summary,
+            "created": _rfc3339(self.created),
+            "expires": _rfc3339(self.expires),
+            "answered": None if self.answered is None else _rfc3339(self.answered),
+            "answered_by": self.answered_by,
+            "comment": self.comment,
+        }
+
+
+def _rfc3339(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _select(db: Connection, where: str, params: Sequence[Parameter]) -> list[Approval]:
+    query = f"SELECT {_COLUMNS} FROM approvals WHERE {where}"
+    return [_from_row(row) for row in db.execute(query, params).fetchall()]
+
+
+def _from_row(row: Sequence[Any]) -> Approval:
+    values: list[Any] = [*row[:-1], json.loads(row[-1])]
+    return Approval(*values)
+
+
+def find(db: Connection, id: str) -> Approval | None:
+    return next(iter(_select(db, "id = ?", (id,))), None)
+
+
+def sealed(db: Connection, id: str) -> bytes:
+    return bytes(db.execute("SELECT sealed FROM approvals WHERE id = ?", (id,)).fetchone()[0])
+
+
+def standing(db: Connection, hashes: Sequence[str], now: float) -> dict[str, Approval]:
+    """For each request, the approval that counts. There are two only after one was given back."""
+    found: list[Approval] = []
+    for start in range(0, len(hashes), _AT_ONCE):
+        some = hashes[start : start + _AT_ONCE]
+        marks = ", ".join("?" * len(some))
+        where = f"hash IN ({marks}) AND expires > ? AND state NOT IN ('used', 'expired')"
+        found += _select(db, where, (*some, now))
+    found.sort(key=lambda approval: _PRECEDENCE.index(approval.state), reverse=True)
+    return {approval.hash: approval for approval in found}
+
+
+def pending(db: Connection, grant: str, now: float) -> int:
+    query = (
+        "SELECT count(*) FROM approvals WHERE grant_id = ? AND state = 'pending' AND expires > ?"
+    )
+    return int(db.execute(query, (grant, now)).fetchone()[0])
+
+
+def page(
+    db: Connection,
+    state: State | None,
+    equal: Sequence[tuple[Literal["tenant", "grant_id"], str | None]],
+    after: str,
+    limit: int,
+    now: float,
+) -> list[Approval]:
+    tests: list[tuple[str, Parameter]] = [("id > ?", after)]
+    tests += [(f"{column} = ?", value) for column, value in equal if value is not None]
+    if state == "expired":
+        tests.append((f"(state = 'expired' OR {_OPEN} AND expires <= ?)", now))
+    elif state is not None:
+        tests.append(("state = ?", state))
+    if state in ("pending", "approved"):
+        tests.append(("expires > ?", now))
+    where = " AND ".join(test for test, _ in tests) + " ORDER BY id LIMIT ?"
+    return [each.at(now) for each in _select(db, where, [*(value for _, value in tests), limit])]
+
+
+def lock(db: Connection, grant: str) -> None:
+    """Before any change to one of this grant's approvals."""
+    db.lock(f"approvals {grant}")
+
+
+def insert(db: Connection, new: Approval, contents: bytes) -> None:
+    db.execute(
+        "INSERT INTO approvals (id, hash, tenant, grant_id, state, created, expires, summary, "
+        "sealed) VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?)",
+        (
+            *(new.id, new.hash, new.tenant, new.grant, new.created, new.expires),
+            *(json.dumps(new.summary), contents),
+        ),
+    )
+
+
+def change(db: Connection, approval: Approval, **changes: Any) -> Approval:
+    new = replace(approval, **changes)
+    db.execute(
+        "UPDATE approvals SET state = ?, expires = ?, answered = ?, answered_by = ?, comment = ? "
+        "WHERE id = ?",
+        (new.state, new.expires, new.answered, new.answered_by, new.comment, new.id),
+    )
+    return new
+
+
+def lapsed(db: Connection, now: float, id: str | None = None) -> list[Approval]:
+    """Open ones whose time is over, or whose grant has ended."""
+    where = (
+        "state IN ('pending', 'approved') AND (expires <= ? OR EXISTS (SELECT 1 FROM grants "
+        "WHERE grants.id = grant_id AND grants.state IN ('revoked', 'expired')))"
+    )
+    if id is not None:
+        return _select(db, f"{where} AND id = ?", (now, id))
+    return _select(db, f"{where} LIMIT ?", (now, _AT_ONCE))
+
+
+def old(db: Connection, now: float) -> list[str]:
+    query = (
+        "SELECT id FROM approvals WHERE state IN ('denied', 'used', 'expired') AND expires <= ? "
+        "ORDER BY id LIMIT 100"
+    )
+    return [id for (id,) in db.execute(query, (now - KEPT,)).fetchall()]
+
+
+def delete(db: Connection, ids: Sequence[str]) -> None:
+    for id in ids:
+        db.execute("DELETE FROM approvals WHERE id = ?", (id,))

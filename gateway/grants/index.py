@@ -1,0 +1,47 @@
+"""The grants in this process's memory, and which of them a proof stands for. No I/O."""
+
+from collections.abc import Iterable, Sequence
+
+from gateway.grants.cached_grant import Held, unauthenticated
+
+
+class Holdings:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Held] = {}
+        self.by_hash: dict[str, Held] = {}
+        self.by_name: dict[str, Held] = {}
+        self.unclaimed: set[str] = set()
+        """Names that are known to be no grant's identity."""
+
+    def add(self, held: Held) -> None:
+        self.by_id[held.record.id] = self.by_hash[held.token_hash] = held
+
+    def remove(self, held: Held) -> None:
+        del self.by_id[held.record.id], self.by_hash[held.token_hash]
+        if (name := held.record.identity) and self.by_name.get(name) is held:
+            del self.by_name[name]
+
+    def knows(self, hashed: str | None, names: Sequence[str], now: float) -> bool:
+        """Whether `whose` can answer without a look at the store."""
+        if not all(name in self.by_name or name in self.unclaimed for name in names):
+            return False
+        if hashed is not None:
+            return hashed in self.by_hash
+        return bool(self._live(names, now))  # Or else another process may just have made its grant.
+
+    def whose(self, hashed: str | None, names: Sequence[str], now: float) -> Held | None:
+        """Raises Denial for a proof of more than one grant."""
+        live = self._live(names, now)
+        if hashed is None:
+            if len(live) > 1:
+                raise unauthenticated("the client certificate names more than one grant")
+            ended = (self.by_name[name] for name in names if name in self.by_name)
+            return live.pop() if live else next(ended, None)
+        held = self.by_hash.get(hashed)
+        if held and names and (live - {held} or held.record.identity not in (None, *names)):
+            raise unauthenticated("the token and the client certificate are of different grants")
+        return held
+
+    def _live(self, names: Iterable[str], now: float) -> set[Held]:
+        named = (self.by_name[name] for name in names if name in self.by_name)
+        return {held for held in named if not held.record.at(now).has_ended}

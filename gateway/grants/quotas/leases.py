@@ -1,0 +1,101 @@
+"""Bytes that one process has borrowed from a total, so that most chunks cost no round trip.
+
+All of a process's requests spend from the one loan. What is left of it goes back after a second,
+and a process that finds too little waits for the others' loans before it refuses.
+"""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+
+from gateway.core.values import Denial
+from gateway.grants.quotas.counters import Count, Counter, Counters
+
+_SMALLEST_BLOCK = 256 * 1024
+_LARGEST_BLOCK = 16 * 1024 * 1024
+_HELD_FOR = 1.0
+_WRITTEN_OFF_AFTER = 5.0
+_POLL = 0.1
+
+
+class Loan:
+    def __init__(
+        self, counters: Counters, counter: Counter, total: int, clock: Callable[[], float]
+    ) -> None:
+        self.users = 0
+        self.left = 0
+        self._counters = counters
+        self._counter = counter
+        self._total = total
+        self._clock = clock
+        self._borrowed = 0
+        self._block = _SMALLEST_BLOCK
+        self._trading: asyncio.Task[Denial | None] | None = None
+        # As of the last trade: what nobody had, and that plus all that might yet be given back.
+        self._free = self._most = total
+        self._traded = float("-inf")
+
+    @property
+    def settled(self) -> bool:
+        return not (self.left or self._borrowed or self._trading)
+
+    @property
+    def stale(self) -> bool:
+        return monotonic() - self._traded >= _HELD_FOR
+
+    async def cover(self, size: int) -> bool:
+        """Make `left` at least `size`, if the total has that much. Raises Denial."""
+        deadline = monotonic() + _WRITTEN_OFF_AFTER
+        while self.left < size:
+            if self._trading is None:
+                if size > self._total or (size > self._most and not self.stale):
+                    return False
+                if size > self._free + self.left:
+                    if self._traded > deadline:
+                        return False
+                    if monotonic() - self._traded < _POLL:
+                        await asyncio.sleep(_POLL)
+                        continue
+                self._trading = asyncio.create_task(self._trade(size))
+            if failure := await asyncio.shield(self._trading):
+                raise Denial(failure.reason, failure.detail)
+        return True
+
+    async def give_back(self) -> None:
+        if self._trading is not None:
+            await asyncio.shield(self._trading)
+        if self._trading is None and not self.settled:
+            self._trading = asyncio.create_task(self._trade(0))
+            await asyncio.shield(self._trading)
+
+    async def _trade(self, size: int) -> Denial | None:
+        """Settle the loan, and take a new one of at least `size` if there is room."""
+        unused, borrowed, self.left, self._borrowed = self.left, self._borrowed, 0, 0
+        self._block = _SMALLEST_BLOCK if self.stale else min(self._block * 2, _LARGEST_BLOCK)
+        applied = False
+
+        def apply(counts: list[Count]) -> tuple[int, int, int]:
+            nonlocal applied
+            applied = True
+            (count,), now = counts, self._clock()
+            count.used = max(0, count.used - unused)
+            overdue = now - count.moment > _WRITTEN_OFF_AFTER
+            count.lent = 0 if overdue else max(0, count.lent - borrowed)
+            free, loan = self._total - count.used, 0
+            if 0 < size <= free:
+                loan = size + min(self._block, (free - size) // 4)
+                count.used, count.lent, count.moment = count.used + loan, count.lent + loan, now
+            return loan, free - loan, free - loan + count.lent
+
+        try:
+            loan, self._free, self._most = await self._counters.change([self._counter], apply)
+        except Denial as failure:
+            # A commit that failed may have happened, and nothing may be given back twice.
+            if not applied:
+                self.left, self._borrowed = unused, borrowed
+            return failure
+        finally:
+            self._trading = None
+        self.left = self._borrowed = loan
+        self._traded = monotonic()
+        return None

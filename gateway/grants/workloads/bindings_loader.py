@@ -1,0 +1,127 @@
+"""From the text of the operator's file to a roster, or to every fault in it."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import Path
+
+from gateway.core.values import Limits
+from gateway.grants import records
+from gateway.grants.workloads.bindings import KINDS, Entry, Kind, Roster, Terms
+from gateway.policy.load.document import Document, Location, Value, decode
+from gateway.policy.load.errors import PolicyError, Problem, quoted, suggestion
+from gateway.policy.load.includes import Read
+from gateway.policy.load.params import TENANT
+from gateway.policy.load.substitution import BLANK
+
+
+def load_roster(path: Path, limits: Limits, read: Read) -> Roster:
+    """Raises PolicyError, with every problem that the file has."""
+    text = decode(read(path, limits), str(path))
+    reader = _Reader(Document(text, str(path), limits.policy_size))
+    entries = reader.entries()
+    if reader.problems:
+        raise PolicyError(reader.problems)
+    return Roster(path.name, "sha256:" + hashlib.sha256(text.encode()).hexdigest(), entries)
+
+
+class _Reader:
+    """What it returns after a fault is a stand-in, so that the other faults are found too."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self.problems: list[Problem] = list(document.problems)
+
+    def entries(self) -> tuple[Entry, ...]:
+        root = self._section(self._document.root, (), ("version", "workloads"))
+        if root.get("version", "1") != "1":
+            self._fault(("version",), "this gateway reads only `version: 1`")
+        listed: object = root.get("workloads", [])
+        if not isinstance(listed, list):
+            self._fault(("workloads",), "expected a list of entries, or [] for none")
+            return ()
+        found = (self._entry(each, ("workloads", index)) for index, each in enumerate(listed))
+        return tuple(entry for entry in found if entry is not None)
+
+    def _entry(self, value: Value, at: Location) -> Entry | None:
+        lenders = [name for name, kind in KINDS.items() if kind.lends]
+        if isinstance(value, dict) and "tenants" in value and value.keys() & lenders:
+            entry = self._section(value, at, ("tenants",), lenders)
+        else:
+            entry = self._section(value, at, ("policy", "tenant"), (*KINDS, "params", "labels"))
+        kinds = [name for name in KINDS if name in entry]
+        if len(kinds) != 1:
+            if entry:
+                self._fault(at, f"say whom the entry is for, with one of: {', '.join(KINDS)}")
+            return None
+        kind, inside = KINDS[kinds[0]], (*at, kinds[0])
+        given = self._section(entry[kinds[0]], inside, kind.matched)
+        patterns = {name: self._patterns(given[name], (*inside, name), kind) for name in given}
+        for name in kind.exact:
+            if any("*" in each for each in patterns.get(name, ())):
+                self._fault((*inside, name), f"* would trust strangers here: list each {name}")
+        if "tenants" in entry:
+            tenants = self._tenants(entry["tenants"], (*at, "tenants"))
+            return Entry(kinds[0], patterns, None, tenants=tenants)
+        policy = self._text(entry.get("policy", "x"), (*at, "policy"), ())
+        tenant = self._text(entry.get("tenant", "x"), (*at, "tenant"), kind.attributes)
+        if fault := TENANT.fault(BLANK.sub("x", tenant)):
+            self._fault((*at, "tenant"), f"{quoted(tenant)} cannot be a tenant: {fault}")
+        params, labels = (self._pairs(entry, at, key, kind) for key in ("params", "labels"))
+        for name in labels.keys() & kind.attributes:
+            self._fault((*at, "labels", name), f"the gateway sets the label {name}: take it out")
+        try:
+            records.check_labels(dict.fromkeys(kind.attributes, "") | labels)
+        except records.GrantError as error:
+            self._fault((*at, "labels"), error.message)
+        place = self._document.problem((*at, "policy"), "")
+        terms = Terms(policy, tenant, params, labels)
+        return Entry(kinds[0], patterns, terms, f"{place.file}:{place.line}:{place.column}")
+
+    def _section(
+        self, value: Value, at: Location, required: Collection[str], optional: Collection[str] = ()
+    ) -> dict[str, Value]:
+        known = [*required, *optional]
+        if not isinstance(value, dict) or not value:
+            self._fault(at, f"expected `key: value` pairs here, with {' and '.join(required)}")
+            return {}
+        for key in value.keys() - known:
+            message = f"unknown key {quoted(key)}: {suggestion(key, known)}"
+            self.problems.append(self._document.problem((*at, key), message, at_key=True))
+        for key in required:
+            if key not in value:
+                self._fault(at, f"{quoted(key)} is missing: add it")
+        return {key: each for key, each in value.items() if key in known}
+
+    def _patterns(self, value: Value, at: Location, kind: Kind) -> tuple[str, ...]:
+        listed = value if isinstance(value, list) and value else [value]
+        for index, each in enumerate(listed):
+            if not (isinstance(each, str) and kind.pattern.fullmatch(each)):
+                self._fault((*at, index), f"expected a name in {kind.spelling}")
+        return tuple(map(str, listed))
+
+    def _tenants(self, value: Value, at: Location) -> tuple[str, ...]:
+        listed = value if isinstance(value, list) and value else [value]
+        for index, each in enumerate(listed):
+            if not isinstance(each, str) or TENANT.fault(each.replace("*", "x")):
+                self._fault((*at, index), "expected a tenant's name, with * for any characters")
+        return tuple(map(str, listed))
+
+    def _pairs(self, entry: dict[str, Value], at: Location, key: str, kind: Kind) -> dict[str, str]:
+        pairs: object = entry.get(key, {})
+        if not isinstance(pairs, dict):
+            self._fault((*at, key), "expected `name: value` pairs here")
+            return {}
+        return {n: self._text(each, (*at, key, n), kind.attributes) for n, each in pairs.items()}
+
+    def _text(self, value: Value, at: Location, blanks: Collection[str]) -> str:
+        if not (isinstance(value, str) and value.isprintable()):
+            self._fault(at, "expected one line of text: put it in quotes if it holds { or [")
+            return "x"
+        for blank in BLANK.finditer(value):
+            if blank[0] != "$${" and blank[1] not in blanks:
+                cure = suggestion(blank[1] or "", blanks) if blanks else "write the value out"
+                self._fault(at, f"{quoted(blank[0])} cannot stand here: {cure}")
+        return str(value)
+
+    def _fault(self, at: Location, message: str) -> None:
+        self.problems.append(self._document.problem(at, message))

@@ -1,0 +1,135 @@
+"""Verifies each token seldom, and strangers' tokens only so fast."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gateway.core.logs import event
+from gateway.core.values import Denial, Reason
+from gateway.grants.workloads.subjects import (
+    Refused,
+    Subject,
+    Unverifiable,
+    Verifier,
+    unverified_claims,
+)
+
+TRUSTED_FOR = 30.0
+_REFUSED_FOR = 5.0
+_UNVERIFIABLE_FOR = 1.0
+_MOST_KEPT = 20_000
+_NEW_TOKENS = 100.0, 200.0
+"""A second, and at once."""
+_BAD_TOKENS_OF_AN_ADDRESS = 2.0, 50.0
+_UNKNOWN = "the token is neither a grant's nor one of a platform that this gateway knows"
+UNVERIFIABLE = "the gateway cannot check this sandbox's token just now; try again shortly"
+
+
+@dataclass(slots=True)
+class _Bucket:
+    rate: float
+    size: float
+    spent: float = 0.0
+    at: float = 0.0
+
+    def has_room(self, now: float) -> bool:
+        self.spent = max(0.0, self.spent - max(0.0, now - self.at) * self.rate)
+        self.at = now
+        return self.spent + 1 <= self.size
+
+
+class Verdicts:
+    """Kept by each token's hash. Bad ones are kept apart, so that they push no good one out."""
+
+    def __init__(self, verifiers: Sequence[Verifier], clock: Callable[[], float]) -> None:
+        self._verifiers = verifiers
+        self._clock = clock
+        self._good: dict[bytes, tuple[float, Subject]] = {}
+        self._bad: dict[bytes, tuple[float, float, Reason, str]] = {}
+        self._asking: dict[bytes, asyncio.Task[Subject | tuple[Reason, str]]] = {}
+        self._new = _Bucket(*_NEW_TOKENS)
+        self._addresses: dict[str, _Bucket] = {}
+        self._cause: str | None = None
+
+    async def subject(self, token: bytes, address: str) -> tuple[Subject, float]:
+        """Whose token it is, and when that was verified. Raises Denial."""
+        key, now = hashlib.sha256(token).digest(), self._clock()
+        if good := self._good.get(key):
+            at, subject = good
+            if at <= now < min(at + TRUSTED_FOR, subject.expires):
+                return subject, at
+        if (bad := self._bad.get(key)) and bad[0] <= now < bad[1]:
+            raise _denial(*bad[2:])
+        if key not in self._asking:
+            verifier = self._verifier_of(token, now)
+            charged = None if good else self._charge(address, now)
+            self._asking[key] = asyncio.create_task(self._verify(verifier, token, key, charged))
+        verdict = await asyncio.shield(self._asking[key])
+        if not isinstance(verdict, Subject):
+            raise _denial(*verdict)
+        return verdict, now
+
+    def _verifier_of(self, token: bytes, now: float) -> Verifier:
+        claims = unverified_claims(token)
+        for verifier in self._verifiers:
+            if verifier.takes(claims):
+                try:
+                    verifier.screen(claims, now)
+                except Refused as error:
+                    raise Denial(Reason.UNAUTHENTICATED, str(error)) from None
+                return verifier
+        raise Denial(Reason.UNAUTHENTICATED, _UNKNOWN)
+
+    def _charge(self, address: str, now: float) -> _Bucket:
+        own = self._addresses.get(address) or _Bucket(*_BAD_TOKENS_OF_AN_ADDRESS)
+        _keep(self._addresses, address, own)
+        if not (own.has_room(now) and self._new.has_room(now)):
+            detail = "too many new tokens are being checked; try again shortly"
+            raise _denial(Reason.OVERLOADED, detail)
+        own.spent += 1
+        self._new.spent += 1
+        return own
+
+    async def _verify(
+        self, verifier: Verifier, token: bytes, key: bytes, charged: _Bucket | None
+    ) -> Subject | tuple[Reason, str]:
+        began = self._clock()
+        try:
+            subject = await verifier.verify(token, known=charged is None)
+        except Refused as error:
+            self._good.pop(key, None)
+            self._note(None)
+            lasts, verdict = _REFUSED_FOR, (Reason.UNAUTHENTICATED, str(error))
+        except Exception as error:  # Also a bug, whose text might quote the token.
+            self._note(str(error) if isinstance(error, Unverifiable) else type(error).__name__)
+            lasts, verdict = _UNVERIFIABLE_FOR, (Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE)
+        else:
+            self._note(None)
+            if charged is not None:  # Many good sandboxes may share one address.
+                charged.spent -= 1
+            _keep(self._good, key, (began, subject))
+            return subject
+        finally:
+            del self._asking[key]
+        _keep(self._bad, key, (began, self._clock() + lasts, *verdict))
+        return verdict
+
+    def _note(self, cause: str | None) -> None:
+        if cause is not None and cause != self._cause:
+            event(logging.ERROR, "identity_unavailable", cause=cause)
+        elif cause is None and self._cause is not None:
+            event(logging.INFO, "identity_recovered")
+        self._cause = cause
+
+
+def _denial(reason: Reason, detail: str) -> Denial:
+    return Denial(reason, detail, retry_after=1 if reason.status == 503 else None)
+
+
+def _keep[K, V](kept: dict[K, V], key: K, value: V) -> None:
+    kept.pop(key, None)
+    kept[key] = value
+    if len(kept) > _MOST_KEPT:
+        del kept[next(iter(kept))]

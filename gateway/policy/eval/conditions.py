@@ -1,0 +1,230 @@
+"""The tests that a rule makes of an HTTP request, each in a strict and a generous form."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from gateway.policy.eval.globs import Glob, PathPattern, as_sent, loosened
+from gateway.policy.eval.views import Readings, form_decoded, header_key, query_key, subscripts
+
+_MOST_LISTED = 8
+_LONGEST_NAME = 80
+
+
+class Condition(Protocol):
+    """Either test raises ValueError for a request of which it cannot be told.
+
+    One that reads the body may raise NeedsBody, and may have `details(readings)` for the record.
+
+    For a denial's text, one may also have these, under the same limit as `wants`:
+
+    `cause(readings)`     what in the request makes `strictly` false, or None if `wants` says it all
+    `match(readings)`     what makes `generously` true. The default is `wants`
+    `concerns(readings)`  False if the request's head shows that it is of another protocol
+    """
+
+    @property
+    def wants(self) -> str:
+        """What satisfies it, in words that hold no header or query value."""
+
+    def strictly(self, readings: Readings) -> bool: ...
+
+    def generously(self, readings: Readings) -> bool: ...
+
+
+def holds_strictly(condition: Condition, readings: Readings) -> bool:
+    try:
+        return not readings.request.is_tunnel and condition.strictly(readings)
+    except ValueError as error:
+        readings.doubt = str(error)
+        return False
+
+
+def holds_generously(condition: Condition, readings: Readings) -> bool:
+    try:
+        return readings.request.is_tunnel or condition.generously(readings)
+    except ValueError as error:
+        readings.doubt = str(error)
+        return True
+
+
+def one_of(choices: Iterable[str]) -> str:
+    listed = list(dict.fromkeys(choices))
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = [f"{len(listed) - _MOST_LISTED} more"]
+    return " or ".join(listed)
+
+
+def first_of(names: Iterable[str]) -> str:
+    """One of the names that the sandbox chose, as printable text of a bounded length."""
+    first, *others = dict.fromkeys(names)
+    return json.dumps(first[:_LONGEST_NAME]) + (f" and {len(others)} more" if others else "")
+
+
+def with_head(methods: Iterable[str]) -> frozenset[str]:
+    """GET includes HEAD."""
+    named = frozenset(methods)
+    return named | {"HEAD"} if "GET" in named else named
+
+
+class Methods:
+    def __init__(self, methods: Iterable[str]) -> None:
+        self._methods = with_head(methods)
+
+    @property
+    def wants(self) -> str:
+        return f"the method {one_of(sorted(self._methods))}"
+
+    def strictly(self, readings: Readings) -> bool:
+        if readings.judges_messages and readings.methods == {"GET"} and "POST" in self._methods:
+            return True  # Its messages count as POSTs.
+        return readings.methods <= self._methods
+
+    def generously(self, readings: Readings) -> bool:
+        return not self._methods.isdisjoint(readings.methods)
+
+    def cause(self, readings: Readings) -> str | None:
+        own = readings.request.method.upper() in self._methods
+        return "a method override asks for another" if own else None
+
+    def match(self, readings: Readings) -> str:
+        own = readings.request.method.upper()
+        return f"the method {own}" if own in self._methods else "its method override"
+
+
+class Paths:
+    def __init__(self, patterns: Sequence[PathPattern]) -> None:
+        self._patterns = patterns
+
+    @property
+    def wants(self) -> str:
+        return f"a path that matches {one_of(pattern.text for pattern in self._patterns)}"
+
+    def strictly(self, readings: Readings) -> bool:
+        return any(pattern.strictly(readings.strict_path) for pattern in self._patterns)
+
+    def generously(self, readings: Readings) -> bool:
+        path = readings.loose_path
+        return any(p.generously(path) for p in self._patterns) or self.strictly(readings)
+
+    def match(self, readings: Readings) -> str:
+        matching = (each for each in self._patterns if Paths([each]).generously(readings))
+        return f"a path that matches {next(matching).text}"
+
+
+class _Values:
+    """Patterns for a header's or a query key's value, of which any one is enough."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        parts = [as_sent(pattern).split("*") for pattern in patterns]
+        self._strict = [Glob(literals) for literals in parts]
+        self._loose = [Glob(map(_loose_value, literals)) for literals in parts]
+
+    def strictly(self, value: str) -> bool:
+        return any(glob.matches(value) for glob in self._strict)
+
+    def generously(self, value: str) -> bool:
+        loose = _loose_value(value)
+        members = {loose, *loose.split(","), loose.partition(";")[0], loose.partition("\x00")[0]}
+        members.update([member.strip(' \t\r\n"') for member in members])
+        return any(glob.matches(member) for glob in self._loose for member in members)
+
+
+def _loose_value(text: str) -> str:
+    return loosened(text).replace("+", " ")
+
+
+def _absent_or_other(*, present: bool) -> str:
+    return "it has another value" if present else "it is absent"
+
+
+class QueryKey:
+    def __init__(self, name: str, patterns: Sequence[str]) -> None:
+        self.wants = f"the query key {name}, with only values that the rule lists"
+        self._written = name
+        self._name = as_sent(name)
+        self._key = query_key(self._name)
+        self._subscripts = subscripts(self._name)
+        self._values = _Values(patterns)
+        # A server that splits at `;` sees only the start of a value that the rule spells with one.
+        self._starts = _Values(pattern.partition(";")[0] for pattern in patterns if ";" in pattern)
+
+    def strictly(self, readings: Readings) -> bool:
+        own = readings.query_values.get(self._name, ())
+        cut = {value.partition(";")[0] for value in own if ";" in value}
+        if not own or not all(self._values.strictly(form_decoded(value)) for value in own):
+            return False
+        return all(
+            self._values.strictly(form_decoded(value))
+            or (value in cut and self._starts.strictly(form_decoded(value)))
+            for value in self._possible_values(readings)
+        )
+
+    def generously(self, readings: Readings) -> bool:
+        return any(map(self._values.generously, self._possible_values(readings)))
+
+    def cause(self, readings: Readings) -> str:
+        return _absent_or_other(present=self._name in readings.query_values)
+
+    def match(self, readings: Readings) -> str:
+        return f"the value of the query key {self._written}"
+
+    def _possible_values(self, readings: Readings) -> list[str]:
+        # `page[size]` and `page[number]` are two keys, but plain `page` may stand for either.
+        return [
+            value
+            for name, value in readings.query.get(self._key, ())
+            if not self._subscripts or all(map(str.__eq__, self._subscripts, subscripts(name)))
+        ]
+
+
+class NoOtherQueryKeys:
+    def __init__(self, names: Sequence[str]) -> None:
+        self.wants = f"no query key but {one_of(names)}" if names else "no query"
+        self._names = frozenset(map(as_sent, names))
+
+    def strictly(self, readings: Readings) -> bool:
+        groups = readings.query.values()
+        return all(form_decoded(name) in self._names for pairs in groups for name, _ in pairs)
+
+    def generously(self, readings: Readings) -> bool:
+        """Adding a key never gets a request around a restriction."""
+        return True
+
+    def cause(self, readings: Readings) -> str | None:
+        # Text with no `=` may be a value, and so may what follows a `;`.
+        keys = (form_decoded(name) for name, value in readings.pairs if value.strip("="))
+        others = [key for key in keys if key not in self._names]
+        return f"it has the key {first_of(others)}" if others else None
+
+
+class HeaderField:
+    def __init__(self, name: str, patterns: Sequence[str]) -> None:
+        self.wants = f"the header {name}, with only values that the rule lists"
+        self._name = name.lower()
+        self._key = header_key(name)
+        self._values = _Values(patterns)
+        self._whole = _Values(p for p in patterns if "," in p or self._name == "user-agent")
+
+    def strictly(self, readings: Readings) -> bool:
+        fields = readings.headers.get(self._key, ())
+        present = any(name == self._name for name, _ in fields)
+        return present and all(self._permits(value) for _, value in fields)
+
+    def generously(self, readings: Readings) -> bool:
+        fields = readings.headers.get(self._key, ())
+        if len(fields) > 1 and self._values.generously(", ".join(value for _, value in fields)):
+            return True
+        return any(self._values.generously(value) for _, value in fields)
+
+    def cause(self, readings: Readings) -> str:
+        fields = readings.headers.get(self._key, ())
+        return _absent_or_other(present=any(name == self._name for name, _ in fields))
+
+    def match(self, readings: Readings) -> str:
+        return f"the value of the header {self._name}"
+
+    def _permits(self, value: str) -> bool:
+        # `a, b` is the same as the header twice (RFC 9110, 5.3).
+        members = (member.strip(" \t") for member in set(value.split(",")))
+        return self._whole.strictly(value) or all(map(self._values.strictly, members))

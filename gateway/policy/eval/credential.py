@@ -1,0 +1,157 @@
+"""A credential as a policy states it: where its secret comes from, where it may go, and how.
+
+These values never hold the secret itself.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from gateway.core.values import Network, Request
+from gateway.policy.eval.hosts import HostPattern, HostSet
+
+GITHUB_API_URL = "https://api.github.com"
+STS_URL = "https://sts.amazonaws.com"
+"""Where a role is assumed if `sts_url` is left out. The guardrails count on it."""
+
+
+@dataclass(frozen=True, slots=True)
+class EnvSource:
+    name: str
+    field: str | None = None
+    """The keys, joined by dots, of the one value to take from a JSON document."""
+
+
+@dataclass(frozen=True, slots=True)
+class FileSource:
+    path: Path
+    """Absolute, with its links unresolved: a mounted secret changes by swapping a link."""
+    field: str | None = None
+    within: tuple[tuple[Path, tuple[str, ...]], ...] = ()
+    """The guardrails' entries that must hold the file that the path leads to."""
+
+
+@dataclass(frozen=True, slots=True)
+class VaultSource:
+    path: str
+    key: str
+    mount: str | None = None
+    """A KV engine's mount. None for a leased secret, whose `path` is the whole of it."""
+    field: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GitHubAppSource:
+    app_id: str
+    private_key: "Source"
+    owner: str | None = None
+    installation_id: str | None = None
+    repositories: tuple[str, ...] | None = None
+    """None is every repository of the installation."""
+    permissions: tuple[tuple[str, str], ...] | None = None
+    """Pairs of name and level. None is every permission of the installation."""
+    api_url: str = GITHUB_API_URL
+    private: tuple[Network, ...] = ()
+    """The non-public ranges that the URL's host may resolve to."""
+
+
+@dataclass(frozen=True, slots=True)
+class OAuth2Source:
+    token_url: str
+    client_id: str
+    client_secret: "Source | None" = None
+    scopes: tuple[str, ...] = ()
+    audience: str | None = None
+    refresh_token: "Source | None" = None
+    subject_token: "Source | None" = None
+    private: tuple[Network, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class AwsSource:
+    """Without keys, the gateway's own identity."""
+
+    access_key_id: "Source | None" = None
+    secret_access_key: "Source | None" = None
+    session_token: "Source | None" = None
+    role_arn: str | None = None
+    session_policy: str | None = None
+    """JSON text."""
+    duration: float | None = None
+    """In seconds."""
+    sts_url: str | None = None
+    private: tuple[Network, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Bearer:
+    """`Authorization: Bearer SECRET`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    name: str
+    format: str = "{secret}"
+    """Plain text with `{secret}` in it once. Other braces mean nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Basic:
+    """`Authorization: Basic`, with the secret as the password."""
+
+    user: str
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class AwsSigV4:
+    """Sign the request again. What is left out is taken from the sandbox's own signature."""
+
+    region: str | None = None
+    service: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placeholder:
+    """Variables that the sandbox gets with a worthless value, so that its SDK starts."""
+
+    env: tuple[str, ...]
+    value: str | None = None
+
+
+type Source = EnvSource | FileSource | VaultSource | GitHubAppSource | OAuth2Source | AwsSource
+type Injection = Bearer | Header | Basic | Query | AwsSigV4
+
+
+def nested(source: Source) -> Iterator[Source]:
+    """The source, and then every source within it, at any depth."""
+    yield source
+    for key in fields(source):
+        value = getattr(source, key.name)
+        if isinstance(value, Source.__value__):
+            yield from nested(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    name: str
+    hosts: tuple[HostPattern, ...]
+    source: Source
+    inject: Injection = field(default_factory=Bearer)
+    placeholder: Placeholder | None = None
+    _hosts: HostSet = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hosts", HostSet(self.hosts))
+
+    def may_go_to(self, request: Request) -> bool:
+        """Strict: scheme, host and port must all fit."""
+        return not request.is_tunnel and self._hosts.strictly(request)
+
+    def names(self, host: str) -> bool:
+        """Generous: the host under any scheme and port."""
+        return self._hosts.names(host)

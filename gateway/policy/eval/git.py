@@ -1,0 +1,210 @@
+"""The `git` condition."""
+
+import re
+from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
+
+from gateway.core.formats import git_routes
+from gateway.core.formats.git import Push, Update, is_valid_ref, read_push
+from gateway.core.formats.git_routes import PUSH_TYPE, Call
+from gateway.core.formats.json_body import folded
+from gateway.policy.eval.conditions import first_of, one_of
+from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
+from gateway.policy.eval.memoize import Remembered
+from gateway.policy.eval.names import recorded
+from gateway.policy.eval.views import Readings
+
+# Rails, for one, takes an extension as the format that the answer should have.
+_PUSH_PATHS = [PathPattern("/**/git-receive-pack"), PathPattern("/**/git-receive-pack.*")]
+# With the dumb protocol's, by which a repository can be fetched just as well.
+_GIT_PATHS = _PUSH_PATHS + [
+    PathPattern(f"/**/{ending}")
+    for ending in (
+        *("*.git/**", "git-upload-*", "info/refs*", "info/lfs/**", "gitlab-lfs/**"),
+        *("HEAD", "objects/*/*"),
+    )
+]
+# What means something in a path stands as a character that no valid ref holds.
+_PLAIN = bytes.maketrans(b"%;#{},", b"\x01\x02\x03\x04\x05\x06")
+# With these, a push to one ref has GitLab, Gitea or Gerrit merge into another, publish the
+# repository, set a pipeline's variables or skip a check.
+_FAR_REACHING_OPTION = re.compile(
+    rb"\b(?:(?:merge_request|mr|repo|secret_\w{1,20}|security_policy)\W*+(?<=[.\s])\w"
+    rb"|ci\W++(?:variable|input))|\A\W*+(?:submit|skip-validation)\b",
+    re.IGNORECASE,
+)
+
+
+@Remembered
+def _push(readings: Readings) -> Push:
+    return read_push(readings.body_start)
+
+
+def _may_push(readings: Readings) -> bool:
+    return PUSH_TYPE in git_routes.media_types(readings.request) or any(
+        pattern.generously(readings.loose_path) for pattern in _PUSH_PATHS
+    )
+
+
+def _may_be_git(readings: Readings) -> bool:
+    return _may_push(readings) or any(each.generously(readings.loose_path) for each in _GIT_PATHS)
+
+
+class _Repository:
+    def __init__(self, text: str, *, ignore_case: bool) -> None:
+        if "://" in text or text.startswith("git@"):
+            raise ValueError(
+                "a repository is its path alone, as in acme/shop; the host is in `hosts`"
+            )
+        name = text.strip("/").removesuffix(".git")
+        if not name or "//" in name:
+            raise ValueError('a repository is a path such as acme/shop; "**" is any')
+        self.strict = PathPattern(f"/{name}", ignore_case=ignore_case)
+        endings = [""] if name.endswith("*") else ["", ".git", ".git.git"]
+        self.loose = [PathPattern(f"/{name}{ending}/**") for ending in endings]
+
+
+class _Refs:
+    """An entry of `push`. Refs are matched as paths, escaped so that `%` and `;` are plain."""
+
+    def __init__(self, text: str) -> None:
+        if text != "**" and not text.startswith("refs/"):
+            raise ValueError('`push` takes whole refs, as in refs/heads/main; "**" is any')
+        if text != "**" and not is_valid_ref(text.replace("*", "x")):
+            raise ValueError("an entry of `push` is no valid ref; see git check-ref-format")
+        # A branch named `agent` is not among `agent/**`, and would block all that are.
+        below = f"{text[:-2]}*/**" if text.endswith("/**") else text
+        self.strict = PathPattern("/" + _escaped(below))
+        self.loose = PathPattern("/" + _escaped(folded(text)))
+
+
+def _escaped(ref: str) -> str:
+    return ref.encode().translate(_PLAIN).decode()
+
+
+def _segments(ref: str) -> list[list[str]]:
+    return [as_sent(_escaped(ref)).split("/")]
+
+
+def pushed(text: str) -> Update:
+    """A ref as a test or `explain` names it, with git's own `:` for a deletion."""
+    ref = text.removeprefix(":")
+    if not is_valid_ref(ref):
+        raise ValueError(
+            'write one whole ref, as in refs/heads/main, or ":refs/heads/main" to delete it'
+        )
+    return Update(ref, deletes=ref != text)
+
+
+class Git:
+    """Raises ValueError with the cause and the fix."""
+
+    def __init__(
+        self,
+        repos: Sequence[str] | None,
+        push: Sequence[str] | None,
+        delete: bool | None,
+        *,
+        ignore_case: bool = False,
+    ) -> None:
+        if repos is not None and not repos:
+            raise ValueError('`repos` is empty: list some, or write "**" for all')
+        self._repositories = [_Repository(r, ignore_case=ignore_case) for r in repos or ["**"]]
+        self._refs = [_Refs(text) for text in push or ()]
+        self._delete = bool(delete)
+        self._at_fault: WeakKeyDictionary[Readings, list[str]] = WeakKeyDictionary()
+        self.wants = f"a git fetch from {one_of(repos or ['a repository'])}"
+        if push:
+            self.wants += f", or a push there only to {one_of(push)}"
+            self.wants += "" if delete else " that deletes nothing"
+        else:
+            self.wants += " (it has no `push`)"
+
+    def strictly(self, readings: Readings) -> bool:
+        request = readings.request
+        route = git_routes.route(request)
+        if route is None or request.websocket or readings.methods != {request.method}:
+            return False
+        path = strict_readings(route.repository)
+        if not any(repository.strict.strictly(path) for repository in self._repositories):
+            return False
+        if route.call is Call.READ:
+            return True
+        if route.call is Call.LFS_BATCH:
+            return not git_routes.lfs_uploads(readings.body) or bool(self._refs)
+        if route.call is Call.PUSH:
+            push = _push(readings)
+            refused = [update.ref for update in push.updates if not self._permits(update)]
+            self._at_fault[readings] = refused
+            if any(map(_FAR_REACHING_OPTION.search, push.options)):
+                raise ValueError("a push option reaches beyond the pushed refs; push without -o")
+            return bool(self._refs) and not refused
+        if route.call is Call.LFS_UNLOCK and self._refs:
+            return self._delete or not git_routes.lfs_breaks_lock(readings.body)
+        return bool(self._refs)
+
+    def generously(self, readings: Readings) -> bool:
+        if not self._is_about(readings):
+            return False
+        if not self._refs and not self._delete:
+            return _may_be_git(readings)
+        if not _may_push(readings):
+            return False
+        covered = [each.ref for each in _push(readings).updates if self._covers(each)]
+        self._at_fault[readings] = covered
+        return bool(covered)
+
+    def concerns(self, readings: Readings) -> bool:
+        return self._is_about(readings) and _may_be_git(readings)
+
+    def cause(self, readings: Readings) -> str | None:
+        route = git_routes.route(readings.request)
+        if route is None:
+            return "it is no request of git's smart HTTP or of Git LFS"
+        if not self._is_about(readings):
+            return "it is for another repository"
+        if self._refs and route.call is Call.LFS_UNLOCK:
+            return "it breaks a lock, which takes `delete: true`"
+        push = _push.so_far(readings)
+        refused = [each for each in (push.updates if push else ()) if not self._permits(each)]
+        if deleted := [each.ref for each in refused if each.deletes]:
+            return f"it deletes {first_of(deleted)}"
+        return f"it pushes {first_of(each.ref for each in refused)}" if refused else None
+
+    def match(self, readings: Readings) -> str:
+        if covered := self._at_fault.get(readings):
+            return f"a git {'push to' if self._refs else 'deletion of'} {first_of(covered)}"
+        return "a git request for this repository"
+
+    def details(self, readings: Readings) -> Mapping[str, object]:
+        # Saying nothing of other repositories has a denial name the rule for this one.
+        if not self._is_about(readings):
+            return {}
+        push = _push.so_far(readings)
+        updates = push.updates if push else ()
+        route = git_routes.route(readings.request)
+        found: dict[str, object] = {"git": route.call.name.lower()} if route else {}
+        if push and push.options:
+            found["push_options"] = True
+        return found | recorded(
+            refs=(update.ref for update in updates),
+            deleted_refs=(update.ref for update in updates if update.deletes),
+            refused_refs=self._at_fault.get(readings, ()),
+        )
+
+    def _is_about(self, readings: Readings) -> bool:
+        path = readings.loose_path
+        return any(each.generously(path) for repo in self._repositories for each in repo.loose)
+
+    def _permits(self, update: Update) -> bool:
+        if update.deletes and not self._delete:
+            return False
+        segments = _segments(update.ref)
+        return any(refs.strict.strictly(segments) for refs in self._refs)
+
+    def _covers(self, update: Update) -> bool:
+        if not self._refs:
+            return update.deletes
+        # Where refs are files, a disk that ignores letter case makes `Main` the same as `main`.
+        loose, exact = _segments(folded(update.ref)), _segments(update.ref)
+        return any(r.loose.strictly(loose) or r.strict.strictly(exact) for r in self._refs)

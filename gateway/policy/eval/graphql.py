@@ -1,0 +1,86 @@
+"""The `graphql` condition."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from gateway.core.formats.graphql import Operation, read_operations
+from gateway.policy.eval.conditions import first_of, one_of
+from gateway.policy.eval.memoize import Remembered
+from gateway.policy.eval.names import Names, recorded
+from gateway.policy.eval.views import Readings
+
+_KINDS = ("query", "mutation", "subscription")
+_FIELD = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]*")
+
+
+@Remembered
+def _operations(readings: Readings) -> tuple[Operation, ...]:
+    return read_operations(readings.request, readings.body)
+
+
+def _named(fields: Sequence[str], readings: Readings) -> str:
+    """A document in the URL is a query value, which no denial quotes."""
+    if readings.request.query:
+        return "a root field that the rule restricts"
+    return f"the root field {first_of(fields)}"
+
+
+class GraphQL:
+    """Raises ValueError with the cause and the fix."""
+
+    def __init__(self, operations: Sequence[str] | None, fields: Sequence[str] | None) -> None:
+        for key, given in (("operations", operations), ("fields", fields)):
+            if given is not None and not given:
+                raise ValueError(f"`{key}` is empty: list some, or leave the key out for all")
+        self._kinds = [kind.lower() for kind in operations or _KINDS]
+        if not set(self._kinds) <= set(_KINDS):
+            raise ValueError("`operations` are query, mutation and subscription, not their names")
+        if not all(map(_FIELD.fullmatch, fields or ())):
+            raise ValueError("`fields` are root fields, each a bare name such as viewer or get*")
+        self._fields = Names(fields or ["*"])
+        self.wants = f"a GraphQL {one_of(self._kinds)}"
+        if fields:
+            self.wants += f" with no root field but {self._fields.listed}"
+
+    def strictly(self, readings: Readings) -> bool:
+        operations = _operations(readings)
+        # Anything else is some other call of the API, with a query beside it for show.
+        if not operations or not readings.methods <= {"GET", "HEAD", "POST"}:
+            return False
+        return all(
+            operation.kind in self._kinds and (name == "__typename" or self._fields.strictly(name))
+            for operation in operations
+            for name in operation.fields
+        )
+
+    def generously(self, readings: Readings) -> bool:
+        return any(
+            operation.kind in self._kinds and any(map(self._fields.generously, operation.fields))
+            for operation in _operations(readings)
+        )
+
+    def cause(self, readings: Readings) -> str | None:
+        operations = _operations(readings)
+        if not operations:
+            return "it has no GraphQL operation"
+        if others := [each.kind for each in operations if each.kind not in self._kinds]:
+            return f"it is a {others[0]}"
+        names = (name for each in operations for name in each.fields if name != "__typename")
+        refused = [name for name in names if not self._fields.strictly(name)]
+        return f"it has {_named(refused, readings)}" if refused else "it is no GET or POST"
+
+    def match(self, readings: Readings) -> str:
+        kind, name = next(
+            (operation.kind, name)
+            for operation in _operations(readings)
+            for name in operation.fields
+            if operation.kind in self._kinds and self._fields.generously(name)
+        )
+        return f"a GraphQL {kind} with {_named([name], readings)}"
+
+    def details(self, readings: Readings) -> Mapping[str, object]:
+        operations = _operations.so_far(readings) or ()
+        return recorded(
+            operations=(operation.kind for operation in operations),
+            fields=(name for operation in operations for name in operation.fields),
+        )

@@ -1,0 +1,188 @@
+"""Host patterns, and an index that finds those for a host without looking at the others."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Literal, Self
+
+from gateway.core.http.hosts import canonical_host, is_address, join_authority, split_authority
+from gateway.core.values import DEFAULT_PORTS, Request, Scheme
+
+type Wildcard = Literal["", "*", "**"]
+
+_ORDER = itemgetter(0)
+_SCHEMES: Mapping[str, Scheme] = {"https": "https", "http": "http", "tls": "tls", "tcp": "tcp"}
+# For a restricting rule: the kinds of request that may put each scheme on the wire.
+_CARRIERS: Mapping[Scheme, tuple[Scheme, ...]] = {
+    "https": ("https", "tls", "tcp"),
+    "http": ("http", "tcp"),
+    "tls": ("https", "tls", "tcp"),
+    "tcp": ("https", "http", "tls", "tcp"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class HostPattern:
+    """An entry of `hosts`. `scheme` and `port` are None where it leaves them out."""
+
+    name: str
+    """The canonical host, or what follows the wildcard. Empty for `**` alone."""
+    wildcard: Wildcard = ""
+    scheme: Scheme | None = None
+    port: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Raises ValueError with the cause and the fix."""
+        prefix, mark, rest = text.rpartition("://")
+        scheme = _SCHEMES.get(prefix.lower())
+        if mark and scheme is None:
+            raise ValueError(
+                "the scheme must be https, http, tls or tcp (for WebSocket add `websocket: true`)"
+            )
+        rest = rest.removesuffix("/")
+        if "/" in rest:
+            raise ValueError("a host has no path or range: use `paths` or `private`")
+        if "," in rest or " " in rest:
+            raise ValueError("write several hosts as a list: [a.example.com, b.example.com]")
+        wildcard, name, port = _split(rest)
+        if wildcard and name and is_address(name):
+            raise ValueError("a wildcard cannot stand before an IP address")
+        if scheme in ("tls", "tcp") and port is None:
+            raise ValueError(f"a {scheme}:// host needs a port")
+        return cls(name, wildcard, scheme, port)
+
+    def __str__(self) -> str:
+        host = ".".join(part for part in (self.wildcard, self.name) if part)
+        return (f"{self.scheme}://" if self.scheme else "") + join_authority(host, self.port)
+
+    @property
+    def is_tunnel(self) -> bool:
+        return self.scheme in ("tls", "tcp")
+
+    @property
+    def strict_scheme(self) -> Scheme:
+        return self.scheme or "https"
+
+    @property
+    def strict_port(self) -> int:
+        return self.port or DEFAULT_PORTS[self.strict_scheme]
+
+    @property
+    def example(self) -> str:
+        """A host that it names."""
+        return f"x.{self.name}".removesuffix(".") if self.wildcard else self.name
+
+    def names(self, host: str) -> bool:
+        """Whether a canonical host fits, whatever the scheme and port. `**` fits addresses too."""
+        if not self.wildcard:
+            return host == self.name
+        if not self.name:
+            return True
+        if self.wildcard == "*":
+            return host.partition(".")[2] == self.name
+        return host.endswith("." + self.name)
+
+    def reaches(self, host: str, port: int) -> bool:
+        """The strict match, but for the scheme."""
+        if self.wildcard and is_address(host):
+            return False
+        return port == self.strict_port and self.names(host)
+
+    def strictly(self, request: Request) -> bool:
+        return request.scheme == self.strict_scheme and self.reaches(request.host, request.port)
+
+    def generously(self, request: Request) -> bool:
+        """What the pattern leaves out, scheme or port, may be anything."""
+        return (
+            self.port in (None, request.port)
+            and (self.scheme is None or request.scheme in _CARRIERS[self.scheme])
+            and self.names(request.host)
+        )
+
+    def includes(self, other: "HostPattern") -> bool:
+        """Whether this strictly matches every request that `other` strictly matches."""
+        if self.strict_scheme != other.strict_scheme or self.strict_port != other.strict_port:
+            return False
+        if not other.wildcard:
+            return self.reaches(other.name, other.strict_port)
+        if self.wildcard == "**":
+            return self.name == other.name or self.names(other.name)
+        return (self.wildcard, self.name) == (other.wildcard, other.name)
+
+
+def origin(scheme: str, host: str, port: int) -> str:
+    """As people write it, with no default port."""
+    return f"{scheme}://{join_authority(host, None if port == DEFAULT_PORTS.get(scheme) else port)}"
+
+
+def _split(text: str) -> tuple[Wildcard, str, int | None]:
+    if text == "**" or text.startswith("**:"):
+        return "**", "", split_authority("any" + text[2:])[1]
+    wildcard: Wildcard = "**" if text.startswith("**.") else "*" if text.startswith("*.") else ""
+    text = text.removeprefix(f"{wildcard}.") if wildcard else text
+    if "*" in text or text.startswith("."):
+        raise ValueError(
+            'a wildcard is "*.example.com" (one label), "**.example.com" (one or more) '
+            'or "**" (any name)'
+        )
+    if text.count(":") > 1 and not text.startswith("["):
+        return wildcard, canonical_host(text), None
+    return wildcard, *split_authority(text)
+
+
+class HostIndex[T]:
+    """Values filed under host patterns. A look-up costs a step for each label of the host."""
+
+    def __init__(self, entries: Iterable[tuple[HostPattern, T]] = ()) -> None:
+        self._exact: dict[str, list[tuple[int, HostPattern, T]]] = {}
+        self._below: dict[str, list[tuple[int, HostPattern, T]]] = {}
+        self._base: HostIndex[T] | None = None
+        for order, (pattern, value) in enumerate(entries):
+            self.add(order, pattern, value)
+
+    def add(self, order: int, pattern: HostPattern, value: T) -> None:
+        """`order` is never less than that of the entry before."""
+        table = self._below if pattern.wildcard else self._exact
+        table.setdefault(pattern.name, []).append((order, pattern, value))
+
+    def layer(self) -> "HostIndex[T]":
+        """An index that has these entries without copying them, and can take more."""
+        index = HostIndex[T]()
+        index._base = self
+        return index
+
+    def near(self, host: str) -> list[tuple[int, HostPattern, T]]:
+        """Every entry that may name the host, in the order given. The caller tests each."""
+        found = self._exact.get(host, [])
+        if self._base is not None and (shared := self._base.near(host)):
+            found = sorted(found + shared, key=_ORDER) if found else shared
+        while self._below and host:
+            host = host.partition(".")[2]
+            if more := self._below.get(host):
+                found = sorted(found + more, key=_ORDER) if found else more
+        return found
+
+    def including(self, pattern: HostPattern, most: int | None = None) -> list[T]:
+        """The values of the entries that include all of `pattern`, among the first `most` near."""
+        near = self.near(pattern.example)[:most]
+        return [value for _, entry, value in near if entry.includes(pattern)]
+
+
+class HostSet:
+    """Host patterns, of which any one is enough."""
+
+    def __init__(self, patterns: Iterable[HostPattern]) -> None:
+        self._index = HostIndex((pattern, None) for pattern in patterns)
+
+    def names(self, host: str) -> bool:
+        return any(pattern.names(host) for _, pattern, _ in self._index.near(host))
+
+    def strictly(self, request: Request) -> bool:
+        return any(pattern.strictly(request) for _, pattern, _ in self._index.near(request.host))
+
+    def generously(self, request: Request) -> bool:
+        return any(pattern.generously(request) for _, pattern, _ in self._index.near(request.host))
+
+    def includes(self, pattern: HostPattern) -> bool:
+        return bool(self._index.including(pattern))

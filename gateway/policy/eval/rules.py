@@ -1,0 +1,216 @@
+"""The kinds of rule. Whatever lets a request out is strict; whatever keeps it in is generous."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gateway.core.values import ApprovalNeeded, Denial, NeedsBody, Network, Quota
+from gateway.policy.eval.conditions import (
+    Condition,
+    Methods,
+    Paths,
+    holds_generously,
+    holds_strictly,
+    one_of,
+)
+from gateway.policy.eval.hosts import HostPattern, HostSet
+from gateway.policy.eval.model_calls import has_model
+from gateway.policy.eval.narrowing import Narrowing
+from gateway.policy.eval.recording import Recording
+from gateway.policy.eval.views import Readings
+from gateway.policy.load.included_files import Origin
+from gateway.policy.load.schema import AllowSpec, ApprovalSpec, DenySpec
+
+type _Test[T] = Callable[[T, Readings], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Exemption:
+    """An entry of `unless`."""
+
+    hosts: HostSet | None
+    conditions: tuple[Condition, ...]
+
+    def strictly(self, readings: Readings) -> bool:
+        if self.hosts is not None and not self.hosts.strictly(readings.request):
+            return False
+        return _applies(self.conditions, holds_strictly, (), Exemption.generously, readings)
+
+    def generously(self, readings: Readings) -> bool:
+        if self.hosts is not None and not self.hosts.generously(readings.request):
+            return False
+        return _applies(self.conditions, holds_generously, (), Exemption.strictly, readings)
+
+    def match(self, readings: Readings) -> str:
+        return _matches(self.conditions, readings) or "this host"
+
+
+def _applies(
+    conditions: Iterable[Condition],
+    holds: _Test[Condition],
+    unless: Iterable[Exemption],
+    exempts: _Test[Exemption],
+    readings: Readings,
+) -> bool:
+    """Asks for the body only if nothing else settles it."""
+    whole = None  # Keeping the exception would make a cycle that holds the body.
+    for condition in conditions:
+        try:
+            if not holds(condition, readings):
+                return False
+        except NeedsBody as need:
+            whole = need.whole if whole is None else whole
+    for exemption in unless:
+        try:
+            if exempts(exemption, readings):
+                return False
+        except NeedsBody as need:
+            whole = need.whole if whole is None else whole
+    if whole is not None:
+        raise NeedsBody(whole=whole)
+    return True
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    hosts: tuple[HostPattern, ...]
+    conditions: tuple[Condition, ...]
+    unless: tuple[Exemption, ...]
+
+    def details(self, readings: Readings) -> dict[str, object]:
+        """What its conditions see in the request, for the record. It asks for no body."""
+        found: dict[str, object] = {}
+        for group in (*(each.conditions for each in self.unless), self.conditions):
+            for condition in group:
+                if (details := getattr(condition, "details", None)) is not None:
+                    with suppress(ValueError, NeedsBody, Denial):
+                        found |= details(readings)
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class AllowRule(Rule):
+    origin: Origin[AllowSpec]
+    credential: str | None
+    anonymous: bool
+    websocket: bool
+    private: tuple[Network, ...]
+    narrowing: Narrowing | None
+    recording: Recording | None
+    once: float | None
+    quotas: tuple[Quota, ...]
+    """Its own, and those of the includes over it."""
+
+    @property
+    def permits_upgrade(self) -> bool:
+        """A `model` condition holds only for a WebSocket whose messages are judged."""
+        return self.websocket or (self.once is None and has_model(self.conditions))
+
+    def matches(self, readings: Readings) -> bool:
+        """For a request to one of its hosts."""
+        if readings.request.websocket and not self.permits_upgrade:
+            return False
+        return _applies(
+            self.conditions, holds_strictly, self.unless, Exemption.generously, readings
+        )
+
+    def misses(self, readings: Readings) -> list[str]:
+        """What the rule wants and the request lacks, but for the host. It asks for no body."""
+        missed = list(_misses(self.conditions, readings))
+        if readings.request.websocket and not self.permits_upgrade:
+            cause = "it has `once`" if self.once else "it lacks `websocket: true`"
+            missed.append(f"a request that is no WebSocket upgrade ({cause})")
+        for exemption in self.unless:
+            readings.doubt = None
+            with suppress(NeedsBody, Denial):
+                if exemption.generously(readings):
+                    cause = _doubt(readings) or f"that covers {exemption.match(readings)}"
+                    return [*missed, f"a request outside its `unless` ({cause})"]
+        return missed
+
+    def restricts(self, readings: Readings) -> bool:
+        """Whether it is meant for this endpoint, and tests more than the method and the path.
+
+        A plain rule for the same request would then undo it. It goes by the request's head alone.
+        """
+        # A WebSocket, or GraphQL by GET, reaches the same endpoint by another method.
+        any_method = readings.request.websocket or self.origin.spec.graphql is not None
+        tests_more = bool(self.unless or self.narrowing)
+        for condition in self.conditions:
+            if isinstance(condition, Methods) and any_method:
+                continue
+            if isinstance(condition, Methods | Paths):
+                if not holds_generously(condition, readings):
+                    return False
+                continue
+            tests_more = True
+            concerns = getattr(condition, "concerns", None)
+            with suppress(ValueError):
+                if concerns and not concerns(readings):
+                    return False
+        return tests_more
+
+
+def _misses(conditions: Iterable[Condition], readings: Readings) -> Iterator[str]:
+    for condition in conditions:
+        readings.doubt = None
+        with suppress(NeedsBody, Denial):
+            if not holds_strictly(condition, readings):
+                doubt = _doubt(readings)
+                causes = "; ".join(filter(None, [_said(condition, "cause", readings), doubt]))
+                yield f"{condition.wants} ({causes})" if causes else condition.wants
+
+
+def _matches(conditions: Iterable[Condition], readings: Readings) -> str:
+    """For conditions that all hold generously."""
+    return " and ".join(_said(each, "match", readings) or each.wants for each in conditions)
+
+
+def _said(condition: Condition, question: str, readings: Readings) -> str | None:
+    if not readings.request.is_tunnel and (ask := getattr(condition, question, None)):
+        with suppress(ValueError, NeedsBody, Denial):
+            answer: str | None = ask(readings)
+            return answer
+    return None
+
+
+def _doubt(readings: Readings) -> str | None:
+    return readings.doubt and f"this cannot be told: {readings.doubt}"
+
+
+@dataclass(frozen=True, slots=True)
+class RestrictingRule(Rule):
+    def matches(self, readings: Readings) -> bool:
+        """For a request to one of its hosts."""
+        readings.doubt = None
+        return _applies(
+            self.conditions, holds_generously, self.unless, Exemption.strictly, readings
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class DenyRule(RestrictingRule):
+    origin: Origin[DenySpec]
+    message: str | None
+    quiet: bool
+
+    def grounds(self, readings: Readings) -> str:
+        """Why it matches a request: what its conditions cover, and what would be exempt."""
+        covered = f"It covers {_matches(self.conditions, readings) or 'the whole host'}"
+        lacking = [
+            miss
+            for each in self.unless
+            if each.hosts is None or each.hosts.strictly(readings.request)
+            if (miss := next(_misses(each.conditions, readings), None))
+        ]
+        return f"{covered}, and its `unless` needs {one_of(lacking)}." if lacking else f"{covered}."
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRule(RestrictingRule):
+    origin: Origin[ApprovalSpec]
+    needed: ApprovalNeeded
+
+
+type AnyRule = AllowRule | DenyRule | ApprovalRule

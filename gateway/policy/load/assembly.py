@@ -1,0 +1,317 @@
+"""A policy's parts put together: what is fixed is built once, and the rest for each grant."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
+
+from gateway.core.values import Limits
+from gateway.policy.eval.credential import Credential
+from gateway.policy.eval.guardrails import PREFIX
+from gateway.policy.eval.hosts import HostSet
+from gateway.policy.eval.narrowing import Narrowing
+from gateway.policy.eval.rules import AnyRule
+from gateway.policy.eval.ruleset import Rulebook
+from gateway.policy.load import builders, lint
+from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted
+from gateway.policy.load.files import BOUND, Slot
+from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.includes import Expansion
+from gateway.policy.load.presets import name_of
+from gateway.policy.load.quotas import rule_quotas, top_quotas
+from gateway.policy.load.schema import (
+    AllowSpec,
+    ApprovalSpec,
+    CredentialSpec,
+    IncludeSpec,
+    NarrowSpec,
+    RuleSpec,
+)
+from gateway.policy.load.source import EVERYTHING, Selection
+from gateway.policy.load.source_schema import PermitSpec
+from gateway.policy.load.substitution import Scope
+from gateway.policy.load.validation import Context
+from gateway.policy.load.validation_errors import problems_of
+
+type _Scopes = Mapping[Part, Scope]
+type _Entries = dict[int, Origin[Any]]
+"""By their place in the order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    rules: Rulebook
+    credentials: Mapping[str, Credential] = field(default_factory=dict)
+    origins: Mapping[str, Origin[CredentialSpec]] = field(default_factory=dict)
+    permits: tuple[Origin[PermitSpec], ...] = ()
+
+
+class Assembly:
+    """Raises PolicyError with every problem that can be found before the parameters are given."""
+
+    def __init__(
+        self,
+        expansion: Expansion,
+        limits: Limits,
+        *,
+        is_guardrails: bool,
+        selection: Selection = EVERYTHING,
+    ) -> None:
+        self.parts = parts = expansion.parts
+        self._limits = limits
+        self._is_guardrails = is_guardrails
+        self._is_whole = expansion.is_whole
+        problems = list(expansion.problems)
+        for file in dict.fromkeys(part.file for part in parts):
+            is_root = file is parts[0].file
+            found = lint.file_errors(file, is_root=is_root, is_guardrails=is_guardrails)
+            problems += islice(found, MOST_PROBLEMS + 1)
+        scopes = self.scopes({}, problems)
+        written = [
+            Origin(part, slot, spec)
+            for part in parts
+            for slot, spec in part.file.entries.items()
+            if slot[0] in BOUND
+        ]
+        problems += islice(self._clashes(written), MOST_PROBLEMS + 1)
+        entries = self._filled(dict(enumerate(written)), scopes, problems)
+        self._reach: lint.Reach = {
+            str(each.location[1]): None for each in written if each.location[0] == "credentials"
+        }
+        self._reach = self._checked(entries, scopes, problems)
+        credentials = _credentials(entries)
+        problems += lint.placeholder_errors(credentials)
+        problems += lint.sandbox_errors(parts, credentials)
+        if problems:
+            raise PolicyError(problems)
+        entries = _selected(entries, selection) if selection else entries
+        self.quotas = top_quotas(parts, is_guardrails=is_guardrails)
+        allow = {self._name(e): e for e in entries.values() if isinstance(e.spec, AllowSpec)}
+        self._rule_quotas = rule_quotas(allow, parts, is_guardrails=is_guardrails)
+        self.used = {
+            name for p in parts for names in p.file.uses.values() for name in p.roots(names)
+        }
+        """The policy's own parameters, and `tenant`, as far as any entry depends on them."""
+        # A grant may override a default, so an entry that uses one is not fixed either.
+        unknown = self.scopes(dict.fromkeys(parts[0].file.params), [])
+        for name, each in credentials.items():
+            if not _is_known(each, unknown, "hosts"):
+                self._reach = {**self._reach, name: None}
+        self._open = {order: e for order, e in entries.items() if self._is_open(e, unknown)}
+        fixed = {order: each for order, each in entries.items() if order not in self._open}
+        self._fixed = self._built(fixed, scopes, None)
+        self.written = [
+            (self._name(each) if isinstance(each.spec, RuleSpec) else str(each.location[1]), each)
+            for each in entries.values()
+        ]
+        """Each entry with its name, for people to read. Its parameters may not be filled in."""
+
+    def scopes(self, values: Scope, problems: list[Problem]) -> _Scopes:
+        """Each part's values, given the policy's own and the tenant."""
+        scopes: dict[Part, Scope] = {}
+        growth = 0
+        for part in self.parts:
+            scope = part.scope(scopes[part.includer] if part.includer else values, problems)
+            longest = max(len(value.text) if value else 0 for value in scope.values())
+            growth += longest * part.file.document.blanks
+            if growth > self._limits.policy_size:
+                message = (
+                    "with its parameters filled in the policy may be larger than "
+                    f"{self._limits.policy_size} bytes: make it or the values smaller"
+                )
+                raise PolicyError([*problems, part.problem((), message)])
+            scopes[part] = scope
+        return scopes
+
+    def contents(self, scopes: _Scopes) -> Contents:
+        """Raises PolicyError. Every parameter that is used must have its value."""
+        if not self._open:
+            return self._fixed
+        problems = [
+            each.problem("a parameter here has no value: give it one")
+            for each in self._open.values()
+            if not _is_known(each, scopes)
+        ]
+        entries = self._filled(self._open, scopes, problems)
+        self._checked(entries, scopes, problems)
+        problems += lint.sandbox_errors(self.parts, _credentials(entries))
+        if problems:
+            raise PolicyError(problems)
+        return self._built(entries, scopes, self._fixed)
+
+    def _is_open(self, entry: Origin[Any], scopes: _Scopes) -> bool:
+        """Whether it has to be checked and built again for each grant."""
+        if isinstance(entry.spec, AllowSpec):
+            name = entry.spec.credential
+            if name is not None and self._reach.get(name) is None:
+                return True
+            if not all(_is_known(each, scopes) for each in entry.part.includes):
+                return True
+        return not _is_known(entry, scopes)
+
+    def _name(self, rule: Origin[Any]) -> str:
+        part, (key, index) = rule.part, rule.location
+        name: str = rule.spec.name or f"{key}[{index}]"
+        if part.includer and (not rule.spec.name or part.file.preset or part.is_repeat):
+            name = f"{part.name}/{name}"
+        return PREFIX + name if self._is_guardrails else name
+
+    def _clashes(self, entries: list[Origin[Any]]) -> Iterator[Problem]:
+        first: dict[tuple[str, str], Origin[Any]] = {}
+        for entry in entries:
+            if entry.location[0] == "credentials":
+                kind, name = "credential", str(entry.location[1])
+            elif isinstance(entry.spec, RuleSpec):
+                kind, name = "rule", self._name(entry)
+            else:
+                continue
+            other = first.setdefault((kind, name), entry)
+            if other is not entry:
+                message = f"another {kind} is named {quoted(name)}, at {other}: rename one"
+                yield entry.problem(message, "name")
+            if kind == "rule" and not self._is_guardrails and name.lower().startswith(PREFIX):
+                yield entry.problem(f"only the guardrails' rules start {PREFIX} rename it", "name")
+
+    def _filled(self, entries: _Entries, scopes: _Scopes, problems: list[Problem]) -> _Entries:
+        """With the values that are known. Those that prove faulty are left out."""
+        filled = {}
+        for order, entry in entries.items():
+            part, slot, spec = entry.part, _slot(entry), entry.spec
+            if len(problems) > MOST_PROBLEMS:
+                break
+            if spec is None:
+                continue
+            if not any(scopes[part][name] for name in part.file.uses.get(slot, ())):
+                filled[order] = entry
+                continue
+            # Keys that were at fault in the file have been reported, and are not in its spec.
+            written: Any = part.file.written[slot]
+            sound = {key: written[key] for key in spec.model_fields_set}
+            try:
+                spec = spec.model_validate(sound, context=Context(scopes[part]))
+            except ValidationError as error:
+                problems += map(part.traced, problems_of(error, part.file.document, slot))
+            else:
+                filled[order] = replace(entry, spec=spec)
+        return filled
+
+    def _checked(self, entries: _Entries, scopes: _Scopes, problems: list[Problem]) -> lint.Reach:
+        reach = dict(self._reach)
+        for name, each in _credentials(entries).items():
+            reach[name] = HostSet(each.spec.hosts) if _is_known(each, scopes, "hosts") else None
+        entries |= {order: _within_reach(each, scopes, reach) for order, each in entries.items()}
+        for entry in entries.values():
+            if isinstance(entry.spec, RuleSpec) and len(problems) <= MOST_PROBLEMS:
+                found = islice(self._findings(entry, scopes, reach), MOST_PROBLEMS + 1)
+                problems += [entry.problem(message, *steps) for steps, message in found]
+        return reach
+
+    def _findings(
+        self, entry: Origin[Any], scopes: _Scopes, reach: lint.Reach
+    ) -> Iterator[lint.Finding]:
+        spec = entry.spec
+        if isinstance(spec, AllowSpec) and spec.credential is not None:
+            if not spec.anonymous and not _named(entry, "credential"):
+                yield ("anonymous",), "a rule has `credential` or `anonymous: false`: take one out"
+            if not _is_known(entry, scopes, "credential"):
+                spec = spec.model_copy(update={"credential": None})
+            elif spec.credential in reach or (self._is_whole and not self._is_guardrails):
+                hosts_known = _is_known(entry, scopes, "hosts")
+                yield from lint.credential_errors(spec, reach, hosts_known=hosts_known)
+        yield from lint.rule_errors(spec)
+
+    def _rule(
+        self, entry: Origin[Any], scope: Scope, inherited: Mapping[Part, list[Origin[Narrowing]]]
+    ) -> AnyRule:
+        name = self._name(entry)
+        if isinstance(entry.spec, AllowSpec):
+            quotas = self._rule_quotas[name]
+            return builders.build_allow(name, entry, scope, quotas, inherited[entry.part])
+        if isinstance(entry.spec, ApprovalSpec):
+            return builders.build_approval(name, entry, scope)
+        return builders.build_deny(name, entry, scope)
+
+    def _built(self, entries: _Entries, scopes: _Scopes, base: Contents | None) -> Contents:
+        allowing = dict.fromkeys(e.part for e in entries.values() if isinstance(e.spec, AllowSpec))
+        inherited = {
+            part: [_narrowing(each, scopes) for each in part.includes if each.spec.narrow]
+            for part in allowing
+        }
+        rules = {
+            order: self._rule(each, scopes[each.part], inherited)
+            for order, each in entries.items()
+            if isinstance(each.spec, RuleSpec)
+        }
+        origins = _credentials(entries)
+        credentials = {name: builders.build_credential(each) for name, each in origins.items()}
+        permits = tuple(each for each in entries.values() if isinstance(each.spec, PermitSpec))
+        if base is None:
+            return Contents(Rulebook(rules), credentials, origins, permits)
+        return Contents(
+            Rulebook(rules, base.rules),
+            {**base.credentials, **credentials},
+            {**base.origins, **origins},
+            base.permits + permits,
+        )
+
+
+def _selected(entries: _Entries, selection: Selection) -> _Entries:
+    """Only credentials and allow rules are left out, never a rule that restricts."""
+    unused = {
+        name
+        for name, each in _credentials(entries).items()
+        if name not in selection.get(name_of(each.part.file.path) or "", [name])
+    }
+
+    def stays(entry: Origin[Any]) -> bool:
+        if isinstance(entry.spec, AllowSpec):
+            return entry.part.is_in(selection) and entry.spec.credential not in unused
+        return not isinstance(entry.spec, CredentialSpec) or entry.location[1] not in unused
+
+    return {order: entry for order, entry in entries.items() if stays(entry)}
+
+
+def _narrowing(include: Origin[IncludeSpec], scopes: _Scopes) -> Origin[Narrowing]:
+    """With the includer's parameters filled in. Raises PolicyError."""
+    part, slot = include.part, _slot(include)
+    written: Any = part.file.written[slot]
+    try:
+        spec = NarrowSpec.model_validate(written["narrow"], context=Context(scopes[part]))
+    except ValidationError as error:
+        found = problems_of(error, part.file.document, (*slot, "narrow"))
+        raise PolicyError([part.traced(each) for each in found]) from None
+    return Origin(part, slot, spec.narrowing())
+
+
+def _within_reach(entry: Origin[Any], scopes: _Scopes, reach: lint.Reach) -> Origin[Any]:
+    """Of a service's several names, a preset's rule keeps those that its credential may go to."""
+    spec = entry.spec
+    if not (entry.part.file.preset and isinstance(spec, AllowSpec)):
+        return entry
+    if not (_is_known(entry, scopes, "hosts") and _is_known(entry, scopes, "credential")):
+        return entry
+    covered = reach.get(spec.credential or "")
+    hosts = [host for host in spec.hosts if covered is not None and covered.includes(host)]
+    return replace(entry, spec=spec.model_copy(update={"hosts": hosts})) if hosts else entry
+
+
+def _slot(entry: Origin[Any]) -> Slot:
+    return str(entry.location[0]), entry.location[1]
+
+
+def _named(entry: Origin[Any], key: str) -> set[str]:
+    written: Any = entry.part.file.written[_slot(entry)]
+    return entry.part.file.named(written.get(key))
+
+
+def _is_known(entry: Origin[Any], scopes: _Scopes, key: str | None = None) -> bool:
+    """Whether each parameter in the entry, or under one of its keys, has its value."""
+    names = entry.part.file.uses.get(_slot(entry))
+    return not names or all(scopes[entry.part][n] for n in (_named(entry, key) if key else names))
+
+
+def _credentials(entries: _Entries) -> dict[str, Origin[CredentialSpec]]:
+    found = (each for each in entries.values() if isinstance(each.spec, CredentialSpec))
+    return {str(each.location[1]): each for each in found}

@@ -1,0 +1,227 @@
+"""From checked specs, with their parameters filled in, to the values that decide."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from gateway.core.values import ApprovalNeeded, Quota
+from gateway.policy.eval import conditions, credential
+from gateway.policy.eval.confinement import Confinement
+from gateway.policy.eval.git import Git
+from gateway.policy.eval.globs import PathPattern
+from gateway.policy.eval.has_body import HasBody
+from gateway.policy.eval.hosts import HostSet
+from gateway.policy.eval.narrowing import Narrowing
+from gateway.policy.eval.recording import Recording
+from gateway.policy.eval.rules import AllowRule, ApprovalRule, DenyRule, Exemption
+from gateway.policy.eval.when import When
+from gateway.policy.load import schema
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.included_files import Origin
+from gateway.policy.load.includes import settled
+from gateway.policy.load.reserved import Reserved
+from gateway.policy.load.source_schema import SourceSpec
+from gateway.policy.load.substitution import Scope, read_by
+
+
+def build_confinement(specs: list[schema.SandboxSpec]) -> Confinement:
+    """All that any of the files lists, under the tightest of their caps. A variable has the value
+    of the first file that sets it, so a policy overrides what it includes."""
+    writes = [spec.write for spec in specs if "write" in spec.model_fields_set]
+    return Confinement(
+        read=_joined(spec.read for spec in specs),
+        write=_joined(writes or [schema.SandboxSpec().write]),
+        env=_joined(spec.env for spec in specs),
+        set_env={name: value for spec in reversed(specs) for name, value in spec.set_env.items()},
+        memory=_least(spec.memory for spec in specs),
+        cpu=_least(spec.cpu for spec in specs),
+        processes=_least(spec.processes for spec in specs),
+        file_size=_least(spec.file_size for spec in specs),
+        timeout=_least(spec.timeout for spec in specs),
+    )
+
+
+def _joined(lists: Iterable[list[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each for items in lists for each in items))
+
+
+def _least[N: (int, float)](caps: Iterable[N | None]) -> N | None:
+    return min((cap for cap in caps if cap is not None), default=None)
+
+
+def path_from[S](origin: Origin[S], text: str) -> Path:
+    """A relative path starts at the file that holds it."""
+    start = Path.home() if text.startswith("~/") else origin.part.file.directory
+    return settled(start / text.removeprefix("~/"))
+
+
+def build_credential(origin: Origin[schema.CredentialSpec]) -> credential.Credential:
+    spec = origin.spec
+    for location, each in spec.source.within():
+        if problem := Reserved().problem(build_source(origin, each)):
+            raise PolicyError([origin.problem(problem, *location)])
+    field = spec.field or spec.source.field
+    source = build_source(origin, spec.source.model_copy(update={"field": field}))
+    placeholder = None
+    if spec.placeholder is not None:
+        placeholder = credential.Placeholder(tuple(spec.placeholder.env), spec.placeholder.value)
+    name, inject = str(origin.location[1]), _injection(spec.inject)
+    return credential.Credential(name, tuple(spec.hosts), source, inject, placeholder)
+
+
+def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> credential.Source:
+    """Lists are sorted, so that two that differ only in their order share what is minted."""
+
+    def inner(each: SourceSpec | None) -> credential.Source | None:
+        return None if each is None else build_source(origin, each)
+
+    if spec.env is not None:
+        return credential.EnvSource(spec.env, spec.field)
+    if vault := spec.vault:
+        return credential.VaultSource(vault.path, vault.key, vault.mount, spec.field)
+    if app := spec.github_app:
+        return credential.GitHubAppSource(
+            app_id=app.app_id,
+            private_key=build_source(origin, app.private_key),
+            owner=app.owner,
+            installation_id=app.installation_id,
+            repositories=tuple(sorted(set(app.repositories))) if app.repositories else None,
+            permissions=tuple(sorted(app.permissions.items())) if app.permissions else None,
+            api_url=app.api_url,
+            private=tuple(filter(None, app.private or ())),
+        )
+    if oauth := spec.oauth2:
+        return credential.OAuth2Source(
+            token_url=oauth.token_url,
+            client_id=oauth.client_id,
+            client_secret=inner(oauth.client_secret),
+            scopes=tuple(sorted(set(oauth.scopes or ()))),
+            audience=oauth.audience,
+            refresh_token=inner(oauth.refresh_token),
+            subject_token=inner(oauth.subject_token),
+            private=tuple(filter(None, oauth.private or ())),
+        )
+    if aws := spec.aws:
+        return credential.AwsSource(
+            access_key_id=inner(aws.access_key_id),
+            secret_access_key=inner(aws.secret_access_key),
+            session_token=inner(aws.session_token),
+            role_arn=aws.role_arn,
+            session_policy=aws.session_policy,
+            duration=aws.duration,
+            sts_url=aws.sts_url,
+            private=tuple(filter(None, aws.private or ())),
+        )
+    return credential.FileSource(path_from(origin, str(spec.file)), spec.field)
+
+
+def _injection(spec: schema.InjectSpec | None) -> credential.Injection:
+    match spec:
+        case schema.InjectSpec(header=str(name)):
+            return credential.Header(name, spec.format or "{secret}")
+        case schema.InjectSpec(basic=str(user)):
+            return credential.Basic(user)
+        case schema.InjectSpec(query=str(name)):
+            return credential.Query(name)
+        case schema.InjectSpec(aws_sigv4=schema.SigV4Spec(region=region, service=service)):
+            return credential.AwsSigV4(region, service)
+    return credential.Bearer()
+
+
+def build_allow(
+    name: str,
+    origin: Origin[schema.AllowSpec],
+    scope: Scope,
+    quotas: tuple[Quota, ...],
+    inherited: Iterable[Origin[Narrowing]],
+) -> AllowRule:
+    spec = origin.spec
+    return AllowRule(
+        name=name,
+        hosts=tuple(spec.hosts),
+        conditions=_conditions(spec, scope),
+        unless=_exemptions(spec, scope),
+        origin=origin,
+        credential=spec.credential,
+        anonymous=spec.anonymous or spec.credential is not None,
+        websocket=spec.websocket,
+        private=tuple(filter(None, spec.private or ())),
+        narrowing=_narrowing(name, origin, inherited),
+        recording=Recording(spec.record) if spec.record else None,
+        once=spec.once,
+        quotas=quotas,
+    )
+
+
+def _narrowing(
+    name: str, rule: Origin[schema.AllowSpec], inherited: Iterable[Origin[Narrowing]]
+) -> Narrowing | None:
+    """Raises PolicyError if an include's `narrow` does not go with the rule."""
+    narrowing = rule.spec.narrow.narrowing() if rule.spec.narrow else None
+    for include in inherited:
+        try:
+            if any(host.is_tunnel for host in rule.spec.hosts):
+                raise ValueError("a tls:// or tcp:// host is not read: move it to another file")
+            inner = narrowing or Narrowing()
+            narrowing = inner.under(include.spec, has_fields=rule.spec.git is None)
+        except ValueError as error:
+            message = f"this cannot be added to the rule {name}, at {rule}: {error}"
+            raise PolicyError([include.problem(message, "narrow")]) from None
+    return narrowing if narrowing and narrowing.changes else None
+
+
+def build_deny(name: str, origin: Origin[schema.DenySpec], scope: Scope) -> DenyRule:
+    spec = origin.spec
+    return DenyRule(
+        name=name,
+        hosts=tuple(spec.hosts),
+        conditions=_conditions(spec, scope),
+        unless=_exemptions(spec, scope),
+        origin=origin,
+        message=spec.message or None,
+        quiet=spec.quiet,
+    )
+
+
+def build_approval(name: str, origin: Origin[schema.ApprovalSpec], scope: Scope) -> ApprovalRule:
+    spec = origin.spec
+    return ApprovalRule(
+        name=name,
+        hosts=tuple(spec.hosts),
+        conditions=_conditions(spec, scope),
+        unless=_exemptions(spec, scope),
+        origin=origin,
+        needed=ApprovalNeeded(name, spec.wait, spec.message or None),
+    )
+
+
+def _exemptions(spec: schema.RuleSpec, scope: Scope) -> tuple[Exemption, ...]:
+    return tuple(
+        Exemption(HostSet(each.hosts) if each.hosts else None, _conditions(each, scope))
+        for each in spec.unless or ()
+    )
+
+
+def _conditions(spec: schema.ConditionsSpec, scope: Scope) -> tuple[conditions.Condition, ...]:
+    found: list[conditions.Condition] = []
+    ignore_case = isinstance(spec, schema.AllowSpec) and spec.ignore_case
+    if spec.methods is not None:
+        found.append(conditions.Methods(spec.methods))
+    if spec.paths is not None:
+        paths = [PathPattern(p.text, ignore_case=True) if ignore_case else p for p in spec.paths]
+        found.append(conditions.Paths(paths))
+    if spec.query is not None:
+        names = [name for name in spec.query if name != "*"]
+        found += [conditions.QueryKey(name, spec.query[name]) for name in names]
+        if "*" in spec.query:
+            found.append(conditions.NoOtherQueryKeys(names))
+    if spec.headers is not None:
+        found += [conditions.HeaderField(name, values) for name, values in spec.headers.items()]
+    if spec.has_body is not None:
+        found.append(HasBody(expected=spec.has_body))
+    if git := spec.git:
+        found.append(Git(git.repos, git.push, git.delete, ignore_case=ignore_case))
+    found += [each.condition() for each in (spec.graphql, spec.mcp, spec.model) if each is not None]
+    if spec.when is not None:
+        read = read_by(spec.when, scope)
+        found.append(When(spec.when, {n: v.text for n, v in scope.items() if v and n in read}))
+    return tuple(found)

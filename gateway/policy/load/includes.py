@@ -1,0 +1,168 @@
+"""From a policy's own file to all its parts, in the order in which their rules are tried."""
+
+import hashlib
+import os
+import stat
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.core.values import Limits
+from gateway.policy.load import presets
+from gateway.policy.load.document import MOST_VALUES, Location
+from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted, suggestion
+from gateway.policy.load.files import PolicyFile
+from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.schema import IncludeSpec
+
+type Read = Callable[[Path, Limits], bytes]
+
+MOST_INCLUDES = 1000
+_DEEPEST = 32
+
+
+def settled(path: Path) -> Path:
+    """Absolute, with no `..`. Links are followed only as far as the last `..` requires.
+
+    Not `resolve()`: a ConfigMap's files lead into a directory that each update removes.
+    """
+    parts = path.absolute().parts
+    if ".." not in parts:
+        return path.absolute()
+    cut = len(parts) - parts[::-1].index("..")
+    return Path(os.path.realpath(Path(*parts[:cut])), *parts[cut:])
+
+
+class Expansion:
+    """Raises PolicyError if the parts are too many or too large. Other faults are in `problems`."""
+
+    def __init__(self, root: PolicyFile, limits: Limits, read: Read) -> None:
+        self._limits = limits
+        self._read = read
+        self._loaded: dict[Path, PolicyFile | None] = {_identity(root.path): root}
+        self._digests = [root.digest]
+        self._seen: dict[object, Part] = {}
+        self._names = Counter[str]()
+        self._includes = 0
+        self._size, self._count = root.size, root.document.count
+        self.parts: list[Part] = []
+        self.files = [root.path.absolute()]
+        self.problems = list(root.problems)
+        self.is_whole = True
+        """False if a file is missing from the parts, and with it perhaps a credential."""
+        self._add(Part(root, root.name))
+
+    @property
+    def digest(self) -> str:
+        if len(self._digests) == 1:
+            return self._digests[0]
+        # No policy's text has a NUL, so this is never the digest of a lone file.
+        return "sha256:" + hashlib.sha256("\0".join(self._digests).encode()).hexdigest()
+
+    def _add(self, part: Part) -> None:
+        self.parts.append(part)
+        for slot, spec in part.file.entries.items():
+            if slot[0] != "include":
+                continue
+            included = self._include(part, slot, spec) if isinstance(spec, IncludeSpec) else None
+            if included is None or not isinstance(spec, IncludeSpec):
+                self.is_whole = False
+                continue
+            first = self._seen.setdefault((included.file, *included.formulas.items()), included)
+            first.included_by.append(Origin(part, slot, spec))
+            if first is included:
+                self._charge(part, slot, included.file)
+                self._names[included.name] += 1
+                if (number := self._names[included.name]) > 1:
+                    included.name += f"#{number}"
+                included.is_repeat = any(each.file is included.file for each in self.parts)
+                self._add(included)
+
+    def _include(self, part: Part, place: Location, spec: IncludeSpec) -> Part | None:
+        self._includes += 1
+        if self._includes > MOST_INCLUDES or len(part.chain) > _DEEPEST:
+            message = f"a policy has at most {MOST_INCLUDES} includes, {_DEEPEST} deep: use fewer"
+            raise PolicyError([*self.problems, part.problem(place, message)])
+        file = self._file(part, (*place, "use"), spec.use)
+        if file is None:
+            return None
+        if file in part.chain:
+            cycle = " -> ".join(each.document.file for each in (*part.chain, file))
+            message = f"the includes go round in a cycle, {cycle}: take one out"
+            self.problems.append(part.file.document.problem((*place, "use"), message))
+            return None
+        self._digests.append(file.digest)
+        faults: list[Problem] = []
+        for name in spec.given:
+            if name not in file.names[1:]:
+                fix = suggestion(name, file.names[1:])
+                message = f"{file.document.file} has no parameter {quoted(name)}: {fix}"
+                faults.append(part.file.at_key((*place, "with", name), message))
+        given = {name: f"${{{name}}}" for name in file.params if name in part.file.names}
+        given |= spec.given
+        for name, param in file.params.items():
+            if name not in given and param.default is None:
+                message = (
+                    f"{file.document.file} needs the parameter {quoted(name)}: "
+                    "give it under `with`, or declare it in this file's `params`"
+                )
+                faults.append(part.problem(place, message))
+        self.problems += faults[:MOST_PROBLEMS]
+        return Part(file, file.name, part, place, given)
+
+    def _file(self, part: Part, place: Location, use: str) -> PolicyFile | None:
+        preset = use.removeprefix("preset:") if use.startswith("preset:") else None
+        try:
+            path = presets.path_of(preset) if preset is not None else _path(part.file, use)
+        except ValueError as error:
+            self.problems.append(part.problem(place, str(error)))
+            return None
+        key = _identity(path)
+        if key not in self._loaded:
+            self._loaded[key] = None
+            try:
+                data = path.read_bytes() if preset else self._read(path, self._limits)
+            except PolicyError as error:
+                causes = (each.message for each in error.problems)
+                self.problems += [part.problem(place, f"{path}: {cause}") for cause in causes]
+                return None
+            try:
+                self._loaded[key] = file = PolicyFile(data, path, self._limits, preset)
+            except PolicyError as error:
+                self.problems += error.problems
+                # Reading it may have cost as much as a whole policy may.
+                self._size += len(data)
+                self._count += MOST_VALUES // 8
+                self._charge(part, place, None)
+                return None
+            self.problems += file.problems
+            self.files += [] if preset else [path.absolute()]
+        return self._loaded[key]
+
+    def _charge(self, part: Part, place: Location, file: PolicyFile | None) -> None:
+        if file is not None:
+            self._size += file.size
+            self._count += file.document.count
+        if self._size > self._limits.policy_size or self._count > MOST_VALUES:
+            message = (
+                f"with its includes expanded the policy is larger than {self._limits.policy_size} "
+                f"bytes or {MOST_VALUES} values: make it smaller"
+            )
+            raise PolicyError([*self.problems, part.problem(place, message)])
+
+
+def _path(includer: PolicyFile, use: str) -> Path:
+    if "://" in use:
+        raise ValueError("an include is never fetched: give a file's path, or preset:NAME")
+    path = Path.home() / use[2:] if use.startswith("~/") else includer.path.parent / use
+    # Reading a pipe or a device might never end.
+    with suppress(OSError):  # Reading it gives the cause.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError(f"{path} is not a regular file: name a policy file")
+    return path
+
+
+def _identity(path: Path) -> Path:
+    """A link to a file is a file of its own, since its relative paths start beside the link."""
+    return Path(os.path.realpath(path.parent), path.name)

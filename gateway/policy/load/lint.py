@@ -1,0 +1,153 @@
+"""Checks between the parts of a policy, each of which stops it loading."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gateway.policy.eval.hosts import HostSet
+from gateway.policy.load.document import Location
+from gateway.policy.load.errors import Problem, quoted, suggestion
+from gateway.policy.load.files import PolicyFile
+from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.reserved import Reserved
+from gateway.policy.load.schema import (
+    AllowSpec,
+    ConditionsSpec,
+    CredentialSpec,
+    IncludeSpec,
+    RuleSpec,
+)
+from gateway.policy.load.section import EMPTY
+from gateway.policy.load.substitution import names_in
+
+type Finding = tuple[Location, str]
+type Reach = Mapping[str, HostSet | None]
+"""Each credential's hosts. None if they are at fault, or not known yet."""
+
+_SHAPING = ("credential", "narrow", "record", "once")
+_HTTP_ONLY = (*ConditionsSpec.model_fields, *_SHAPING, "anonymous", "websocket", "ignore_case")
+
+
+def file_errors(file: PolicyFile, *, is_root: bool, is_guardrails: bool) -> Iterator[Problem]:
+    earlier = {"tenant"}
+    for name, param in file.params.items():
+        for later in set(names_in(param.default or "")) & file.params.keys() - earlier:
+            message = f"a default may name only earlier parameters: move {later} above {name}"
+            yield file.document.problem(("params", name, "default"), message)
+        earlier.add(name)
+    if not is_guardrails:
+        if file.has("sources"):
+            message = (
+                "only guardrails have `sources`: take it out, or give the file as --guardrails"
+            )
+            yield file.at_key(("sources",), message)
+        return
+    keys: list[tuple[str | int, ...]] = [
+        (key,) for key in ("credentials", "sandbox", "tenants") if file.has(key)
+    ]
+    if is_root and file.has("params"):
+        yield file.at_key(("params",), "guardrails have no `params` but ${tenant}: take it out")
+    # A preset serves policies too. As a ceiling, it counts for what it matches.
+    for slot, spec in () if file.preset else file.entries.items():
+        if isinstance(spec, AllowSpec | IncludeSpec):
+            keys += [(*slot, key) for key in _SHAPING if key in spec.model_fields_set]
+    for key in keys:
+        yield file.at_key(key, f"guardrails only bound a policy: move `{key[-1]}` into one")
+
+
+def rule_errors(rule: RuleSpec) -> Iterator[Finding]:
+    allows = isinstance(rule, AllowSpec)
+    yield from _query_errors((), rule, strict=allows)
+    for index, unless in enumerate(rule.unless or ()):
+        yield from _query_errors(("unless", index), unless, strict=not allows)
+    if any(host.is_tunnel for host in rule.hosts):
+        yield from _tunnel_errors(rule)
+    if isinstance(rule, AllowSpec) and rule.once and rule.websocket:
+        yield ("once",), "a WebSocket cannot be replayed: give `once` a rule without `websocket`"
+
+
+def _query_errors(place: Location, spec: ConditionsSpec, *, strict: bool) -> Iterator[Finding]:
+    for name, patterns in (spec.query or {}).items():
+        location = (*place, "query", name)
+        if name != "*":
+            if not patterns:
+                yield location, f'{EMPTY}; "*" is any value'
+        elif patterns:
+            yield location, 'the key "*" takes only [], which forbids all other keys'
+        elif not strict:
+            yield (
+                location,
+                (
+                    "any added key would get a request around this: "
+                    'use "*": [] in an allow rule, or in the `unless` of a deny rule'
+                ),
+            )
+
+
+def _tunnel_errors(rule: RuleSpec) -> Iterator[Finding]:
+    parts: list[tuple[Location, ConditionsSpec]] = [((), rule)]
+    parts += [(("unless", index), each) for index, each in enumerate(rule.unless or ())]
+    for location, spec in parts:
+        for key in _HTTP_ONLY:
+            is_flag = key in ("has_body", "anonymous")  # Either value would promise something.
+            value = getattr(spec, key, None) if key in spec.model_fields_set else None
+            if value or (is_flag and value is False):
+                yield (
+                    (*location, key),
+                    (
+                        f"a tls:// or tcp:// host is not read, so it takes no `{key}`: "
+                        "give it a rule of its own"
+                    ),
+                )
+
+
+def credential_errors(rule: AllowSpec, reach: Reach, *, hosts_known: bool) -> Iterator[Finding]:
+    name = rule.credential
+    if name is None or any(host.is_tunnel for host in rule.hosts):
+        return
+    if name not in reach:
+        yield ("credential",), f"no credential is {quoted(name)}: {suggestion(name, reach)}"
+    elif hosts_known and (hosts := reach[name]) is not None:
+        for index, host in enumerate(rule.hosts):
+            if not hosts.includes(host):
+                message = (
+                    f"{quoted(host)} is not within the hosts of the credential {quoted(name)}: "
+                    "add it there, with the same scheme and port, or give it a rule of its own"
+                )
+                yield ("hosts", index), message
+
+
+def placeholder_errors(credentials: Mapping[str, Origin[CredentialSpec]]) -> Iterator[Problem]:
+    values: dict[str, str] = {}
+    for origin in credentials.values():
+        placeholder = origin.spec.placeholder
+        if placeholder is None or placeholder.value is None:
+            continue
+        for variable in placeholder.env:
+            if values.setdefault(variable, placeholder.value) != placeholder.value:
+                message = (
+                    f"another credential gives {variable} a different value: make them the same"
+                )
+                yield origin.problem(message, "placeholder", "value")
+
+
+def sandbox_errors(
+    parts: Sequence[Part], credentials: Mapping[str, Origin[CredentialSpec]]
+) -> Iterator[Problem]:
+    readers = {
+        source.env: name
+        for name, each in credentials.items()
+        for _, source in each.spec.source.within()
+    }
+    for part in parts:
+        sandbox = part.file.spec.sandbox
+        for index, variable in enumerate(sandbox.env if sandbox else ()):
+            if Reserved().has_variable(variable):
+                message = (
+                    f"{variable} is the gateway's own, so the sandbox may not have it: take it out"
+                )
+                yield part.problem(("sandbox", "env", index), message)
+            elif variable in readers:
+                yield part.problem(
+                    ("sandbox", "env", index),
+                    f"the credential {quoted(readers[variable])} reads {variable}, so the sandbox "
+                    "may not have it: take it out, and give the credential a `placeholder`",
+                )

@@ -1,0 +1,85 @@
+"""A declared parameter, and the values that fit it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from gateway.core.http.paths import has_dot_segment
+from gateway.policy.eval.globs import as_sent
+from gateway.policy.load.errors import quoted
+from gateway.policy.load.substitution import Span, Text
+
+LONGEST_VALUE = 1024
+_MOST_SPANS = 256
+_SEGMENT = re.compile(r"[A-Za-z0-9._-]+")
+
+
+@lru_cache(maxsize=1024)
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Matches a whole value, in linear time. Raises ValueError for a bad pattern."""
+    # Most policies have no pattern.
+    import re2  # type: ignore[import-untyped]
+
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    try:
+        fullmatch: Callable[[str], object] = re2.compile(pattern, options).fullmatch
+    except re2.error as error:
+        cause = error.args[0]
+        cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
+        raise ValueError(
+            f"expected a regular expression with no look-around or back-reference ({cause})"
+        ) from None
+    return fullmatch
+
+
+@dataclass(frozen=True, slots=True)
+class Param:
+    name: str
+    pattern: str | None = None
+    """None stands for one segment of letters, digits, `.`, `_` and `-`."""
+    default: str | None = None
+    """As written: it may name earlier parameters."""
+    description: str | None = None
+    wildcard: bool = False
+    """Whether the value `*` stands for any text, as if the author had written it."""
+
+    def fault(self, value: str) -> str | None:
+        if len(value) > LONGEST_VALUE:
+            return f"give at most {LONGEST_VALUE} characters"
+        if not value.isprintable():
+            return "take out the line break or invisible character"
+        if value == "" == self.default or (self.wildcard and value == "*"):
+            return None
+        if self.pattern is None and not _SEGMENT.fullmatch(value):
+            return "give letters, digits, . _ and - only, or declare a `pattern` that allows it"
+        if self.pattern is not None and not matcher(self.pattern)(value):
+            return f"give a value that matches the pattern {quoted(self.pattern)}"
+        try:
+            is_dots = has_dot_segment(as_sent(f"/{value}"))
+        except ValueError as error:
+            return f"it cannot be told from a . or .. segment, since {error}"
+        return "a value is never a . or .. segment" if is_dots else None
+
+    def accept(self, value: Text) -> Text:
+        """The value as this parameter's. Raises ValueError if it does not fit."""
+        fault = self.fault(value.text)
+        if len(value.spans) > _MOST_SPANS:
+            fault = f"make it of at most {_MOST_SPANS} other values"
+        if fault is not None:
+            raise ValueError(f"{quoted(value.text)} does not fit ${{{self.name}}}: {fault}")
+        if self.wildcard and value.text == "*":
+            return value  # Its spans stay, so an includer's plain parameter cannot supply it.
+        own = Span(self.name, 0, len(value.text), self.pattern is not None)
+        return Text(value.text, (*value.spans, own))
+
+
+class _Tenant(Param):
+    def fault(self, value: str) -> str | None:
+        fault = super().fault(value)
+        return fault and "name the tenant with letters, digits, . _ and - only, and not . or .."
+
+
+TENANT: Param = _Tenant("tenant")

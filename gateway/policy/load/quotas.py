@@ -1,0 +1,103 @@
+"""From `limits` sections to quotas, and the names of their counters.
+
+A key is stored with its counters, so a change in how it is made gives every budget back. It holds
+none of the section's numbers, nor a rule's place in its file. The guardrails' keys name no policy,
+so their counters span all of them.
+"""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gateway.core.values import Quota
+from gateway.policy.load.document import Location
+from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.schema import AllowSpec, ConditionsSpec, LimitsSpec
+
+_MATCHING = ("hosts", "unless", "websocket", *ConditionsSpec.model_fields)
+
+
+def top_quotas(parts: Sequence[Part], *, is_guardrails: bool) -> tuple[Quota, ...]:
+    """Each file's own, once however often it is included."""
+    return tuple(
+        _quota(spec, _key(part, is_guardrails, "file", _included_as(part)), None)
+        for part in parts
+        if (spec := part.file.spec.limits) is not None and not part.is_repeat
+    )
+
+
+def rule_quotas(
+    rules: Mapping[str, Origin[AllowSpec]], parts: Sequence[Part], *, is_guardrails: bool
+) -> dict[str, tuple[Quota, ...]]:
+    """By each rule's name: its own, and those that it shares with the rest of an include."""
+    shared = _include_quotas(parts, is_guardrails)
+    quotas, twins = {}, Counter[tuple[Part, str]]()
+    for name, origin in rules.items():
+        spec, part = origin.spec, origin.part
+        quotas[name] = tuple(
+            shared[each.part, each.location] for each in part.includes if each.spec.limits
+        )
+        if spec.limits is None:
+            continue
+        steps = ["rule", name]
+        if not spec.name:  # Its default name is its place, which moves.
+            digest = _what_it_matches(origin)
+            twins[part, digest] += 1
+            steps = ["match", _included_as(part), digest, str(twins[part, digest])]
+        own = _quota(spec.limits, _key(part, is_guardrails, *steps), name)
+        quotas[name] = (own, *quotas[name])
+    return quotas
+
+
+def _include_quotas(
+    parts: Sequence[Part], is_guardrails: bool
+) -> dict[tuple[Part, Location], Quota]:
+    """An include is known by its includer, the name of its file, and its `with` as written."""
+    quotas, twins = {}, Counter[tuple[str, ...]]()
+    for part in parts:
+        for each in part.included_by:
+            if each.spec.limits is not None:
+                steps = (
+                    "include",
+                    _included_as(each.part),
+                    part.file.name,
+                    _digest(each.spec.given),
+                )
+                twins[steps] += 1
+                key = _key(part, is_guardrails, *steps, str(twins[steps]))
+                quotas[each.part, each.location] = _quota(each.spec.limits, key, None)
+    return quotas
+
+
+def _what_it_matches(rule: Origin[AllowSpec]) -> str:
+    """As written, so that it is the same whatever the parameters' values."""
+    written: Any = rule.part.file.written["allow", rule.location[1]]
+    return _digest({key: written[key] for key in _MATCHING if key in written})
+
+
+def _digest(written: object) -> str:
+    return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _included_as(part: Part) -> str:
+    return part.name if part.includer else ""
+
+
+def _key(part: Part, is_guardrails: bool, *steps: str) -> str:
+    owner = ["guardrails"] if is_guardrails else ["policy", part.chain[0].name]
+    return json.dumps([*owner, *steps], separators=(",", ":"))
+
+
+def _quota(spec: LimitsSpec, key: str, rule: str | None) -> Quota:
+    return Quota(
+        key=key,
+        rule=rule,
+        per=spec.per,
+        rate=spec.rate,
+        requests=spec.requests,
+        upload=spec.upload,
+        download=spec.download,
+        timeout=spec.timeout,
+    )

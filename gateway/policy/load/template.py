@@ -1,0 +1,143 @@
+"""A loaded policy, from which each grant gets a Policy of its own."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from gateway.core.values import Limits
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.assembly import Assembly
+from gateway.policy.load.builders import build_confinement
+from gateway.policy.load.errors import PolicyError, Problem, quoted, suggestion
+from gateway.policy.load.examples import examples
+from gateway.policy.load.guardrails import Guardrails
+from gateway.policy.load.includes import Expansion
+from gateway.policy.load.params import TENANT
+from gateway.policy.load.presets import name_of
+from gateway.policy.load.source import EVERYTHING, Selection
+from gateway.policy.load.substitution import Text
+from gateway.policy.load.tests import tests_of
+
+NO_PARAMS: Mapping[str, str] = MappingProxyType({})
+
+
+class Template:
+    """Raises PolicyError with every problem that shows before the parameters are given."""
+
+    def __init__(
+        self, expansion: Expansion, limits: Limits, selection: Selection = EVERYTHING
+    ) -> None:
+        self._assembly = Assembly(expansion, limits, is_guardrails=False, selection=selection)
+        self._limits = limits
+        self.parts = expansion.parts
+        self._root = root = self.parts[0]
+        self.name = root.name
+        self.digest = expansion.digest
+        self.files = expansion.files
+        self.written = self._assembly.written
+        self.params = root.file.params
+        self.tests = tests_of(root.file)
+        lists = (part.file.spec.tenants for part in self.parts)
+        named = [set(each) for each in lists if each is not None and "*" not in each]
+        self.tenants = sorted(set.intersection(*named)) if named else None
+        """The only ones that may be granted it, if it or a file that it includes names any."""
+        selected = [part for part in self.parts if part.is_in(selection)]
+        self._presets = frozenset(filter(None, (name_of(part.file.path) for part in selected)))
+        sections = (part.file.spec.sandbox for part in selected)
+        self._sandbox = build_confinement([each for each in sections if each is not None])
+
+    def bind(
+        self,
+        params: Mapping[str, str] = NO_PARAMS,
+        tenant: str = "default",
+        guardrails: Guardrails | None = None,
+    ) -> Policy:
+        """Raises PolicyError. Its cost is that of the entries that name a parameter."""
+        problems = self._misgiven(params)
+        values = {name: Text(value) for name, value in params.items() if name in self.params}
+        if TENANT.name in self._assembly.used:
+            try:
+                values[TENANT.name] = TENANT.accept(Text(tenant))
+            except ValueError as error:
+                problems.append(self._root.problem((), str(error)))
+        scopes = self._assembly.scopes(values, problems)
+        if problems:
+            raise PolicyError(problems)
+        contents = self._assembly.contents(scopes)
+        own = scopes[self._root]
+        guard, credentials = (
+            guardrails.over(contents, tenant) if guardrails else (None, contents.credentials)
+        )
+        return Policy(
+            name=self.name,
+            digest=self.digest,
+            params={name: value.text for name in self.params if (value := own[name])},
+            credentials=credentials,
+            origins=contents.origins,
+            sandbox=self._sandbox,
+            presets=self._presets,
+            files=[*self.files, *guardrails.files] if guardrails else self.files,
+            rules=contents.rules,
+            guard=guard,
+            quotas=self._assembly.quotas + (guardrails.quotas if guardrails else ()),
+            limits=self._limits,
+        )
+
+    def admits(self, tenant: str) -> bool:
+        """Whether a token that is confined to this tenant may use the policy."""
+        has_key = self._root.file.spec.tenants is not None
+        return has_key and (self.tenants is None or tenant in self.tenants)
+
+    def check_tenant(self, tenant: str) -> None:
+        """Raises PolicyError if no token at all may grant the policy to this tenant."""
+        if self.tenants is not None and tenant not in self.tenants:
+            message = (
+                f"its `tenants`, or those of a file that it includes, leave out {quoted(tenant)}"
+            )
+            raise PolicyError([self._root.problem(("tenants",), message)])
+
+    def example_params(self) -> dict[str, str]:
+        """Values for those that must be given. They bind, if any that are tried do."""
+        choices = {
+            name: examples(param, (test.params[name] for test in self.tests if name in test.params))
+            for name, param in self.params.items()
+            if param.default is None and name in self._assembly.used
+        }
+        chosen = {name: values[0] for name, values in choices.items() if values}
+        for name in list(chosen):
+            if not self._faults(chosen):
+                break
+            trials = (chosen | {name: value} for value in choices[name][:16])
+            chosen = min(trials, key=self._faults)
+        return chosen
+
+    def _faults(self, params: Mapping[str, str]) -> int:
+        try:
+            self.bind(params)
+        except PolicyError as error:
+            return len(error.problems)
+        return 0
+
+    def _misgiven(self, params: Mapping[str, str]) -> list[Problem]:
+        file, used = self._root.file, self._assembly.used
+        problems = []
+        for name in params:
+            if name == TENANT.name:
+                message = "the tenant is no parameter: give it as the tenant (--tenant)"
+            elif name not in self.params:
+                message = f"there is no parameter {quoted(name)}: {suggestion(name, self.params)}"
+            elif name not in used:
+                message = (
+                    f"nothing uses the parameter {quoted(name)}, so it would limit nothing: "
+                    f"write ${{{name}}} where it belongs, or do not give it"
+                )
+            else:
+                continue
+            problems.append(file.at_key(("params", name), message))
+        for name, param in self.params.items():
+            if name in used and name not in params and param.default is None:
+                about = f" ({' '.join(param.description.split())})" if param.description else ""
+                message = (
+                    f"the parameter {quoted(name)}{about} is missing: give --param {name}=VALUE"
+                )
+                problems.append(file.at_key(("params", name), message))
+        return problems

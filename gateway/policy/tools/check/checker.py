@@ -1,0 +1,149 @@
+"""Every error in some policy files, and the warnings for those that load."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from gateway.policy.eval.policy import Policy
+from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule, DenyRule
+from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, quoted, suggestion
+from gateway.policy.load.guardrails import Guardrails
+from gateway.policy.load.loader import load_guardrails, load_template
+from gateway.policy.load.presets import name_of
+from gateway.policy.load.schema import AllowSpec, ApprovalSpec, DenySpec, RuleSpec
+from gateway.policy.load.template import Template
+from gateway.policy.tools.check import exposure, git_exposure, overlap
+from gateway.policy.tools.check.findings import Code, Finding
+from gateway.policy.tools.check.likely_mistakes import slips
+from gateway.policy.tools.check.placed import Placed
+from gateway.policy.tools.check.restrictions import hidden_restrictions
+from gateway.policy.tools.standin import standin_policy
+
+
+class UnknownParameter(ValueError):
+    """A value is given that none of the files has a use for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    file: Path
+    findings: list[Finding]
+    rules: tuple[int, int, int] | None = None
+    """How many allow, deny and require approval. None if the file does not load."""
+
+
+def check(
+    files: Sequence[Path],
+    guardrails: Path | None,
+    params: Mapping[str, str],
+    tenant: str | None = None,
+) -> list[Report]:
+    """Each file takes those of the parameters that it has. Raises UnknownParameter.
+
+    Without `tenant`, a policy is tried for each tenant that it lists.
+    """
+    reports, over = [], None
+    if guardrails is not None:
+        try:
+            over = load_guardrails(guardrails)
+            reports.append(_guardrails_report(guardrails, over))
+        except PolicyError as error:
+            reports.append(_errors(guardrails, error))
+    declared: set[str] = set()
+    for file in files:
+        try:
+            template = load_template(file)
+            declared.update(template.params)
+            if tenant is not None:
+                template.check_tenant(tenant)
+            tenants = [tenant] if tenant else template.tenants or ["default"]
+            bound = [_bound(template, params, each, over) for each in tenants]
+            reports.append(_policy_report(file, bound[0]))
+        except PolicyError as error:
+            reports.append(_errors(file, error))
+    unknown = [name for name in params if name not in declared]
+    if unknown and all(report.rules is not None for report in reports):
+        hint = suggestion(unknown[0], sorted(declared))
+        raise UnknownParameter(f"no file has the parameter {quoted(unknown[0])}: {hint}")
+    return reports
+
+
+def _bound(
+    template: Template, params: Mapping[str, str], tenant: str, over: Guardrails | None
+) -> Policy:
+    given = {name: value for name, value in params.items() if name in template.params}
+    examples = template.example_params()
+    # Two parameters with one value would make two rules look alike.
+    apart = {name: f"some-{name.replace('_', '-')}" for name in examples}
+    apart = {name: value for name, value in apart.items() if not template.params[name].fault(value)}
+    if apart:
+        with suppress(PolicyError):
+            return template.bind(examples | apart | given, tenant, over)
+    return template.bind(examples | given, tenant, over)
+
+
+def _errors(file: Path, error: PolicyError) -> Report:
+    return Report(file, [Finding(problem, Code.INVALID_POLICY) for problem in error.problems])
+
+
+def _policy_report(file: Path, policy: Policy) -> Report:
+    allow, deny, asking = _placed(policy.rules.in_order)
+    _, imposed, imposed_asking = _placed(policy.guard.rules.in_order if policy.guard else ())
+    written = [rule for rule in allow if not rule.is_preset]
+    credentials = [Placed(name, at) for name, at in policy.origins.items() if not at.preset]
+    # An agent's preset has a rule for each of its keys, and `gateway run` keeps one of them.
+    has_alternatives = policy.credentials and name_of(file.absolute())
+    kinds = [
+        overlap.hidden_rules([] if has_alternatives else allow),
+        hidden_restrictions(policy.allow),
+        overlap.cancelled_rules(allow, imposed + deny),
+        overlap.closed_tunnels(allow, imposed_asking + asking),
+        exposure.unused_credentials(credentials, allow),
+        (found for each in credentials for found in exposure.wildcard_hosts(each)),
+        (found for each in credentials for found in exposure.loose_sources(each)),
+        (found for each in written for found in exposure.public_hosts(each)),
+        (found for each in written for found in exposure.missing_paths(each)),
+        git_exposure.unjudged_pushes(policy, allow),
+        git_exposure.bearer_tokens(policy, allow),
+    ]
+    return _report(file, kinds, allow, deny, asking)
+
+
+def _guardrails_report(file: Path, guardrails: Guardrails) -> Report:
+    """Their allow rules are a ceiling: order means nothing, and a wide one lets nothing out."""
+    guard = standin_policy(guardrails).guard
+    allow, deny, asking = _placed(guard.rules.in_order if guard else ())
+    kinds = [
+        overlap.cancelled_rules(allow, deny),
+        overlap.closed_tunnels(allow, asking),
+    ]
+    return _report(file, kinds, allow, deny, asking)
+
+
+def _report(
+    file: Path,
+    kinds: Iterable[Iterator[Finding]],
+    allow: list[Placed[AllowSpec]],
+    deny: list[Placed[DenySpec]],
+    asking: list[Placed[ApprovalSpec]],
+) -> Report:
+    kinds = [*kinds, _slips(allow), _slips(deny), _slips(asking)]
+    rules = len(allow), len(deny), len(asking)
+    found = (each for kind in kinds for each in islice(kind, MOST_PROBLEMS))
+    return Report(file, sorted(set(found)), rules)
+
+
+def _placed(
+    rules: Sequence[AnyRule],
+) -> tuple[list[Placed[AllowSpec]], list[Placed[DenySpec]], list[Placed[ApprovalSpec]]]:
+    return (
+        [Placed(rule.name, rule.origin) for rule in rules if isinstance(rule, AllowRule)],
+        [Placed(rule.name, rule.origin) for rule in rules if isinstance(rule, DenyRule)],
+        [Placed(rule.name, rule.origin) for rule in rules if isinstance(rule, ApprovalRule)],
+    )
+
+
+def _slips[S: RuleSpec](rules: list[Placed[S]]) -> Iterator[Finding]:
+    return (found for rule in rules if not rule.is_preset for found in slips(rule))

@@ -1,0 +1,157 @@
+"""Allow rules that never apply. Only plain cases are found, and each takes one other rule."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from gateway.core.values import Request
+from gateway.policy.eval.conditions import with_head
+from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
+from gateway.policy.eval.hosts import HostIndex, HostPattern
+from gateway.policy.load.schema import AllowSpec, ApprovalSpec, ConditionsSpec, DenySpec, RuleSpec
+from gateway.policy.tools.check.findings import Code, Finding
+from gateway.policy.tools.check.placed import Placed
+
+# Keeps checking linear where one host has very many rules.
+MOST_COMPARED = 32
+_ANY_PATH = [PathPattern("/**")]
+
+
+def hidden_rules(rules: Sequence[Placed[AllowSpec]]) -> Iterator[Finding]:
+    index = HostIndex(
+        (host, number)
+        for number, rule in enumerate(rules)
+        for host in rule.spec.hosts
+        if not rule.spec.unless
+    )
+    including = cache(index.including)
+    for number, rule in enumerate(rules):
+        covering = (set(including(host, MOST_COMPARED)) for host in rule.spec.hosts)
+        earlier = (rules[each] for each in sorted(set.intersection(*covering)) if each < number)
+        if first := next((each for each in earlier if hides(each, rule)), None):
+            fact = (
+                f"{rule.name} never applies, because {first.name} comes first "
+                "and matches all that it does"
+            )
+            if not rule.is_preset:
+                fix = "move it up" if first.file == rule.file else f"narrow that in {first.file}"
+                yield rule.finding(Code.HIDDEN_RULE, f"{fact}: {fix}, or take it out")
+            elif not first.is_preset:
+                yield first.finding(Code.HIDDEN_RULE, f"{fact}: narrow {first.name}")
+
+
+def cancelled_rules(
+    allow: Sequence[Placed[AllowSpec]], deny: Sequence[Placed[DenySpec]]
+) -> Iterator[Finding]:
+    """A deny rule is the way to switch off a part of a preset, so that is not reported."""
+    return _refused(allow, deny, "deny")
+
+
+def closed_tunnels(
+    allow: Sequence[Placed[AllowSpec]], asking: Sequence[Placed[ApprovalSpec]]
+) -> Iterator[Finding]:
+    """No one can approve what they cannot see, so to a raw tunnel these are deny rules."""
+    tunnels = [rule for rule in allow if all(host.is_tunnel for host in rule.spec.hosts)]
+    return _refused(tunnels, asking, "require_approval")
+
+
+def _refused[S: RuleSpec](
+    allow: Sequence[Placed[AllowSpec]], deny: Sequence[Placed[S]], kind: str
+) -> Iterator[Finding]:
+    index = HostIndex((host, number) for number, r in enumerate(deny) for host in r.spec.hosts)
+
+    @cache
+    def covering(host: HostPattern) -> set[int]:
+        near = index.near(host.example)[:MOST_COMPARED]
+        return {number for _, pattern, number in near if _denies(pattern, host)}
+
+    for rule in allow if deny else ():
+        denials = (deny[n] for n in sorted(set.intersection(*map(covering, rule.spec.hosts))))
+        denial = next((each for each in denials if _cancels(each, rule)), None)
+        if denial is not None and not rule.is_preset:
+            where = "" if denial.file == rule.file else f" in {denial.file}"
+            message = (
+                f"{rule.name} never applies, because the {kind} rule {denial.name}{where} refuses "
+                "all that it matches: give that rule an `unless`, or take this one out"
+            )
+            yield rule.finding(Code.CANCELLED_RULE, message)
+
+
+def includes_path(outer: PathPattern, inner: str) -> bool:
+    """`inner` is tried as a path in which `*` stands for itself, and `**` for none, one or many."""
+    lengths = (0, 1, outer.text.count("/") + 1) if "**" in inner else (0,)
+    samples = (as_sent(inner.replace("/**", "/*" * length) or "/") for length in lengths)
+    return all(outer.strictly(strict_readings(sample)) for sample in samples)
+
+
+def hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
+    if second.spec.websocket and not first.spec.websocket:
+        return False
+    if second.spec.ignore_case and not first.spec.ignore_case and _names_paths(first.spec):
+        return False
+    if not _same_parameters(first, second):
+        return False
+    same = ("query", "headers", "has_body", "git", "graphql", "mcp", "model", "when")
+    return _absent_or_same(first.spec, second.spec, same) and spans(first.spec, second.spec)
+
+
+def _names_paths(spec: ConditionsSpec) -> bool:
+    """Whether letter case can keep it from matching."""
+    return bool(spec.git) or any(path.text.strip("/*") for path in spec.paths or ())
+
+
+def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
+    deny, allow = denial.spec, rule.spec
+    if all(host.is_tunnel for host in allow.hosts):
+        # No condition can be told of a raw tunnel, so only an exemption by host saves one.
+        return not any(each.model_fields_set == {"hosts"} for each in deny.unless or ())
+    # These four mean less in a deny rule than in an allow rule.
+    if deny.git or deny.graphql or deny.mcp or deny.model or not _same_parameters(denial, rule):
+        return False
+    return (
+        all(methods_differ(each, allow) for each in deny.unless or ())
+        and _absent_or_same(deny, allow, ("query", "headers", "has_body", "when"))
+        and spans(deny, allow)
+    )
+
+
+def _same_parameters[S: RuleSpec](first: Placed[S], second: Placed[AllowSpec]) -> bool:
+    """One `when` may mean two things in two files."""
+    when = first.spec.when or ""
+    return first.origin.part is second.origin.part or not ("params" in when or "${" in when)
+
+
+def _absent_or_same(first: ConditionsSpec, second: ConditionsSpec, keys: Sequence[str]) -> bool:
+    return all(getattr(first, key) in (None, getattr(second, key)) for key in keys)
+
+
+def spans(first: ConditionsSpec, second: ConditionsSpec) -> bool:
+    """Whether the methods and paths of the first take in those of the second."""
+    if first.methods and not (second.methods and _methods(first) >= _methods(second)):
+        return False
+    if first.paths is None:
+        return True
+    texts = {path.text for path in first.paths}
+    wild = [path for path in first.paths if "*" in path.text][:MOST_COMPARED]
+    return all(
+        path.text in texts or any(includes_path(outer, path.text) for outer in wild)
+        for path in second.paths or _ANY_PATH
+    )
+
+
+def methods_differ(first: ConditionsSpec, second: ConditionsSpec) -> bool:
+    return bool(first.methods and second.methods) and _methods(first).isdisjoint(_methods(second))
+
+
+def _methods(spec: ConditionsSpec) -> frozenset[str]:
+    return with_head(spec.methods or ())
+
+
+def _example(host: HostPattern) -> Request:
+    return Request("GET", host.strict_scheme, host.example, host.strict_port)
+
+
+def _denies(pattern: HostPattern, host: HostPattern) -> bool:
+    if not pattern.generously(_example(host)):
+        return False
+    return not host.wildcard or replace(pattern, scheme=host.scheme, port=host.port).includes(host)

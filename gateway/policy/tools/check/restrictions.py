@@ -1,0 +1,161 @@
+"""Allow rules that let out, unchecked, some of what a stricter included rule is there for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
+from itertools import product
+
+from gateway.core.formats import models
+from gateway.core.values import Quota
+from gateway.policy.eval.globs import PathPattern
+from gateway.policy.eval.hosts import HostIndex, HostSet
+from gateway.policy.eval.rules import AllowRule
+from gateway.policy.load.errors import Problem
+from gateway.policy.load.schema import AllowSpec
+from gateway.policy.tools.check.findings import Code, Finding
+from gateway.policy.tools.check.overlap import MOST_COMPARED, hides, methods_differ, spans
+from gateway.policy.tools.check.placed import Placed
+
+# `git` has a warning of its own.
+_CHECKS = ("model", "when", "graphql", "mcp", "query", "headers")
+_SELECTORS = ("git", "graphql", "mcp", "query", "headers")
+
+
+def hidden_restrictions(rules: Sequence[AllowRule]) -> Iterator[Finding]:
+    """One for each rule, and one for each include that a preset's rule gets around."""
+    index = HostIndex((host, number) for number, rule in enumerate(rules) for host in rule.hosts)
+    pairs = {
+        pair
+        for number, rule in enumerate(rules)
+        for host in rule.hosts
+        for other in index.including(host, MOST_COMPARED)
+        if rules[other].origin.part is not rule.origin.part
+        for pair in ((number, other), (other, number))
+    }
+    first: dict[Problem, Finding] = {}
+    for one, other in sorted(pairs):
+        loose, strict, is_first = rules[one], rules[other], one < other
+        if strict.origin.part.includer and _overlap(loose.origin.spec, strict.origin.spec):
+            find = _at_include if loose.origin.preset else _at_rule
+            if found := find(loose, strict, is_first):
+                first.setdefault(replace(found.problem, message=""), found)
+    yield from first.values()
+
+
+def _at_rule(loose: AllowRule, strict: AllowRule, is_first: bool) -> Finding | None:
+    placed = Placed(loose.name, loose.origin)
+    lost = _lost_checks(loose.origin.spec, strict.origin.spec)
+    if is_first:  # Only the first rule to match narrows and counts.
+        lost += _lost_effects(loose, strict)
+        covers = not loose.unless and all(map(HostSet(loose.hosts).includes, strict.hosts))
+        if covers and hides(placed, Placed(strict.name, strict.origin)):
+            return None  # That is a hidden rule.
+    if not lost:
+        return None
+    message = (
+        f"{loose.name} lets out requests that {strict.name} is there for, without its "
+        f"{' and '.join(f'`{key}`' for key in lost)}: narrow {loose.name} or give it the same; "
+        "to add a cap, take it out and put `limits` or `narrow` on the include"
+    )
+    return placed.finding(Code.HIDDEN_RESTRICTION, message)
+
+
+def _at_include(loose: AllowRule, strict: AllowRule, is_first: bool) -> Finding | None:
+    """Presets go together as they are, but not with whatever is put on their includes."""
+    if not is_first or not _lost_effects(loose, strict):
+        return None
+    for include in strict.origin.part.includes:
+        if not include.preset and include not in loose.origin.part.includes:
+            keys = " and ".join(f"`{k}`" for k in ("narrow", "limits") if getattr(include.spec, k))
+            message = (
+                f"{loose.name} ({loose.origin.part.trail}) comes before {strict.name}, and lets "
+                f"its requests out without this include's {keys}: put that on the earlier include"
+            )
+            return Finding(include.problem(message), Code.HIDDEN_RESTRICTION)
+    return None
+
+
+def _lost_checks(loose: AllowSpec, strict: AllowSpec) -> list[str]:
+    """A check of the same kind is taken to differ on purpose. `when` can be about anything."""
+    lost = [key for key in _CHECKS if getattr(strict, key) and not getattr(loose, key)]
+    if strict.when and loose.when and strict.when not in loose.when:
+        lost.append("when")
+    if strict.model and loose.model and strict.model.names and not loose.model.names:
+        lost.append("model.names")
+    return lost
+
+
+def _lost_effects(loose: AllowRule, strict: AllowRule) -> list[str]:
+    has, wants = (rule.narrowing.changes if rule.narrowing else [] for rule in (loose, strict))
+    kept = {
+        "narrow": all(any(change.implies(each) for change in has) for each in wants),
+        "limits": all(any(_within(own, each) for own in loose.quotas) for each in strict.quotas),
+        "once": loose.once is not None or strict.once is None,
+    }
+    return [key for key, is_kept in kept.items() if not is_kept]
+
+
+def _within(one: Quota, other: Quota) -> bool:
+    def amounts(quota: Quota) -> dict[str, float]:
+        found = {k: v for k, v in asdict(quota).items() if isinstance(v, int | float)}
+        return found | ({"rate": quota.rate[0] / quota.rate[1]} if quota.rate else {})
+
+    own = amounts(one)
+    if (one.per, other.per) == ("grant", "tenant"):
+        return False
+    return all(key in own and own[key] <= most for key, most in amounts(other).items())
+
+
+def _overlap(loose: AllowSpec, strict: AllowSpec) -> bool:
+    """For rules that have a host in common."""
+    if methods_differ(loose, strict):
+        return False
+    for key in _SELECTORS:
+        if getattr(loose, key) and getattr(strict, key) not in (None, getattr(loose, key)):
+            return False
+    for unless in loose.unless or ():
+        on_host = not unless.hosts or any(map(HostSet(unless.hosts).includes, strict.hosts))
+        is_plain = unless.model_fields_set <= {"hosts", "methods", "paths"}
+        if on_host and is_plain and spans(unless, strict):
+            return False
+    if loose.paths and strict.paths:
+        both = product(loose.paths[:MOST_COMPARED], strict.paths[:MOST_COMPARED])
+        return any(paths_overlap(one, other) for one, other in both)
+    return _may_reach(loose, strict) and _may_reach(strict, loose)
+
+
+def _may_reach(rule: AllowSpec, other: AllowSpec) -> bool:
+    """`git` and `model` have paths of their own, and `model` a method."""
+    if other.model and rule.methods and "POST" not in rule.methods:
+        return False
+    if other.git:
+        return bool(rule.git) or not (rule.paths or rule.model)
+    if other.model and rule.paths:
+        return any("*" in path.text or models.endpoint(path.text) for path in rule.paths)
+    return True
+
+
+def paths_overlap(one: PathPattern, other: PathPattern) -> bool:
+    """Whether some path matches both."""
+    left, right = one.text.split("/"), other.text.split("/")
+    reached, waiting = set[tuple[int, int]](), [(0, 0)]
+    while waiting:
+        i, j = place = waiting.pop()
+        if place in reached or i > len(left) or j > len(right):
+            continue
+        reached.add(place)
+        here = left[i : i + 1] + right[j : j + 1]
+        if "**" in here:
+            waiting += [(i + 1, j), (i, j + 1)]
+        elif len(here) == 2 and _segments_overlap(*here):
+            waiting.append((i + 1, j + 1))
+    return (len(left), len(right)) in reached
+
+
+def _segments_overlap(one: str, other: str) -> bool:
+    if "*" not in one or "*" not in other:
+        pattern, text = (one, other) if "*" in one else (other, one)
+        return fnmatchcase(text, pattern.replace("[", "[[]"))
+    (start, *_, end), (other_start, *_, other_end) = one.split("*"), other.split("*")
+    starts_alike = start.startswith(other_start) or other_start.startswith(start)
+    return starts_alike and (end.endswith(other_end) or other_end.endswith(end))

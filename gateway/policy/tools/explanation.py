@@ -1,0 +1,84 @@
+"""A decision with its grounds: the nearest rule for a denial, the changes for an allow."""
+
+from dataclasses import dataclass
+
+from gateway.core.formats.body import Body
+from gateway.core.http.canonical import RawRequest
+from gateway.core.units import format_duration
+from gateway.core.values import Decision, Grant, Reason, Request
+from gateway.policy.eval.policy import Policy
+from gateway.policy.tools.decide import deciding_rule, judge, verdict_of
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Its fields are the columns of `policy explain`."""
+
+    decision: str
+    reason: str
+    rule: str | None
+    credential: str | None
+    nearest_rule: str | None
+    missed: str | None
+    detail: str | None
+    narrowed: dict[str, object] | None
+    """The parts of the request that `narrow` changes, as the upstream would get them."""
+    details: dict[str, object] | None
+    """As in the audit record."""
+
+
+def explain(policy: Policy, raw: RawRequest, body: bytes, grant: Grant) -> Explanation:
+    return explained(policy, *judge(policy, raw, body, grant), body, grant)
+
+
+def explained(
+    policy: Policy, request: Request | None, decision: Decision, body: bytes, grant: Grant
+) -> Explanation:
+    near = None
+    if request is not None and decision.reason is Reason.NO_MATCHING_RULE:
+        near = policy.nearest(request, Body(request, body), grant)
+    return Explanation(
+        decision=verdict_of(decision),
+        reason=decision.reason.value,
+        rule=deciding_rule(decision),
+        credential=decision.credential,
+        nearest_rule=near.rule if near else None,
+        missed="; ".join(near.wants) if near else None,
+        detail=_detail(decision),
+        narrowed=_changes(request, decision) if request else None,
+        details=dict(decision.details) or None,
+    )
+
+
+def _detail(decision: Decision) -> str | None:
+    if not decision.allowed or (needed := decision.approval) is None:
+        return decision.detail or None
+    waits = (
+        f"{decision.rule} allows it, and {needed.rule} has it wait "
+        f"up to {format_duration(needed.wait)} for approval."
+    )
+    return f"{waits} {needed.message}" if needed.message else waits
+
+
+def _changes(before: Request, decision: Decision) -> dict[str, object] | None:
+    if decision.narrowed is None:
+        return None
+    after, body = decision.narrowed.request, decision.narrowed.body
+    changes: dict[str, object] = {}
+    if after.query != before.query:
+        changes["query"] = after.query
+    old, new = _fields(before), _fields(after)
+    headers = {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}
+    headers.pop("content-length", None)
+    if headers:
+        changes["headers"] = headers
+    if body is not None:
+        changes["body"] = body.decode(errors="backslashreplace")
+    return changes or None
+
+
+def _fields(request: Request) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for name, value in request.headers:
+        found.setdefault(name.decode("latin-1").lower(), []).append(value.decode("latin-1"))
+    return {name: ", ".join(values) for name, values in found.items()}

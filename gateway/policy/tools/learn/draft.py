@@ -1,0 +1,92 @@
+"""Lessons as the text of a policy. All that came from a sandbox is written as a quoted string."""
+
+import json
+from collections.abc import Iterable, Iterator
+from ipaddress import ip_network
+from itertools import groupby
+
+from gateway.policy.tools.learn.git_use import Pushes
+from gateway.policy.tools.learn.learner import Kind, Lessons, Use
+
+_LONGEST_EXAMPLE = 70
+_USUAL = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+
+def draft(lessons: Lessons) -> str:
+    uses = sorted(lessons.uses.items(), key=lambda entry: entry[0])
+    rules = [line for _, same in groupby(uses, lambda e: e[0].host) for line in _host(list(same))]
+    lines = [
+        f"# Drafted from {requests(lessons.count)}. Review it: the sandbox chose what it sent.",
+        '# A pattern marked "widened" allows more than was seen.',
+        *(f"# Left out: {count} {cause}." for cause, count in sorted(lessons.left_out.items())),
+        "version: 1",
+        *(["allow:", *rules] if rules else []),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def requests(count: int) -> str:
+    return f"{count} request{'s' * (count != 1)}"
+
+
+def _host(uses: list[tuple[Kind, Use]]) -> Iterator[str]:
+    """The first rule for a host and port settles whether it is a raw tunnel."""
+    # A WebSocket's rule comes last, since it also matches plain requests.
+    for kind, use in sorted(uses, key=lambda e: (e[0].method != "CONNECT", e[0].websocket)):
+        yield from _rule(kind, use)
+
+
+def _rule(kind: Kind, use: Use) -> Iterator[str]:
+    refused = f", of which {use.refused} did not go out" if use.refused else ""
+    hosts = _list([kind.origin.removeprefix("https://")])
+    yield f"  - hosts: {hosts}  # {requests(use.count)}{refused}"
+    if use.credentials:
+        yield f"    # Sent with the credential {_list(sorted(use.credentials))}: add it by hand."
+    if use.logs_in:
+        yield "    # The sandbox sent a login of its own, which this rule drops. Add a credential,"
+        yield "    # or `anonymous: false` if the sandbox may use any account here."
+    if kind.method == "CONNECT":
+        yield "    # A raw tunnel: nothing that goes through it is inspected."
+    elif kind.repository:
+        yield from _git(kind.repository, use.pushes)
+    else:
+        yield f"    methods: [{kind.method if kind.method in _USUAL else _quoted(kind.method)}]"
+        yield "    paths:"
+        for each in use.paths.patterns():
+            note = str(each.count)
+            if "*" in each.pattern:
+                note = f"widened from {note}, such as {_quoted(each.example[:_LONGEST_EXAMPLE])}"
+            yield f"      - {_quoted(each.pattern)}  # {note}"
+    if kind.model:
+        given = {"names": use.models, "server_tools": use.server_tools}
+        keys = [f"{key}: {_list(sorted(names))}" for key, names in given.items() if names]
+        yield f"    model: {{{', '.join(keys)}}}"
+    if kind.websocket:
+        yield "    websocket: true"
+    if use.private:
+        yield f"    private: {_list(str(ip_network(each)) for each in sorted(use.private))}"
+
+
+def _git(repository: str, pushes: Pushes) -> Iterator[str]:
+    yield "    git:"
+    yield f"      repos: {_list([repository])}"
+    if pushes.unread:
+        yield "      # A push is left out, since no `git` rule read its refs. Name them by hand, or"
+        yield "      # run the task again under this draft with --mode report, and learn again."
+        if not pushes.patterns():
+            yield '      # push: ["refs/heads/BRANCH"]'
+    if patterns := pushes.patterns():
+        yield "      push:"
+        for pattern in patterns:
+            yield f"        - {_quoted(pattern)}{'  # widened' * ('*' in pattern)}"
+        if pushes.deletes:
+            yield "      delete: true"
+
+
+def _list(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(_quoted, texts))}]"
+
+
+def _quoted(text: str) -> str:
+    """A JSON string is a YAML one, and this one is printable ASCII."""
+    return json.dumps(text).replace("\x7f", "\\u007f")

@@ -1,0 +1,157 @@
+"""Runs the `tests` of a policy file. Nothing is sent, and no secret is read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from gateway.core.http.canonical import RawRequest
+from gateway.core.values import Grant
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.loader import load_guardrails, load_template
+from gateway.policy.load.tests import PolicyTest
+from gateway.policy.tools.decide import judge
+from gateway.policy.tools.explanation import Explanation, explained
+from gateway.policy.tools.sample_request import as_pushed, as_sent
+from gateway.policy.tools.standin import standin_policy
+from gateway.policy.tools.test.assertions import missent, unreadable
+
+_NO_TESTS = "there are no tests: add some under `tests`, each with a `request` and an `expect`"
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """Of one test, or of a file whose tests cannot run."""
+
+    policy: str
+    file: str
+    line: int
+    name: str
+    outcome: Literal["passed", "failed", "error"]
+    request: str | None = None
+    expected: str | None = None
+    got: str | None = None
+    why: str | None = None
+
+    @property
+    def summary(self) -> str:
+        return f"expected {self.expected}; got {self.got}" if self._differs else self.why or ""
+
+    @property
+    def _differs(self) -> bool:
+        """Not so for a test that got its decision, and failed on what was sent or its grounds."""
+        return bool(self.got) and not set((self.expected or "").split(", ")) <= set(
+            (self.got or "").split(", ")
+        )
+
+    def report(self) -> Iterator[str]:
+        yield f"{self.file}:{self.line}: {self.outcome}: {self.name}"
+        for label in ("request", "expected", "got"):
+            if value := getattr(self, label):
+                yield f"  {label:<10}{value}"
+        for index, line in enumerate(self.why.split("\n") if self.why else ()):
+            yield f"  {'' if index else 'why':<10}{line}"
+
+
+def run_policy(
+    path: Path, guardrails: Path | None, params: Mapping[str, str], declared: set[str]
+) -> list[Result]:
+    """`params` are for tests that have none of that name. Adds the file's own to `declared`."""
+    try:
+        template = load_template(path)
+        over = load_guardrails(guardrails) if guardrails else None
+    except PolicyError as error:
+        return [_unloadable(path, error)]
+    declared.update(template.params)
+    given = {name: value for name, value in params.items() if name in template.params}
+    bound: dict[object, Policy] = {}
+
+    def policy_for(test: PolicyTest) -> Policy:
+        key = test.tenant, frozenset(test.params.items())
+        if key not in bound:
+            bound[key] = template.bind({**given, **test.params}, test.tenant, over)
+        return bound[key]
+
+    return [_run(path, test, policy_for) for test in template.tests] or [_untested(path)]
+
+
+def run_guardrails(path: Path) -> list[Result]:
+    """Each test is tried over a policy that allows its request, so only the guardrails refuse."""
+    try:
+        guardrails = load_guardrails(path)
+    except PolicyError as error:
+        return [_unloadable(path, error)]
+
+    def policy_for(test: PolicyTest) -> Policy:
+        return standin_policy(guardrails, test.tenant, as_sent(test.method, test.url, (), None))
+
+    return [_run(path, test, policy_for) for test in guardrails.tests] or [_untested(path)]
+
+
+def _run(path: Path, test: PolicyTest, policy_for: Callable[[PolicyTest], Policy]) -> Result:
+    wanted = {
+        "decision": test.expect,
+        "reason": test.reason,
+        "rule": test.rule,
+        "credential": test.credential,
+    }
+    request, expected = f"{test.method} {test.url}", _described(wanted)
+    if test.push:
+        request += f" (push {' '.join(':' * each.deletes + each.ref for each in test.push)})"
+    result = Result(str(path), test.file, test.line, test.name, "passed", request, expected)
+    try:
+        policy = policy_for(test)
+        raw, body = _request(test)
+    except (PolicyError, ValueError) as error:
+        return replace(result, outcome="error", why=str(error))
+    grant = Grant("test", test.tenant, policy.params)
+    judged, decision = judge(policy, raw, body, grant)
+    found = explained(policy, judged, decision, body, grant)
+    got = {key: getattr(found, key) for key in wanted}
+    result = replace(result, got=_described(got))
+    if any(value is not None and value != (got[key] or "") for key, value in wanted.items()):
+        return replace(result, outcome="failed", why=_why(found, test.expect))
+    fault = unreadable(policy, judged, body, grant, decision) if judged else None
+    why = "\n".join(missent(test.sends.items(), judged, body, decision)) if judged else ""
+    if fault and not test.unreadable:
+        why = (
+            f"The denial proves nothing, since the body cannot be read: {fault}.\n"
+            "Mend the body, or add `unreadable: true` if that is what the test is for."
+        )
+    elif test.unreadable and not fault:
+        why = "The test has `unreadable: true`, but no unreadable body is the cause of a denial."
+    return replace(result, outcome="failed", why=why) if why else result
+
+
+def _request(test: PolicyTest) -> tuple[RawRequest, bytes]:
+    if test.sends and test.expect == "deny":
+        raise ValueError("a denied request sends nothing: take `sends` out, or expect allow")
+    if test.push:
+        return as_pushed(test.method, test.url, test.headers, test.body, test.push)
+    return as_sent(test.method, test.url, test.headers, test.body), test.body or b""
+
+
+def _described(verdict: dict[str, str | None]) -> str:
+    keys = (key for key in ("rule", "credential") if verdict[key] is not None)
+    named = (f"{key} {verdict[key]}" if verdict[key] else f"no {key}" for key in keys)
+    reason = [verdict["reason"]] if verdict["reason"] not in (None, "allowed") else []
+    return ", ".join(map(str, [verdict["decision"], *reason, *named]))
+
+
+def _why(found: Explanation, expect: str) -> str:
+    if found.nearest_rule is not None:
+        return f"The nearest rule, {found.nearest_rule}, needs {found.missed}."
+    others = "deny or require_approval" if expect == "require_approval" else "deny"
+    return (
+        found.detail or f"{found.rule} is the first allow rule to match, and no {others} rule does."
+    )
+
+
+def _unloadable(path: Path, error: PolicyError) -> Result:
+    first = error.problems[0]
+    return Result(str(path), first.file, first.line, "the file loads", "error", why=str(error))
+
+
+def _untested(path: Path) -> Result:
+    return Result(str(path), str(path), 1, "the file has tests", "error", why=_NO_TESTS)

@@ -1,0 +1,59 @@
+"""Keeps a flood of wrong proofs from becoming a flood of database reads.
+
+Proofs that are asked about together are looked up together. So in a flood, those not known to be
+good wait for the next tick, and a new grant is delayed but never refused for what others sent.
+"""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+
+from gateway.grants.principal import Proof
+from gateway.proxy.transport import Signal
+
+_WRONG_A_SECOND = 10
+_TICK = 0.1
+_MOST_KNOWN = 20_000
+
+
+class Pacing:
+    def __init__(self, clock: Callable[[], float] = monotonic) -> None:
+        self._clock = clock
+        self._known: dict[int, None] = {}
+        self._second = self._wrong = 0
+        self._flood_until = float("-inf")
+        self._tick = Signal()
+        self._ticking = False
+
+    async def turn(self, proof: Proof) -> None:
+        if self._clock() >= self._flood_until or _key(proof) in self._known:
+            return
+        if not self._ticking:
+            self._ticking = True
+            asyncio.get_running_loop().call_later(_TICK, self._release)
+        await self._tick.wait()
+
+    def note_good(self, proof: Proof) -> None:
+        self._known[_key(proof)] = None
+        if len(self._known) > _MOST_KNOWN:
+            del self._known[next(iter(self._known))]
+
+    def note_wrong(self, proof: Proof) -> None:
+        if proof.token is None and not proof.names:
+            return  # It cost no lookup, and git begins that way.
+        self._known.pop(_key(proof), None)
+        now = self._clock()
+        if int(now) != self._second:
+            self._second, self._wrong = int(now), 0
+        self._wrong += 1
+        if self._wrong >= _WRONG_A_SECOND:
+            self._flood_until = now + 1
+
+    def _release(self) -> None:
+        self._ticking = False
+        self._tick.fire()
+
+
+def _key(proof: Proof) -> int:
+    """So that no token is kept. A collision would only spare a wait."""
+    return hash((proof.token, proof.names))

@@ -1,0 +1,76 @@
+"""Reads the name that a TLS client asks for, leaving its bytes on the wire."""
+
+from io import BytesIO
+
+from mitmproxy.net.check import is_valid_host
+
+from gateway.proxy.transport import Wire
+
+HANDSHAKE = 0x16
+_CLIENT_HELLO = 1
+_SERVER_NAME = 0
+_VERSION_AND_RANDOM = 34
+_LARGEST = 64 * 1024
+_INVALID = "the TLS handshake is not valid"
+
+
+async def read_server_name(wire: Wire) -> str | None:
+    """None if there is no SNI, and "" if it is not exactly one valid name.
+
+    Raises ValueError if what comes is not a ClientHello.
+    """
+    received = bytearray()
+    message = bytearray()
+    offset = 0
+    while len(message) < 4 or len(message) < 4 + int.from_bytes(message[1:4]):
+        end = offset + 5 + int.from_bytes(received[offset + 3 : offset + 5])
+        if len(received) > offset and (received[offset] != HANDSHAKE or end > _LARGEST):
+            raise ValueError(_INVALID)
+        if len(received) >= end:
+            message += received[offset + 5 : end]
+            offset = end
+        elif data := await wire.read():
+            received += data
+        else:
+            raise ConnectionResetError
+    wire.unread(bytes(received))
+    if message[0] != _CLIENT_HELLO:
+        raise ValueError(_INVALID)
+    return _server_name(bytes(message[4 : 4 + int.from_bytes(message[1:4])]))
+
+
+def _server_name(body: bytes) -> str | None:
+    """RFC 8446, 4.1.2, and RFC 6066, 3. mitmproxy's reader leaves a cycle for each extension."""
+    hello = BytesIO(body)
+    _take(hello, _VERSION_AND_RANDOM)
+    for width in (1, 2, 1):  # The session's id, the cipher suites and the compression methods.
+        _vector(hello, width)
+    if hello.tell() == len(body):
+        return None
+    found = [data for kind, data in _entries(hello.read(), 2) if kind == _SERVER_NAME]
+    if not found:
+        return None
+    match [_entries(each, 1) for each in found]:
+        case [[(0, name)]] if name.isascii() and is_valid_host(name):
+            return name.decode()
+    return ""
+
+
+def _entries(data: bytes, width: int) -> list[tuple[int, bytes]]:
+    """A list that fills `data`. Each entry has a type of `width` bytes, and a value."""
+    source, entries = BytesIO(data), []
+    if int.from_bytes(_take(source, 2)) != len(data) - 2:
+        raise ValueError(_INVALID)
+    while source.tell() < len(data):
+        entries.append((int.from_bytes(_take(source, width)), _vector(source, 2)))
+    return entries
+
+
+def _vector(source: BytesIO, width: int) -> bytes:
+    return _take(source, int.from_bytes(_take(source, width)))
+
+
+def _take(source: BytesIO, size: int) -> bytes:
+    if len(data := source.read(size)) < size:
+        raise ValueError(_INVALID)
+    return data

@@ -1,0 +1,65 @@
+"""One connection from a sandbox."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gateway.core.formats.body import Body
+from gateway.core.formats.denials import render
+from gateway.core.http.canonical import Tunnel
+from gateway.core.values import Denial, End, Headers, Limits
+from gateway.grants.principal import Authority
+from gateway.proxy.interfaces import Client, ClientGone
+from gateway.proxy.transport import Wire
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    wire: Wire
+    address: str
+    limits: Limits
+    authority: Authority
+    take: Callable[[Client, Authority], Awaitable[None]]
+    identify: Callable[["Visit", Headers], Awaitable[None]]
+    certified_names: tuple[str, ...] = ()
+    tunnel: Tunnel | None = None
+    fault: Denial | None = None
+    """If set, it is the answer to any request."""
+    requests: int = 0
+    shedding: bool = False
+    """End the connection with an answer, so that the client knows before it asks again."""
+    winding_down: bool = False
+    """Take no more requests after those that have begun."""
+    on_wind_down: Callable[[], None] | None = None
+
+    def handle(self, client: Client) -> Awaitable[None]:
+        return self.take(client, self.authority)
+
+    def wind_down(self) -> None:
+        self.winding_down = True
+        if self.on_wind_down is not None:
+            self.on_wind_down()
+
+    async def linger(self, seconds: float) -> None:
+        """Close our side and read on, since unread input would reset what we last wrote."""
+        self.wire.write_eof()
+        self.wire.set_deadline(seconds)
+        with suppress(OSError):
+            while await self.wire.read():
+                pass
+
+
+async def send_denial(
+    client: Client, denial: Denial, request_id: str, asked: Body | None, *, within: float
+) -> None:
+    """Raises ClientGone also for a client that does not take it in time."""
+    head, body = render(client.raw, denial, request_id, asked)
+    try:
+        async with asyncio.timeout(within):
+            await client.send(head)
+            if body:
+                await client.send(body)
+            await client.send(End())
+    except TimeoutError:
+        raise ClientGone from None

@@ -1,0 +1,88 @@
+"""Answers DNS queries from the question alone. Nothing is looked up, so nothing is carried away.
+
+Only the header and one uncompressed name are read (RFC 1035, 4.1). mitmproxy's parser is not used:
+it decodes labels by IDNA 2003, and so refuses real names such as `xn--fa-hia.de`.
+"""
+
+import asyncio
+import struct
+from contextlib import suppress
+from ipaddress import ip_address
+
+from gateway.proxy.downstream.connection import Visit
+
+STAND_IN = "192.88.99.99"
+"""Every name's address. Its block was withdrawn (RFC 7526), so it is nobody's, yet it is not in the
+private, loopback, link-local or test ranges that clients' own SSRF guards refuse."""
+
+_HEADER = struct.Struct("!HHHHHH")
+_RECORD = struct.Struct("!HHHIH")
+_RESPONSE, _OPCODE, _AUTHORITATIVE, _RECURSION_DESIRED = 0x8000, 0x7800, 0x0400, 0x0100
+_RECURSION_AVAILABLE = 0x0080  # Without it, stub resolvers take an empty answer for a referral.
+_FORMAT_ERROR, _NO_SUCH_NAME, _NOT_IMPLEMENTED = 1, 3, 4
+_A, _AAAA, _INTERNET = 1, 28, 1
+_THE_QUESTIONS_NAME = 0xC000 | _HEADER.size
+_LONGEST_LABEL, _LONGEST_NAME = 63, 255
+_TTL = 60
+_ANYWHERE = {_A: ip_address(STAND_IN).packed}
+_LOOPBACK = {_A: ip_address("127.0.0.1").packed, _AAAA: ip_address("::1").packed}
+
+
+def answer(query: bytes) -> bytes | None:
+    """None for what is no query: answering a response could start an endless exchange."""
+    if len(query) < _HEADER.size:
+        return None
+    ident, asked, questions, *_ = _HEADER.unpack_from(query)
+    if asked & _RESPONSE:
+        return None
+    flags = _RESPONSE | _RECURSION_AVAILABLE | asked & (_OPCODE | _RECURSION_DESIRED)
+    if asked & _OPCODE:
+        return _HEADER.pack(ident, flags | _NOT_IMPLEMENTED, 0, 0, 0, 0)
+    if questions != 1 or (read := _question(query)) is None:
+        return _HEADER.pack(ident, flags | _FORMAT_ERROR, 0, 0, 0, 0)
+    labels, end = read
+    kind, network = struct.unpack_from("!HH", query, end - 4)
+
+    # Other types get an empty answer. "No such name" would make some resolvers drop the A too.
+    addresses = _ANYWHERE
+    if labels[-1:] == [b"localhost"]:  # RFC 6761, 6.3
+        addresses = _LOOPBACK
+    elif b"localhost" in labels:  # With a search domain after it. The resolver must try on.
+        addresses, flags = {}, flags | _NO_SUCH_NAME
+    record = b""
+    if network == _INTERNET and (address := addresses.get(kind)):
+        record = _RECORD.pack(_THE_QUESTIONS_NAME, kind, _INTERNET, _TTL, len(address)) + address
+    header = _HEADER.pack(ident, flags | _AUTHORITATIVE, 1, bool(record), 0, 0)
+    return header + query[_HEADER.size : end] + record
+
+
+def _question(query: bytes) -> tuple[list[bytes], int] | None:
+    """The name's labels in lower case, and where the question ends."""
+    labels: list[bytes] = []
+    at = _HEADER.size
+    while at < min(len(query), _HEADER.size + _LONGEST_NAME) and query[at] <= _LONGEST_LABEL:
+        size, at = query[at], at + 1
+        if not size:
+            return (labels, at + 4) if at + 4 <= len(query) else None
+        labels.append(query[at : at + size].lower())
+        at += size
+    return None
+
+
+async def serve_stream(visit: Visit) -> None:
+    """Over TCP, each message follows its length (RFC 7766, 8)."""
+    wire, received = visit.wire, bytearray()
+    visit.on_wind_down = lambda: wire.set_deadline(0)
+    with suppress(OSError):
+        while visit.fault is None and not visit.winding_down and not wire.lost:
+            async with asyncio.timeout(visit.limits.header_timeout):
+                while len(received) < (end := 2 + int.from_bytes(received[:2])):
+                    if not (data := await wire.read()):
+                        return
+                    received += data
+                await wire.writable()
+            if (reply := answer(bytes(received[2:end]))) is None:
+                return
+            del received[:end]
+            wire.write(len(reply).to_bytes(2) + reply)
+            await asyncio.sleep(0)  # Pipelined queries must not keep the loop to themselves.

@@ -1,0 +1,37 @@
+"""Serves a provider that forwards many sandboxes' requests on one connection."""
+
+from dataclasses import replace
+from functools import partial
+
+from gateway.core.http.canonical import RawRequest
+from gateway.core.http.forwarded import unwrap
+from gateway.core.values import Denial, Reason
+from gateway.grants.records import TOKEN_PREFIX
+from gateway.proxy.downstream.authenticator import Admission
+from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.downstream.http1 import serve_http1
+
+_NO_TOKEN = "give the grant's token in gateway-token, or Vercel's in vercel-sandbox-oidc-token"
+
+
+async def serve_forwarded(visit: Visit, admission: Admission) -> None:
+    visit.certified_names = ()  # They would be the forwarder's, and not a sandbox's.
+    await serve_http1(visit, partial(_opened, visit, admission))
+
+
+async def _opened(visit: Visit, admission: Admission, outer: RawRequest) -> RawRequest:
+    """The sandbox's own request. The visit is then its grant's, or else a stranger's."""
+    forwarded = unwrap(outer)
+    raw, token, target = forwarded.raw, forwarded.token, forwarded.vercel_target
+    # Each header takes only its own kind of token.
+    if token is None or token.startswith(TOKEN_PREFIX.encode()) != (target is None):
+        admission.refuse(visit)
+        fault = outer.fault or raw.fault or Denial(Reason.UNAUTHENTICATED, _NO_TOKEN)
+        return replace(raw, fault=fault)
+    try:
+        await admission.prove(visit, token, target)
+    except Denial as denial:
+        return replace(raw, fault=raw.fault or denial)
+    if closers := visit.authority.closers:
+        closers.discard(visit.wind_down)  # The connection is not this sandbox's to lose.
+    return raw

@@ -1,0 +1,86 @@
+"""The kinds of listener besides the proxy's own. Light to import, since flags are made of them.
+
+One more kind is one more class here, and a flag in `cli/entrance_options.py`. Binding, workers, the
+drain, the limit on connections and the `ready` line then come of themselves.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from gateway.core.http.hosts import join_authority
+
+if TYPE_CHECKING:
+    from gateway.proxy.downstream.connection import Visit
+    from gateway.proxy.downstream.protocol_detector import Reception
+
+BACKLOG = 4096
+"""For binding a socket, and again for asyncio, which calls `listen` anew on adopting it."""
+
+type Answer = Callable[[bytes], bytes | None]
+
+
+class Entrance:
+    flag: ClassVar[str]
+    risk: ClassVar[str] = "use what the policy allows, with its credentials"
+    """What a stranger could do, for the warning about an address that is not loopback."""
+
+    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+        """Take one connection to its end."""
+        raise NotImplementedError
+
+    def datagrams(self) -> Answer | None:
+        """What answers UDP on the same port, if anything does."""
+        return None
+
+    def describe(self, address: str) -> str:
+        return address
+
+
+@dataclass(frozen=True)
+class Transparent(Entrance):
+    flag = "--transparent-listen"
+
+    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+        await reception.serve_by_name(visit, visit.wire.original_port())
+
+
+@dataclass(frozen=True)
+class Forward(Entrance):
+    flag = "--forward"
+    host: str
+    port: int
+
+    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+        await reception.serve_tcp(visit, self.host, self.port)
+
+    def describe(self, address: str) -> str:
+        return f"{address}={join_authority(self.host, self.port)}"
+
+
+@dataclass(frozen=True)
+class Forwarded(Entrance):
+    flag = "--forwarded-listen"
+    risk = "try tokens, which travel unencrypted without --tls-cert"
+
+    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+        from gateway.proxy.downstream.forwarded import serve_forwarded
+
+        if await reception.secure(visit):
+            await serve_forwarded(visit, reception.admission)
+
+
+@dataclass(frozen=True)
+class Dns(Entrance):
+    flag = "--dns-listen"
+    risk = "get false answers to DNS queries"
+
+    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+        from gateway.proxy.downstream.dns import serve_stream
+
+        await serve_stream(visit)
+
+    def datagrams(self) -> Answer:
+        from gateway.proxy.downstream.dns import answer
+
+        return answer

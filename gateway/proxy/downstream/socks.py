@@ -1,0 +1,74 @@
+"""Takes a SOCKS5 client as far as its target, and finds its grant on the way."""
+
+from collections.abc import Callable
+
+from gateway.core.http import socks
+from gateway.core.http.canonical import Tunnel
+from gateway.core.values import Denial, Reason
+from gateway.proxy.downstream.authenticator import Admission
+from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.transport import Wire
+from gateway.proxy.tunnels import record_attempt
+
+_LINGER = 1.0
+_ONLY_CONNECT = "SOCKS BIND and UDP ASSOCIATE are not offered; only CONNECT is"
+_NO_METHOD = "the SOCKS client must offer a user name and password, or no authentication"
+
+
+async def negotiate(visit: Visit, admission: Admission) -> tuple[str, int] | None:
+    """The target, which is not answered yet, or None if the client was refused or has left."""
+    wire = visit.wire
+    tunnel = Tunnel("tcp", "", 0)
+    refusal = socks.choice(socks.NO_METHOD)
+    try:
+        methods = await _read(wire, socks.read_methods)
+        # Clients that have a password offer to go without it too.
+        if socks.PASSWORD in methods:
+            wire.write(socks.choice(socks.PASSWORD))
+            refusal = socks.LOGIN_REFUSED
+            await _prove(visit, admission, await _read(wire, socks.read_password) or None)
+            wire.write(socks.LOGIN_ACCEPTED)
+        elif socks.NO_PROOF in methods:
+            await _prove(visit, admission, None)
+            wire.write(socks.choice(socks.NO_PROOF))
+        else:
+            raise socks.Malformed(_NO_METHOD)
+        refusal = b""
+        target = await _read(wire, socks.read_target)
+        if target.command == socks.CONNECT:
+            return target.host, target.port
+        tunnel = Tunnel("tcp", target.host, target.port)
+        raise socks.Malformed(_ONLY_CONNECT, socks.Reply.COMMAND_NOT_SUPPORTED)
+    except socks.Malformed as error:
+        fault = Denial(Reason.MALFORMED_REQUEST, str(error))
+        refusal = refusal or error.reply.message
+    except Denial as denial:
+        fault = denial
+    except TimeoutError:
+        fault = Denial(Reason.REQUEST_TIMEOUT, "the SOCKS handshake was not finished in time")
+        refusal = b""
+    except OSError:
+        return None
+    await record_attempt(visit, tunnel, fault)
+    wire.write(refusal)
+    await visit.linger(_LINGER)
+    return None
+
+
+async def _prove(visit: Visit, admission: Admission, token: bytes | None) -> None:
+    try:
+        await admission.prove(visit, token)
+    except Denial as denial:
+        if not admission.may_be_told(visit):
+            raise
+        visit.fault = denial  # A refused login would read as a wrong token.
+
+
+async def _read[T](wire: Wire, reader: Callable[[bytes], tuple[T, bytes] | None]) -> T:
+    data = b""
+    while (found := reader(data)) is None:
+        if not (more := await wire.read()):
+            raise ConnectionResetError
+        data += more
+    wire.unread(found[1])
+    return found[0]

@@ -1,0 +1,183 @@
+"""The one context that travels with a request through the pipeline."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import monotonic
+from types import TracebackType
+
+from gateway.core.formats.body import Body
+from gateway.core.ids import new_id
+from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.credentials.scrub.response import ResponseScrubber
+from gateway.grants.idempotency.store import Claim
+from gateway.grants.principal import Authority
+from gateway.grants.quotas.enforcer import Allowance
+from gateway.policy.eval.policy import Policy
+from gateway.proxy.interfaces import (
+    AddressDenial,
+    Client,
+    ClientGone,
+    Destination,
+    Dialler,
+    Upstream,
+)
+from gateway.proxy.tenancy import Tenancy
+from gateway.proxy.timing import Timing
+
+log = logging.getLogger(__name__)
+
+_GRANT_STOPPED = (Reason.GRANT_REVOKED, Reason.GRANT_EXPIRED, Reason.GRANT_SUSPENDED)
+
+
+@dataclass(slots=True, eq=False)
+class Passage:
+    """As a context manager it turns whatever ends the steps within it into `denial`."""
+
+    client: Client
+    authority: Authority
+    grant: Grant
+    policy: Policy
+    """These two are the authority's, as they were when the request was last judged."""
+    is_message: bool = False
+    """It is one message on a WebSocket, whose upstream belongs to the handshake's passage."""
+    id: str = field(default_factory=new_id)
+    timing: Timing = field(default_factory=Timing)
+
+    request: Request | None = None
+    tenancy: Tenancy = field(init=False)
+    body: Body | None = None
+    """As much of it as a rule had to read."""
+    judged: Decision | None = None
+    """What the policy said, from the moment that it lets the request pass."""
+    decision: Decision | None = None
+    """Set from the moment that an allowed request is handed to the audit log."""
+    notes: dict[str, object] = field(default_factory=dict)
+    """For the record's `details`, beside the decision's own."""
+    traceparent: str | None = None
+    """The grant's when the request was recorded. The grant may move on while the request lasts."""
+    spans: object = None
+    """The tracer's own."""
+    claim: Claim | None = None
+    approval: str | None = None
+    allowance: Allowance | None = None
+    destination: Destination | None = None
+    fingerprint: str | None = None
+    on_401: Callable[[], None] | None = None
+    scrubber: ResponseScrubber | None = None
+    upstream: Upstream | None = None
+
+    status: int | None = None
+    """Of the final head, once the sandbox has been sent one."""
+    answered: bool = False
+    """The sandbox has been sent the whole response."""
+    bytes_up: int = 0
+    bytes_down: int = 0
+    last_active: float = field(default_factory=monotonic)
+    waits_on_client: int = 0
+    waits_for_approval: bool = False
+    denial: Denial | None = None
+    on_exit: list[Callable[[], object]] = field(default_factory=list)
+    """Each gives back what a step took."""
+
+    _task: asyncio.Task[object] | None = None
+    _stopped: bool = False
+
+    def stop(self, cause: BaseException | None = None) -> None:
+        """End the steps from outside, wherever they wait. No cause means the sandbox has left."""
+        if self._task is not None and not self._stopped:
+            self._stopped = True
+            self._note(cause)
+            self._task.cancel()
+
+    async def resolve(self, network: Dialler, request: Request) -> Destination:
+        since = monotonic()
+        try:
+            self.destination = await network.resolve(request)
+        finally:
+            self.timing.dns_wait = monotonic() - since
+        return self.destination
+
+    def note_activity(self) -> None:
+        self.last_active = monotonic()
+
+    def __enter__(self) -> None:
+        self._task = asyncio.current_task()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        task, self._task = self._task, None
+        while self.on_exit:
+            self.on_exit.pop()()
+        if self.upstream is not None and not self.is_message:
+            self.upstream.close()
+        if self.scrubber is not None:
+            self.scrubber.close()
+        if self._stopped and task is not None:
+            _drop_frames(error)
+            return task.uncancel() == 0
+        if isinstance(error, Denial) and self.request is None:
+            _drop_frames(error)
+            error = self._grant_stopped() or error
+        if isinstance(error, Exception):
+            self._note(error)
+            return True
+        return False
+
+    def outcome(self) -> Outcome:
+        denial, upstream = self.denial, self.upstream
+        address = None
+        if upstream is not None:
+            address = upstream.address
+        elif isinstance(denial, AddressDenial):
+            address = denial.address
+        elif self.destination is not None:
+            address = self.destination.addresses[0]
+        return Outcome(
+            status=self.status or (denial.reason.status if denial else None),
+            denial=denial,
+            sent=upstream is not None,
+            address=address,
+            credential_fingerprint=self.fingerprint,
+            bytes_up=self.bytes_up,
+            bytes_down=self.bytes_down,
+            duration_ms=(monotonic() - self.timing.started) * 1000,
+            redactions=self.scrubber.redactions if self.scrubber else 0,
+            added_seconds=self.timing.added,
+            upstream_seconds=self.timing.upstream,
+        )
+
+    def _grant_stopped(self) -> Denial | None:
+        """Mending a malformed request would not help such a grant, so that is the cause to give.
+
+        `gateway doctor`, whose probe is malformed on purpose, learns of it this way.
+        """
+        try:
+            self.authority.check()
+        except Denial as denial:
+            if denial.reason in _GRANT_STOPPED:
+                return denial
+        return None
+
+    def _note(self, cause: BaseException | None) -> None:
+        if isinstance(cause, Denial):
+            self.denial = cause
+        elif cause is not None and not isinstance(cause, ClientGone):
+            log.error("internal_error", exc_info=cause, extra={"fields": {"request_id": self.id}})
+            detail = "the gateway failed; its log has the cause under this request's id"
+            self.denial = Denial(Reason.INTERNAL_ERROR, detail)
+        _drop_frames(cause)
+
+
+def _drop_frames(error: BaseException | None) -> None:
+    """The frames of a traceback refer to the passage: a cycle that would keep its bodies."""
+    if error is not None:
+        earlier = (error.__cause__, error.__context__)
+        error.__traceback__ = error.__cause__ = error.__context__ = None
+        for each in earlier:
+            _drop_frames(each)

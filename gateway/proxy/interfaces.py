@@ -1,0 +1,103 @@
+"""The seam between the pipeline and an engine. No type of the engine's crosses it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from gateway.core.formats.body import Body
+from gateway.core.http.canonical import RawRequest
+from gateway.core.values import BodyPart, Denial, Grant, Network, Reason, Request, ResponsePart
+
+
+class ClientGone(Exception):
+    """The sandbox closed or reset its side."""
+
+
+def aborted(detail: str, rule: str | None = None) -> Denial:
+    """For the record of a request that ended by itself before it was sent. It gets no answer."""
+    return Denial(Reason.REQUEST_ABORTED, detail, rule, quiet=True)
+
+
+class AddressDenial(Denial):
+    """The address is for the audit log. The sandbox learns only what kind it is."""
+
+    def __init__(self, address: str, detail: str) -> None:
+        super().__init__(Reason.ADDRESS_NOT_PUBLIC, detail)
+        self.address = address
+
+
+class Client(Protocol):
+    """The sandbox's side of one request or tunnel."""
+
+    raw: RawRequest
+    address: str
+    has_body: bool
+
+    def watch(self, gone: Callable[[], None]) -> None:
+        """Call back when the sandbox leaves. Raises ClientGone if it has left already."""
+
+    def on_half_close(self, callback: Callable[[], None]) -> None:
+        """Call back when the sandbox, with its request sent, closes only its sending side."""
+
+    async def read(self) -> BodyPart:
+        """The next part of the body or, after a 101, of the frames."""
+
+    async def send(self, part: ResponsePart) -> None:
+        """Waits while the sandbox is not reading."""
+
+    async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
+        """Answer with a denial, in the form that what was read of the body asks for."""
+
+    def reset(self, *, flush: bool) -> None:
+        """Break off a response so that it cannot pass for a whole one."""
+
+
+class Upstream(Protocol):
+    """The other side of one request or tunnel. Its head has been sent."""
+
+    address: str
+
+    async def send(self, part: BodyPart) -> None:
+        """Waits while the upstream is not reading. A dead one shows in `read`, not here."""
+
+    async def read(self) -> ResponsePart:
+        """Raises Denial if the upstream fails."""
+
+    def half_close(self) -> None: ...
+
+    async def wait_closed(self) -> None:
+        """Returns when the upstream takes no more of the body."""
+
+    def close(self) -> None:
+        """Give the connection back if the exchange was whole, and break it off otherwise."""
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """Where a host was found. Nothing looks the name up a second time."""
+
+    addresses: tuple[str, ...]
+    port: int
+    operators: bool = False
+    """The operator chose it, so it may be any address but the gateway's own."""
+
+
+class Dialler(Protocol):
+    async def resolve(self, request: Request) -> Destination: ...
+
+    def check(self, destination: Destination, private: tuple[Network, ...]) -> None:
+        """Raises AddressDenial unless every address is public or within `private`."""
+
+    async def open(
+        self,
+        request: Request,
+        destination: Destination,
+        client: Client,
+        grant: Grant,
+        *,
+        once: bool,
+    ) -> Upstream:
+        """Connect, or take a pooled connection, and send the request's head.
+
+        With `once` it is not sent again on a failure, even if its method is idempotent.
+        """

@@ -1,0 +1,37 @@
+"""How metrics, logs and traces learn of each request."""
+
+from typing import Protocol
+
+from gateway.core.values import Decision, Outcome, Reason, Request
+from gateway.proxy.exchange import Passage
+
+
+class Observer(Protocol):
+    def finished(
+        self, request_id: str, request: Request, decision: Decision, outcome: Outcome | None
+    ) -> None:
+        """Called once for each request. A denied one has no outcome."""
+
+
+class Tracer(Protocol):
+    def onward(self, passage: Passage, request: Request) -> Request:
+        """Called just before the upstream is opened, and returns the request to send.
+
+        The request has its credential by now, and may be signed.
+        """
+
+    def finished(
+        self, passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
+    ) -> None:
+        """Called whenever the observer is, with `passage.timing.ended` set."""
+
+
+def verdict(decision: Decision, outcome: Outcome | None) -> tuple[str, Reason]:
+    """`allow`, `deny` or `report`, as in the request's audit row, and the reason."""
+    decided = "allow" if decision.allowed else "deny" if decision.enforced else "report"
+    if outcome is None or outcome.denial is None:
+        return decided, decision.reason
+    reason = outcome.denial.reason
+    if not outcome.sent and not reason.blames_upstream:
+        return "deny", reason
+    return decided, reason if decision.allowed else decision.reason

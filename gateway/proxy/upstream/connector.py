@@ -1,0 +1,138 @@
+"""Makes a new connection to a checked address: TCP, the company's proxy, and verified TLS."""
+
+import asyncio
+import os
+import re
+import ssl
+from pathlib import Path
+
+import certifi
+
+from gateway.core.http.hosts import join_authority
+from gateway.core.values import Denial, Reason, Request
+from gateway.proxy.interfaces import Destination
+from gateway.proxy.transport import Wire
+from gateway.proxy.upstream.routing import Routing, UpstreamProxy
+
+_NEXT_ADDRESS_AFTER = 0.25  # RFC 8305, 5
+_STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
+_LARGEST_PROXY_HEAD = 64 * 1024
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+class Connector:
+    def __init__(self, routing: Routing) -> None:
+        self._proxy = routing.proxy
+        self._context = verifying_context(routing.upstream_ca)
+
+    async def connect(self, destination: Destination) -> tuple[Wire, str]:
+        """The first address to answer. One that is silent does not hold up the next."""
+        addresses = list(destination.addresses)
+        attempts: dict[asyncio.Task[Wire], str] = {}
+        failure: BaseException | None = None
+        try:
+            while addresses or attempts:
+                if addresses:
+                    address = addresses.pop(0)
+                    attempts[asyncio.create_task(self._dial(address, destination.port))] = address
+                done, _ = await asyncio.wait(
+                    attempts,
+                    timeout=_NEXT_ADDRESS_AFTER if addresses else None,
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+                for attempt in done:
+                    address = attempts.pop(attempt)
+                    if (failure := attempt.exception()) is None:
+                        return attempt.result(), address
+        finally:
+            for attempt in attempts:
+                attempt.cancel()
+                attempt.add_done_callback(_discard)
+        assert failure is not None
+        raise failure
+
+    async def secure(self, wire: Wire, request: Request, *, http2: bool) -> bool:
+        """Start TLS and verify the host's name. Returns whether HTTP/2 was agreed."""
+        try:
+            return await self._start_tls(wire, request.host, http2=http2) == "h2"
+        except ssl.SSLCertVerificationError as error:
+            detail = f"the certificate of {request.host} is not trusted: {error.verify_message}"
+        except ssl.SSLError as error:
+            detail = f"the TLS handshake with {request.host} failed ({error.reason})"
+        except ConnectionError:
+            detail = f"{request.host} closed the connection during the TLS handshake"
+        raise Denial(Reason.UPSTREAM_TLS, detail)
+
+    async def _start_tls(self, wire: Wire, host: str, *, http2: bool) -> str | None:
+        # A session copies the list as it is made, before the first await. One context serves both
+        # kinds, because each holds its own copy of the roots.
+        self._context.set_alpn_protocols(["h2", "http/1.1"] if http2 else ["http/1.1"])
+        return await wire.start_tls(self._context, host)
+
+    async def _dial(self, address: str, port: int) -> Wire:
+        proxy = self._proxy
+        whom = "the upstream proxy" if proxy else "the upstream"
+        loop = asyncio.get_running_loop()
+        try:
+            first_hop = (proxy.host, proxy.port) if proxy else (address, port)
+            _, wire = await loop.create_connection(Wire, *first_hop)
+            try:
+                if proxy is not None:
+                    await self._ask_proxy(wire, proxy, join_authority(address, port))
+            except BaseException:
+                wire.abort()
+                raise
+        except ssl.SSLError as error:
+            raise Denial(Reason.UPSTREAM_TLS, f"TLS with {whom} failed ({error.reason})") from None
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no connection"
+            raise Denial(Reason.UPSTREAM_UNREACHABLE, f"cannot reach {whom}: {cause}") from None
+        return wire
+
+    async def _ask_proxy(self, wire: Wire, proxy: UpstreamProxy, target: str) -> None:
+        if proxy.tls:
+            await self._start_tls(wire, proxy.host, http2=False)
+        lines = [f"CONNECT {target} HTTP/1.1".encode(), f"Host: {target}".encode()]
+        if proxy.authorization is not None:
+            lines.append(b"Proxy-Authorization: " + proxy.authorization)
+        wire.write(b"\r\n".join([*lines, b"", b""]))
+        answer = b""
+        while b"\r\n\r\n" not in answer:
+            data = await wire.read()
+            if not data or len(answer) > _LARGEST_PROXY_HEAD:
+                raise ConnectionResetError
+            answer += data
+        status = _STATUS_LINE.match(answer)
+        if status is None or not status[1].startswith(b"2"):
+            said = status[1].decode() if status else "something other than HTTP"
+            raise Denial(Reason.UPSTREAM_UNREACHABLE, f"the upstream proxy answered {said}")
+        wire.unread(answer.partition(b"\r\n\r\n")[2])
+
+
+def _discard(attempt: asyncio.Task[Wire]) -> None:
+    if not attempt.cancelled() and attempt.exception() is None:
+        attempt.result().abort()
+
+
+def verifying_context(more_roots: tuple[Path, ...]) -> ssl.SSLContext:
+    # Not create_default_context: that would obey SSLKEYLOGFILE, and write out the keys to traffic
+    # that holds secrets.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.options |= ssl.OP_NO_RENEGOTIATION
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    system = ssl.get_default_verify_paths()
+    if system.capath and any(Path(system.capath).glob("*.0")) and "SSL_CERT_FILE" not in os.environ:
+        context.load_verify_locations(capath=system.capath)  # Read on demand, so the start is fast.
+    else:
+        context.load_verify_locations(system.cafile or certifi.where())
+    for path in more_roots:
+        content = path.read_bytes()
+        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        blocks = _CERTIFICATE.findall(content.decode("utf-16" if utf16 else "latin-1"))
+        try:
+            context.load_verify_locations(cadata="\n".join(blocks) or content)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise ValueError(f"{path} holds no certificate in PEM or DER form") from None
+    return context

@@ -1,0 +1,149 @@
+"""The pipeline's way to upstreams: resolve, check the address, and open a request."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from gateway.core.http.addresses import classify, reached
+from gateway.core.http.hosts import is_address
+from gateway.core.values import Denial, Grant, Limits, Network, Reason, Request
+from gateway.proxy.interfaces import AddressDenial, Client, Destination, Upstream
+from gateway.proxy.tunnels import TunnelUpstream
+from gateway.proxy.upstream.connection import Link, Outgoing
+from gateway.proxy.upstream.connector import Connector
+from gateway.proxy.upstream.http1 import Http1Link
+from gateway.proxy.upstream.http2 import Http2Link
+from gateway.proxy.upstream.pool import Key, Pool
+from gateway.proxy.upstream.resolver import Resolver
+from gateway.proxy.upstream.retry import RepeatingUpstream
+from gateway.proxy.upstream.routing import Routing
+
+_IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")  # RFC 9110, 9.2.2
+
+
+class Dialler:
+    def __init__(self, routing: Routing, limits: Limits, resolver: Resolver | None = None) -> None:
+        self._routes = {(route.host, route.port): route for route in routing.connect_to}
+        self._proxy_resolves = routing.proxy is not None and routing.proxy.resolves
+        self._limits = limits
+        self._resolver = resolver or Resolver(limits.connect_timeout)
+        self._connector = Connector(routing)
+        self._pool = Pool()
+        self._dialling: dict[Key, asyncio.Event] = {}
+        self._own: dict[int, list[str]] = {}
+
+    def forbid(self, host: str, port: int) -> None:
+        """Name one of the gateway's own listeners, which no rule or route may reach."""
+        self._own.setdefault(port, []).append(host)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    async def resolve(self, request: Request) -> Destination:
+        route = self._routes.get((request.host, request.port))
+        host, port = (route.address, route.address_port) if route else (request.host, request.port)
+        if self._proxy_resolves and not is_address(host):
+            return Destination((host,), port, operators=True)
+        return Destination(await self._resolver.resolve(host), port, operators=route is not None)
+
+    def check(self, destination: Destination, private: tuple[Network, ...]) -> None:
+        for address in destination.addresses:
+            if self._is_own(address, destination.port):
+                raise AddressDenial(address, "the host is the gateway itself")
+            if destination.operators:
+                continue
+            kind = classify(address)
+            if kind is not None and not any(reached(address) in network for network in private):
+                detail = f"the host resolves to {kind}, which the rule's `private` does not list"
+                raise AddressDenial(address, detail)
+
+    async def open(
+        self,
+        request: Request,
+        destination: Destination,
+        client: Client,
+        grant: Grant,
+        *,
+        once: bool,
+    ) -> Upstream:
+        if request.is_tunnel:
+            wire, address = await self._in_time(partial(self._connector.connect, destination))
+            return TunnelUpstream(wire, address, self._limits.idle_timeout)
+        # An HTTP/1 client gets an HTTP/1 upstream, so that framing and closing stay as they are.
+        outgoing = Outgoing(request, client.has_body, from_http2=client.raw.version == "2")
+        addresses = frozenset(destination.addresses)
+        key = Key(
+            grant.id, request.scheme, request.host, request.port, addresses, outgoing.from_http2
+        )
+        start = partial(self._start, key, outgoing, destination)
+        idempotent = request.method in _IDEMPOTENT and not once
+        return RepeatingUpstream(await start(), idempotent, partial(start, repeat=True))
+
+    async def _start(
+        self, key: Key, outgoing: Outgoing, destination: Destination, *, repeat: bool = False
+    ) -> Upstream:
+        link = self._pool.find(key)
+        if link is None and key in self._dialling:
+            await self._dialling[key].wait()  # If it is HTTP/2, it has room for this request too.
+            link = self._pool.find(key)
+        if link is None or (repeat and isinstance(link, Http1Link)):
+            dialled = asyncio.Event()
+            if key.http2:
+                self._dialling.setdefault(key, dialled)
+            try:
+                link = await self._in_time(partial(self._new_link, outgoing, destination))
+                self._pool.add(key, link)
+            finally:
+                dialled.set()
+                if self._dialling.get(key) is dialled:
+                    del self._dialling[key]
+        try:
+            return link.start(outgoing)
+        except BaseException:
+            link.close()
+            raise
+
+    async def _new_link(self, outgoing: Outgoing, destination: Destination) -> Link:
+        wire, address = await self._connector.connect(destination)
+        try:
+            http2 = outgoing.from_http2  # Without TLS, the sandbox has taken it for granted.
+            if outgoing.request.scheme == "https":
+                http2 = await self._connector.secure(wire, outgoing.request, http2=http2)
+            if not http2:
+                return Http1Link(wire, address, self._limits)
+            link = Http2Link(wire, address, self._limits)
+            await link.ready()
+        except BaseException:
+            wire.abort()
+            raise
+        return link
+
+    async def _in_time[T](self, connect: Callable[[], Awaitable[T]]) -> T:
+        limit = self._limits.connect_timeout
+        try:
+            async with asyncio.timeout(limit):
+                return await connect()
+        except TimeoutError:
+            detail = f"no connection to the upstream within {limit:g} s"
+            raise Denial(Reason.UPSTREAM_TIMEOUT, detail) from None
+
+    def _is_own(self, address: str, port: int) -> bool:
+        if port not in self._own or not is_address(address):
+            return False
+        ip = reached(address)
+        return ip.is_unspecified or any(
+            _is_local(str(ip)) if reached(host).is_unspecified else reached(host) == ip
+            for host in self._own[port]
+        )
+
+
+def _is_local(address: str) -> bool:
+    """Only an address of this machine can be bound. Nothing is sent."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
+            probe.bind((address, 0))
+    except OSError as error:
+        return error.errno != errno.EADDRNOTAVAIL
+    return True

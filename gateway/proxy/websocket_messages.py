@@ -1,0 +1,282 @@
+"""A WebSocket on which each of the client's messages is a request of its own.
+
+The relay gets nothing from `JudgedSocket.read` but control frames. A message reaches the upstream
+only through `Message.forward`, at the end of its own passage, and is written anew from the body
+that was judged. One message is under way at a time, so they keep their order, while pings pass.
+"""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from gateway.core.formats.body import Body
+from gateway.core.formats.models import events
+from gateway.core.http import fields
+from gateway.core.http.websocket import Control, Reassembler, ServerFrames, text_frames
+from gateway.core.values import (
+    BodyPart,
+    Decision,
+    Denial,
+    End,
+    Limits,
+    Quota,
+    Reason,
+    Request,
+    ResponseHead,
+    ResponsePart,
+)
+from gateway.policy.eval.narrowing import describing
+from gateway.proxy.exchange import Passage
+from gateway.proxy.forwarding import ForwardingClient
+from gateway.proxy.interfaces import ClientGone
+
+_EXTENSIONS = b"sec-websocket-extensions"
+_JSON = b"application/json"
+_MOST_MODELS = 100
+
+type Handler = Callable[["Message"], Coroutine[object, object, None]]
+
+
+class JudgedSocket(ForwardingClient):
+    """Stands in for the client of a handshake, whose passage is `handshake`."""
+
+    def __init__(self, handshake: Passage, handle: Handler, limits: Limits) -> None:
+        super().__init__(handshake.client)
+        self.has_body = False
+        self.handshake = handshake
+        self.models: tuple[str, ...] = ()
+        """Those that its messages have called."""
+        self._handle = handle
+        tenancy = handshake.tenancy
+        self._reassembler = Reassembler(limits.held_body, tenancy.hold, tenancy.release)
+        self._received: Iterator[bytes | Denial | Control | None] = iter(())
+        self._latest: tuple[Message, asyncio.Task[None]] | None = None
+        self._server = ServerFrames()
+        self._sending = asyncio.Lock()
+        self._ended = False
+        self._between_messages = asyncio.Event()
+        self._between_messages.set()
+        handshake.on_exit.append(self._close)
+
+    @staticmethod
+    def offer(request: Request) -> Request:
+        """Without compression, so that a message is never larger than what was sent of it."""
+        return replace(request, headers=fields.without(request.headers, (_EXTENSIONS,)))
+
+    async def read(self) -> BodyPart:
+        while True:
+            try:
+                for item in self._received:
+                    if isinstance(item, Control):
+                        if item.closes:
+                            await self._finish_message(leaving=True)
+                        return item.frame
+                    if item is not None:
+                        await self._begin_message(item)
+                    del item
+                    await asyncio.sleep(0)  # One read can bring thousands of frames.
+            except Denial as fault:
+                await self._begin_message(fault)
+                await self._finish_message()
+                raise
+            part = await self._client.read()
+            self.handshake.note_activity()
+            if isinstance(part, End):
+                await self._finish_message(leaving=True)
+                return part
+            self._received = self._reassembler.feed(part)
+
+    async def send(self, part: ResponsePart) -> None:
+        if self.handshake.status != 101:
+            return await self._client.send(part)
+        if isinstance(part, ResponseHead) and fields.values(part.headers, _EXTENSIONS):
+            self.handshake.status = None  # So the denial is sent in this head's place.
+            detail = "the upstream uses a WebSocket extension that was not offered"
+            raise Denial(Reason.UPSTREAM_UNREADABLE, detail)
+        async with self._sending:
+            if isinstance(part, bytes):
+                self._server.feed(part)
+            await self._client.send(part)
+            self._ended |= self._server.closed or isinstance(part, End)
+            if self._ended or self._server.between_messages:
+                self._between_messages.set()
+            else:
+                self._between_messages.clear()
+        return None
+
+    async def interject(self, message: bytes) -> None:
+        """Send the sandbox a message of the gateway's own, between two of the upstream's."""
+        while not self._ended:
+            await self._between_messages.wait()
+            async with self._sending:
+                if self._server.between_messages and not self._ended:
+                    return await self._client.send(b"".join(text_frames(message, masked=False)))
+        return None
+
+    async def _begin_message(self, content: bytes | Denial) -> None:
+        message = Message(self, content)
+        try:
+            await self._finish_message()
+        except BaseException:
+            message.abandon()  # So it is only recorded.
+            raise
+        finally:
+            task = asyncio.create_task(self._handle(message))
+            task.add_done_callback(lambda _: message.release())
+        self._latest = message, task
+
+    async def _finish_message(self, *, leaving: bool = False) -> None:
+        if self._latest is not None:
+            message, task = self._latest
+            if leaving:
+                message.half_close()
+            await asyncio.shield(task)
+            self._latest = None
+
+    def _close(self) -> None:
+        self._ended = True
+        self._between_messages.set()
+        self._reassembler.close()
+        # The handshake and the message both refer to this socket, which would be two cycles.
+        self.handshake.client = self._client
+        latest, self._latest = self._latest, None
+        if latest is not None:
+            latest[0].abandon()
+
+
+class Message:
+    """The sandbox's side of one message, as a Client. An unreadable one comes as a Denial."""
+
+    def __init__(self, socket: JudgedSocket, content: bytes | Denial) -> None:
+        self.raw = socket.raw
+        self.address = socket.address
+        self.has_body = False  # None that is still to be read
+        self.handshake = handshake = socket.handshake
+        self._stream_id: str | None = None
+        self._model: str | None = None
+        self._socket = socket
+        self._held = 0
+        if isinstance(content, bytes):
+            # The reassembler has just given these bytes back, so there is room for them.
+            self._held = len(content) * handshake.tenancy.hold(len(content))
+        self._content = content
+        self._gone: Callable[[], None] | None = None
+        self._half_closed: Callable[[], None] | None = None
+        self._is_gone = self._is_half_closed = self._is_half_sent = False
+
+    def take(self) -> bytes:
+        """Once. Raises the Denial of a message that could not be read."""
+        content, self._content = self._content, b""
+        if isinstance(content, Denial):
+            raise content
+        return content
+
+    def as_request(self, event: events.Event | None = None) -> Request:
+        """The POST that it stands for, as far as that is known."""
+        assert self.handshake.request is not None
+        if event is None:
+            return _as_post(self.handshake.request)
+        self._stream_id, self._model = event.stream_id, event.model
+        request = _as_post(self.handshake.request, event.body)
+        return replace(request, event=event.type, socket_models=self._socket.models)
+
+    def check(self, request: Request, decision: Decision) -> None:
+        """Raises Denial if the decision asks for what a socket that is open cannot be given."""
+        if (conflict := self._conflict(request, decision)) is None:
+            return
+        if not decision.allowed:  # Report mode
+            raise Denial(decision.reason, decision.detail, decision.rule, decision.details)
+        detail = f"The rule {decision.rule} allows this request, but {conflict}. Send it over HTTP."
+        raise Denial(Reason.DENIED_BY_RULE, detail, decision.rule, decision.details)
+
+    async def forward(self, passage: Passage, message: bytes) -> None:
+        upstream = self.handshake.upstream
+        assert upstream is not None
+        if passage.allowance is not None:
+            await passage.allowance.spend("upload", len(message))
+        passage.upstream, passage.status = upstream, 101
+        passage.fingerprint, passage.bytes_up = self.handshake.fingerprint, len(message)
+        if self._model is not None and self._model not in self._socket.models:
+            self._socket.models += (self._model,)
+        self._is_half_sent = True
+        for frame in text_frames(message, masked=True):
+            await upstream.send(frame)
+            passage.note_activity()
+            self.handshake.note_activity()
+        self._is_half_sent, passage.answered = False, True
+
+    def half_close(self) -> None:
+        """The sandbox will send no more."""
+        self._is_half_closed = True
+        if self._half_closed is not None:
+            self._half_closed()
+
+    def abandon(self) -> None:
+        """The socket has ended."""
+        self._is_gone = True
+        if self._gone is not None:
+            self._gone()
+
+    def release(self) -> None:
+        self.handshake.tenancy.release(self._held)
+        self._held = 0
+        self._gone = self._half_closed = None
+
+    def watch(self, gone: Callable[[], None]) -> None:
+        if self._is_gone:
+            raise ClientGone
+        self._gone = gone
+
+    def on_half_close(self, callback: Callable[[], None]) -> None:
+        self._half_closed = callback
+        if self._is_half_closed:
+            callback()
+
+    async def read(self) -> BodyPart:
+        return End()
+
+    async def send(self, part: ResponsePart) -> None:
+        raise RuntimeError("the answer to a message belongs to its socket")
+
+    async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
+        with suppress(ClientGone):
+            await self._socket.interject(events.error(denial, request_id, self._stream_id))
+
+    def reset(self, *, flush: bool) -> None:
+        if self._is_half_sent:  # The upstream would take the next message for the rest of this one.
+            self.handshake.stop()
+
+    def _conflict(self, request: Request, decision: Decision) -> str | None:
+        opened, asked = self.handshake.decision, self.handshake.request
+        assert opened is not None
+        assert asked is not None
+        if decision.credential != opened.credential or (
+            decision.anonymous and not opened.anonymous
+        ):
+            return "not with the credential that this WebSocket was opened with"
+        if _head(request) != _head(opened.narrowed.request if opened.narrowed else asked):
+            return "not with the headers and query that this WebSocket was opened with"
+        if len({*self._socket.models, self._model} - {None}) > _MOST_MODELS:
+            return f"one WebSocket may call no more than {_MOST_MODELS} models"
+        if decision.once is not None:
+            return "its `once` cannot replay an answer on a WebSocket"
+        if not all(_is_kept(quota, opened.quotas) for quota in decision.quotas):
+            return "this WebSocket was opened without its `download` or `timeout` limit"
+        return None
+
+
+def _as_post(request: Request, body: bytes = b"") -> Request:
+    headers = describing(request.headers, body, _JSON)
+    return replace(request, method="POST", headers=headers, websocket=False)
+
+
+def _head(request: Request) -> tuple[object, ...]:
+    return request.query, _as_post(request).headers
+
+
+def _is_kept(quota: Quota, of_socket: tuple[Quota, ...]) -> bool:
+    """Answers are not told apart, so only the socket's own passage can limit them."""
+    if quota.download is None and quota.timeout is None:
+        return True
+    return any(each.key == quota.key for each in of_socket)

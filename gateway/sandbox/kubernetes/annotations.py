@@ -1,0 +1,108 @@
+"""What a pod asks for with our label and annotations. Its author wrote them, so all is checked."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gateway.sandbox.kubernetes.config import Config, Shape
+from gateway.sandbox.kubernetes.contract import LABEL, PORTS, PREFIX, Json, Refused, part
+
+_POLICY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,200}")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PORT = re.compile(r"[1-9][0-9]{0,4}")
+_FORWARD = re.compile(r"([0-9]+)=([A-Za-z0-9][A-Za-z0-9._-]*|\[[0-9A-Fa-f:.]+\]):([0-9]+)")
+_KNOWN = "policy, param.NAME, placeholders, inbound-ports and forwards"
+
+
+@dataclass(slots=True)
+class Wishes:
+    shape: Shape
+    policy: str = "default"
+    params: dict[str, str] = field(default_factory=dict)
+    placeholders: list[str] = field(default_factory=list)
+    inbound: list[int] = field(default_factory=list)
+    forwards: dict[int, str] = field(default_factory=dict)
+    """From a port on loopback to HOST:PORT."""
+
+
+def label(pod: Json) -> str | None:
+    return part(pod, "metadata", "labels").get(LABEL)
+
+
+def labelled(pod: Json) -> bool:
+    return label(pod) not in (None, "false")
+
+
+def read(pod: Json, config: Config) -> Wishes:
+    """Raises Refused."""
+    wishes = Wishes(_shape(label(pod), config))
+    reasons = []
+    for key, value in sorted(part(pod, "metadata", "annotations").items()):
+        if key.lower().startswith(PREFIX):
+            try:
+                _take(wishes, key.removeprefix(PREFIX), value or "")
+            except ValueError as error:
+                reasons.append(f"annotation {key}: {error}.")
+    if reasons:
+        raise Refused(reasons)
+    return wishes
+
+
+def _shape(value: str | None, config: Config) -> Shape:
+    asked = config.shape if value in (None, "true") else value
+    if asked == "sidecar":
+        return "sidecar"
+    if asked != "fleet":
+        raise Refused([f'label {LABEL}: {value!r} is unknown. Write "true", sidecar or fleet.'])
+    if config.fleet is None:
+        raise Refused(
+            [f"label {LABEL}: no fleet is set up. Use sidecar, or set `fleet` in the config."]
+        )
+    return "fleet"
+
+
+def _take(wishes: Wishes, key: str, value: str) -> None:
+    if key == "policy":
+        if not _POLICY.fullmatch(value) or value.endswith(".yaml"):
+            raise ValueError("give a policy's name, of letters, digits, . _ and -, without .yaml")
+        wishes.policy = value
+    elif key == "placeholders":
+        wishes.placeholders = list(_listed(value))
+        if not all(map(_NAME.fullmatch, wishes.placeholders)):
+            raise ValueError("give names of variables, such as GITHUB_TOKEN,OPENAI_API_KEY")
+    elif key not in ("inbound-ports", "forwards") and not key.startswith("param."):
+        raise ValueError(f"there is no such annotation. There are {_KNOWN}")
+    elif wishes.shape == "fleet":
+        raise ValueError("in the fleet shape the operator decides this. Remove it")
+    elif key == "inbound-ports":
+        wishes.inbound = [_own_port(word) for word in _listed(value)]
+    elif key == "forwards":
+        for word in _listed(value):
+            if not (found := _FORWARD.fullmatch(word)):
+                raise ValueError("write each as PORT=HOST:PORT, such as 5432=db.example.com:5432")
+            if (port := _own_port(found[1])) in wishes.forwards or port < 1024:
+                raise ValueError("give each forward a local port of its own, from 1024 up")
+            wishes.forwards[port] = f"{found[2]}:{_port(found[3])}"
+    elif not value.isprintable():
+        raise ValueError("take out the line break or invisible character")
+    else:
+        name = key.removeprefix("param.")
+        if not re.fullmatch(r"[\w-]+", name, re.ASCII):
+            raise ValueError("name the parameter as the policy does")
+        wishes.params[name] = value
+
+
+def _listed(value: str) -> Iterator[str]:
+    return iter(value.replace(",", " ").split())
+
+
+def _port(word: str) -> int:
+    if not _PORT.fullmatch(word) or int(word) > 65535:
+        raise ValueError("give ports as numbers from 1 to 65535")
+    return int(word)
+
+
+def _own_port(word: str) -> int:
+    if _port(word) in PORTS:
+        raise ValueError(f"port {word} is the gateway's. Choose another")
+    return int(word)

@@ -1,0 +1,134 @@
+"""The check that a pod is as injection left it, and stays so."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from gateway.sandbox.kubernetes import annotations, pod_validation
+from gateway.sandbox.kubernetes.config import Config
+from gateway.sandbox.kubernetes.contract import (
+    CONTAINERS,
+    LABEL,
+    PREFIX,
+    SHAPE_LABEL,
+    TRUST_VOLUME,
+    Json,
+    Refused,
+    containers,
+    each,
+    part,
+)
+from gateway.sandbox.kubernetes.injection import confined
+from gateway.sandbox.kubernetes.workloads import well_formed
+
+# What the API server fills in after the last webhook.
+_DEFAULTS: Json = {
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "protocol": "TCP",
+    "scheme": "HTTP",
+    "successThreshold": 1,
+    "apiVersion": "v1",
+    "defaultMode": 0o644,
+    "value": "",
+}
+# Admission plugins set these, and none changes what a container can do.
+_FREE = ("resources", "resizePolicy", "imagePullPolicy")
+_AGAIN = "Delete the pod and create it again."
+_OTHERS = "Keep other webhooks from changing this pod, and create it while ours is running."
+
+
+def check(pod: Json, config: Config, old: Json | None = None) -> None:
+    """For any pod of an opted-in namespace, as it would be stored. Raises Refused."""
+    well_formed(pod)
+    if old is not None:
+        reasons = list(_of_update(pod, well_formed(old), config))
+    elif annotations.labelled(pod):
+        reasons = list(_of_injected(pod, config))
+    else:
+        reasons = list(_of_bystander(pod, config))
+    if reasons:
+        raise Refused(reasons)
+
+
+def _only(entries: list[Json], *names: str) -> list[Json]:
+    return [entry for entry in entries if entry.get("name") in names]
+
+
+def _of_injected(pod: Json, config: Config) -> Iterator[str]:
+    """Injecting it again must change nothing that matters."""
+    expected = confined(pod, config)
+    spec, wanted = pod["spec"], expected["spec"]
+    shape = expected["metadata"]["labels"][SHAPE_LABEL]
+    if pod["metadata"]["labels"].get(SHAPE_LABEL) != shape:
+        yield f"label {SHAPE_LABEL}: it must be {shape}. {_OTHERS}"
+    if [c.get("name") for c in containers(spec)] != [c.get("name") for c in containers(wanted)]:
+        yield f"spec.initContainers: the gateway's are missing or do not come first. {_OTHERS}"
+        return
+    for container, model in zip(containers(spec), containers(wanted), strict=True):
+        found, due = _essence(container, shape), _essence(model, shape)
+        if changed := sorted(key for key in found | due if found.get(key) != due.get(key)):
+            yield f"container {model.get('name')}: {', '.join(changed)} not as injected. {_OTHERS}"
+    if _volumes(spec) != _volumes(wanted):
+        yield f"spec.volumes: the gateway's are changed, or a token was added. {_OTHERS}"
+    for key in ("automountServiceAccountToken", "enableServiceLinks"):
+        if spec.get(key) is not False:
+            yield f"spec.{key}: it must be false. {_OTHERS}"
+    if each(spec, "hostAliases") != each(wanted, "hostAliases"):
+        yield f"spec.hostAliases: the fleet's addresses are not as injected. {_OTHERS}"
+
+
+def _essence(container: Json, shape: str) -> Json:
+    if container.get("name") not in CONTAINERS:
+        # Its variables are only a courtesy: without them it gets no further.
+        trust = _only(each(container, "volumeMounts"), TRUST_VOLUME)
+        return {"securityContext": _plain(container.get("securityContext")), "volumeMounts": trust}
+    essence: Json = _plain({key: value for key, value in container.items() if key not in _FREE})
+    if shape == "fleet":
+        for key in ("runAsUser", "runAsGroup", "seLinuxOptions"):  # OpenShift chooses these.
+            part(essence, "securityContext").pop(key, None)
+    return essence
+
+
+def _volumes(spec: Json) -> list[str]:
+    return sorted(json.dumps(_plain(volume), sort_keys=True) for volume in each(spec, "volumes"))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(member) for member in value]
+    if isinstance(value, dict):
+        return {k: _plain(v) for k, v in value.items() if v not in (None, _DEFAULTS.get(k))}
+    return value
+
+
+def _of_bystander(pod: Json, config: Config) -> Iterator[str]:
+    """A pod that is not confined, beside those that are."""
+    yield from pod_validation.of_secrets(part(pod, "spec"), config)
+    yield from pod_validation.of_audiences(part(pod, "spec"), config)
+    if SHAPE_LABEL in part(pod, "metadata", "labels"):
+        yield f"label {SHAPE_LABEL}: only injection sets it. Use the label {LABEL}."
+
+
+def _of_update(pod: Json, old: Json, config: Config) -> Iterator[str]:
+    """By what changed, not by today's config: older pods must still lose their finalizers."""
+    if not annotations.labelled(old):
+        if annotations.labelled(pod):
+            yield f"label {LABEL}: a pod that exists cannot be injected. {_AGAIN}"
+        known = set(_of_bystander(old, config))
+        yield from (reason for reason in _of_bystander(pod, config) if reason not in known)
+        return
+    for kind in ("label", "annotation"):
+        now, before = part(pod, "metadata", f"{kind}s"), part(old, "metadata", f"{kind}s")
+        for key in now | before:
+            if key.startswith(PREFIX) and now.get(key) != before.get(key):
+                yield f"{kind} {key}: it cannot change on an injected pod. {_AGAIN}"
+    known = set(pod_validation.of_annotations(old))
+    yield from (reason for reason in pod_validation.of_annotations(pod) if reason not in known)
+    spec, earlier = part(pod, "spec"), part(old, "spec")
+    if each(spec, "ephemeralContainers") != each(earlier, "ephemeralContainers"):
+        yield f"spec.ephemeralContainers: {pod_validation.EPHEMERAL}"
+    for name in CONTAINERS:
+        new, was = (_only(each(side, "initContainers"), name) for side in (spec, earlier))
+        if [_essence(c, "") for c in new] != [_essence(c, "") for c in was]:
+            yield f"container {name}: the gateway's containers cannot change. {_AGAIN}"

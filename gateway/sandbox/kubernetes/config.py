@@ -1,0 +1,191 @@
+"""What the operator decides for every injected pod. In the file, keys are in camel case."""
+
+import re
+from importlib.metadata import version as installed
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from gateway.sandbox.kubernetes.contract import UID
+
+Shape = Literal["sidecar", "fleet"]
+
+
+class ConfigError(ValueError):
+    """The file cannot be used. The message says where, and why."""
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def checked(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return AfterValidator(checked)
+
+
+_Name = Annotated[
+    str, _matching(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", "a name of a-z, 0-9, - and .")
+]
+_Key = Annotated[str, _matching(r"\w[-\w.]*", "a key of letters, digits, -, _ and .")]
+_Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+_Word = Annotated[str, _matching(r"\S+", "one word")]
+_Address = Annotated[str, AfterValidator(lambda text: str(ip_address(text)))]
+_Pem = Annotated[
+    str,
+    _matching(
+        r"\s*(-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----\s*)+",
+        "certificates in PEM and nothing else",
+    ),
+]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        alias_generator=to_camel,
+        populate_by_name=True,
+        coerce_numbers_to_str=True,
+    )
+
+
+class Resources(_Section):
+    requests: dict[str, str] = {"cpu": "50m", "memory": "128Mi"}
+    limits: dict[str, str] = {"cpu": "1", "memory": "768Mi"}
+
+
+class Secrets(_Section):
+    """Secrets in the pod's namespace. No workload of that namespace may refer to one."""
+
+    variables: _Name = "sandbox-gateway-credentials"
+    """Each key becomes a variable of the sidecar, for `env` sources. It need not exist."""
+    files: _Name = "sandbox-gateway-credential-files"
+    """Mounted at /etc/sandbox-gateway/credentials, for `file` sources. It need not exist."""
+    keys: _Name | None = None
+    """Given as `--keys`. Without it each pod makes its own keys, which end with the pod."""
+    database: _Name = "sandbox-gateway-database"
+    """Its key `url` is the append-only role's URL. Needed with `audit: database`."""
+    others: tuple[_Name, ...] = ()
+    """More Secrets to keep from workloads, such as the chart's own."""
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(
+            filter(None, (self.variables, self.files, self.keys, self.database, *self.others))
+        )
+
+
+class Guardrails(_Section):
+    config_map: _Name
+    """In the pod's namespace. It may be the one that holds the policies."""
+    key: _Key = "guardrails.yaml"
+
+
+class Vault(_Section):
+    address: _Word
+    role: _Word
+    """The role for Vault's Kubernetes login."""
+    auth_mount: _Word | None = None
+    namespace: _Word | None = None
+    audience: _Word | None = "vault"
+    """Of the token that the sidecar logs in with. With null it is the API server's own."""
+    ca_config_map: _Name | None = None
+    """In the pod's namespace. Its key `ca.crt` is the CA to trust for Vault."""
+
+
+class Fleet(_Section):
+    url: str
+    """https://HOST:PORT of the fleet's Service."""
+    ca: _Pem
+    """The roots of the fleet's listener and of the certificates that it shows to sandboxes."""
+    audience: _Word = "sandbox-gateway"
+    addresses: tuple[_Address, ...] = ()
+    """The Service's cluster IPs. Sandbox pods have no DNS, so these go into `hostAliases`."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_https(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if not re.fullmatch(r"https://[-\w.:\[\]]+/?", url) or not (parts.hostname and parts.port):
+            raise ValueError("write it as https://HOST:PORT")
+        return url.rstrip("/")
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+
+class Config(_Section):
+    version: Literal[1] = 1
+    image: _Word = Field(default_factory=lambda: f"sandbox-gateway:{installed('sandbox-gateway')}")
+    """It must have `gateway` and `nft` on its PATH."""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    image_pull_secrets: tuple[_Name, ...] = ()
+    resources: Resources = Resources()
+    """Of each container that is added."""
+    shape: Shape = "sidecar"
+    """What the label's value "true" stands for."""
+    policies_config_map: _Name = "sandbox-gateway-policies"
+    """In the pod's namespace. The policy NAME is its key NAME.yaml."""
+    guardrails: Guardrails | None = None
+    secrets: Secrets = Secrets()
+    audit: Literal["stdout", "database"] = "stdout"
+    vault: Vault | None = None
+    extra_args: tuple[str, ...] = ()
+    """More arguments for the sidecar's `gateway serve`."""
+    extra_env: dict[_Variable, str] = {}
+    """More variables for the sidecar. They show in the pod's spec, so none may be a secret."""
+    workload_uid: int = Field(default=1000, gt=0, lt=2**31)
+    """For a container that leaves its uid to the image."""
+    ip_families: tuple[Literal["IPv4", "IPv6"], ...] = Field(default=("IPv4",), min_length=1)
+    """Those that pods have, the cluster's first one first. The sidecar listens accordingly."""
+    runtime_classes: tuple[_Name, ...] = ("runc", "crun")
+    """Those known to have nftables. The sidecar shape refuses a pod that names another."""
+    fleet: Fleet | None = None
+    """Without it, pods that ask for the fleet shape are refused."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.shape == "fleet" and self.fleet is None:
+            raise ValueError("`shape: fleet` needs `fleet`, with its `url` and `ca`")
+        if self.workload_uid == UID:
+            raise ValueError(f"`workloadUid` cannot be {UID}, which is the gateway's")
+        return self
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        """Raises ConfigError."""
+        try:
+            data = yaml.safe_load(Path(path).read_bytes())
+        except OSError as error:
+            raise ConfigError(f"cannot read {path}: {error.strerror}.") from None
+        except (yaml.YAMLError, ValueError) as error:
+            raise ConfigError(f"{path} is not YAML: {error}") from None
+        if not isinstance(data, dict) or data.get("version") != 1:
+            raise ConfigError(
+                f"{path} must say `version: 1`, the only one that this release reads."
+            )
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            problems = (
+                ": ".join(filter(None, (".".join(map(str, each["loc"])), each["msg"])))
+                for each in error.errors()
+            )
+            text = "; ".join(problems).replace("Value error, ", "")
+            text = text.replace("Extra inputs are not permitted", "there is no such key")
+            raise ConfigError(f"{path}: {text}. See docs/injection.md.") from None

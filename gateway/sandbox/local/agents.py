@@ -1,0 +1,166 @@
+"""The coding agents that `gateway run` knows. What each may send is in its preset."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from gateway.policy.load.source import Selection
+from gateway.sandbox.local.errors import SandboxError
+
+type FirstSettings = Callable[[Path, str], Mapping[str, str]]
+"""From the project's directory and the placeholder, to each file's name and text."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Agent:
+    command: str
+    preset: str
+    providers: tuple[Mapping[str, str], ...]
+    """For each provider, the variables that may hold its key, with the preset's credential for
+    each. The first that is set is used."""
+    directories: Mapping[str, str]
+    """The variables that say where it keeps its files, each with a path in its own directory."""
+    logins: tuple[str, ...]
+    """Where it keeps a login when it runs outside, in the user's home."""
+    first_settings: FirstSettings
+
+    @property
+    def keys(self) -> list[str]:
+        return [variable for provider in self.providers for variable in provider]
+
+    def credentials(self, environ: Mapping[str, str]) -> frozenset[str]:
+        """Those of the preset's that have a key."""
+        found = (
+            [name for variable, name in provider.items() if environ.get(variable, "").strip()]
+            for provider in self.providers
+        )
+        return frozenset(names[0] for names in found if names)
+
+
+def _claude_settings(project: Path, placeholder: str) -> Mapping[str, str]:
+    settings = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [placeholder[-20:]], "rejected": []},
+        "projects": {str(project): {"hasTrustDialogAccepted": True}},
+    }
+    return {".claude.json": json.dumps(settings)}
+
+
+def _codex_settings(project: Path, placeholder: str) -> Mapping[str, str]:
+    # As a TOML string. It has no escapes for surrogates, and takes no raw DEL.
+    name = str(project).encode(errors="replace").decode()
+    name = json.dumps(name, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return {
+        "auth.json": json.dumps({"auth_mode": "apikey", "OPENAI_API_KEY": placeholder}),
+        "config.toml": (
+            "# Codex's own sandbox cannot start inside the gateway's, which takes its place.\n"
+            'sandbox_mode = "danger-full-access"\n'
+            "# Web search runs at the provider, where the policy does not reach.\n"
+            'web_search = "disabled"\n'
+            "check_for_update_on_startup = false\n"
+            "# A login shell resets PATH, and the sandbox's home has no profile to restore it.\n"
+            "allow_login_shell = false\n"
+            "\n[features]\n"
+            "# The daemon would copy all of Codex into this directory, for each project.\n"
+            "daemon_auto_start = false\n"
+            "# Plugins are fetched from GitHub at each start, which the policy has to allow.\n"
+            "plugins = false\n"
+            f'\n[projects.{name}]\ntrust_level = "trusted"\n'
+        ),
+    }
+
+
+def _gemini_settings(project: Path, placeholder: str) -> Mapping[str, str]:
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    }
+    return {".gemini/settings.json": json.dumps(settings)}
+
+
+def _opencode_settings(project: Path, placeholder: str) -> Mapping[str, str]:
+    # Without these it asks npm's registry, at each start, for a library that only plugins import.
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    return {
+        "config/opencode/package-lock.json": json.dumps(lock),
+        "config/opencode/node_modules/.keep": "",
+    }
+
+
+AGENTS = (
+    Agent(
+        command="claude",
+        preset="claude-code",
+        providers=(
+            {"ANTHROPIC_API_KEY": "claude-code", "CLAUDE_CODE_OAUTH_TOKEN": "claude-code-oauth"},
+        ),
+        directories={"CLAUDE_CONFIG_DIR": "."},
+        logins=(".claude.json", ".claude/.credentials.json"),
+        first_settings=_claude_settings,
+    ),
+    Agent(
+        command="codex",
+        preset="codex",
+        providers=({"CODEX_API_KEY": "codex", "OPENAI_API_KEY": "codex-openai"},),
+        directories={"CODEX_HOME": "."},
+        logins=(".codex/auth.json",),
+        first_settings=_codex_settings,
+    ),
+    Agent(
+        command="gemini",
+        preset="gemini-cli",
+        providers=({"GEMINI_API_KEY": "gemini-cli"},),
+        directories={"GEMINI_CLI_HOME": "."},
+        logins=(".gemini/oauth_creds.json", ".gemini/.env"),
+        first_settings=_gemini_settings,
+    ),
+    Agent(
+        command="opencode",
+        preset="opencode",
+        providers=(
+            {"ANTHROPIC_API_KEY": "opencode-anthropic"},
+            {"OPENAI_API_KEY": "opencode-openai"},
+            {
+                "GOOGLE_GENERATIVE_AI_API_KEY": "opencode-google",
+                "GEMINI_API_KEY": "opencode-gemini",
+            },
+        ),
+        directories={
+            "XDG_CACHE_HOME": "cache",
+            "XDG_CONFIG_HOME": "config",
+            "XDG_DATA_HOME": "data",
+            "XDG_STATE_HOME": "state",
+        },
+        logins=(".local/share/opencode/auth.json",),
+        first_settings=_opencode_settings,
+    ),
+)
+
+
+def agent_of(program: str) -> Agent | None:
+    return next((agent for agent in AGENTS if agent.command == PurePath(program).name), None)
+
+
+def selection(program: str, environ: Mapping[str, str]) -> Selection:
+    """An agent gets only its own preset. Another program, such as a shell, gets all that have a
+    key. The agent's own stays without one, so that `require_key` finds it in the policy."""
+    if (running := agent_of(program)) is None:
+        return {agent.preset: agent.credentials(environ) for agent in AGENTS}
+    others = {agent.preset: frozenset[str]() for agent in AGENTS if agent is not running}
+    own = running.credentials(environ)
+    return others | ({running.preset: own} if own else {})
+
+
+def included(presets: Iterable[str]) -> list[Agent]:
+    return [agent for agent in AGENTS if agent.preset in presets]
+
+
+def require_key(agent: Agent, environ: Mapping[str, str]) -> None:
+    if not agent.credentials(environ):
+        *others, last = agent.keys
+        names = f"{', '.join(others)} or {last}" if others else last
+        raise SandboxError(
+            f"{agent.command} needs a key: set {names}. The gateway keeps it outside the sandbox, "
+            "and does not use a login that the agent has saved."
+        )

@@ -1,0 +1,142 @@
+"""What is taken back from the layout: secrets are hidden, and what rules or runs is read-only."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import gateway
+from gateway.sandbox.local import repositories
+from gateway.sandbox.local.errors import SandboxError
+from gateway.sandbox.local.guards import Guard
+from gateway.sandbox.local.layout import Layout
+from gateway.sandbox.local.survey import bound_sockets, private_files, survey
+from gateway.sandbox.local.view import Mount, Trace, trace
+
+
+def installation() -> list[Path]:
+    """The gateway's own code, and the Python that runs it."""
+    return [Path(gateway.__file__).parent, Path(sys.prefix), Path(sys.base_prefix)]
+
+
+class Files:
+    """Raises SandboxError if the gates could not hold.
+
+    `secrets` are hidden and `policies` kept read-only, or the command does not run. `programs`
+    are run outside later, and are kept read-only as far as that can be done.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        *,
+        secrets: Sequence[Path],
+        policies: Sequence[Path],
+        programs: Sequence[Path],
+    ) -> None:
+        self.view = layout.view
+        self.guards: list[Guard] = []
+        self._shared = layout.shared
+        self._secrets = set(secrets)
+        directory = self._shared[0]
+        if any(directory.is_relative_to(trace(path).real) for path in secrets):
+            raise SandboxError(f"the working directory {directory} is one that must stay hidden.")
+
+        inner = [file for path in secrets if os.path.isdir(path) for file in path.iterdir()]
+        found = survey(self._shared, [*policies, *secrets, *inner])
+        # These first: a policy among them, such as a preset, would pin its parents as writable.
+        for path in (*programs, *self._git_files(found.repositories)):
+            self._protect_if_possible(path)
+        for path in (*policies, *(twin for twin, file in found.twins if file in policies)):
+            self._protect(path)
+        for path in (*secrets, *(twin for twin, file in found.twins if file not in policies)):
+            self._hide(path)
+        for path in (*found.channels, *bound_sockets(), *private_files(Path("/etc"))):
+            # Naming a file in the policy overrides our caution, though never for a socket.
+            if self.view.shows(path) and (path not in layout.named or path.is_socket()):
+                self.view.cover(path)
+
+    def exposes(self, secret: Path) -> bool:
+        """For a secret file that a reloaded policy names."""
+        if secret in self._secrets:
+            return False
+        found = trace(secret)
+        return self.view.shows(found.real) or self.view.can_divert(found)
+
+    def could_change(self, policy: Path) -> bool:
+        """For a file that a reloaded policy includes."""
+        return self.view.can_change(trace(policy))
+
+    def _git_files(self, entries: Iterable[Path]) -> Iterator[Path]:
+        bare = [path for path in self._shared if repositories.is_git_directory(path)]
+        for git in filter(self.view.is_writable, dict.fromkeys([*entries, *bare])):
+            yield from repositories.control_files(git, self.view.is_writable)
+
+    def _secure_way_to(self, path: Path) -> Trace:
+        found = trace(path)
+        for link in found.links:
+            if self.view.can_replace(link):
+                raise SandboxError(
+                    f"the way to {path} goes through the symbolic link {link}, which the sandbox "
+                    f"could point elsewhere. Use the real path, {found.real}."
+                )
+        missing = [step for step in found.steps if not os.path.lexists(step)]
+        if any(map(self.view.can_replace, missing)):
+            raise SandboxError(
+                f"{path} does not exist, and lies where the sandbox could create it. "
+                "Create it first, or keep it outside what the sandbox may write."
+            )
+        self.view.pin(found)
+        return found
+
+    def _protect(self, path: Path) -> None:
+        real = self._secure_way_to(path).real
+        if self.view.at(real) is Mount.WRITE:
+            self.view.mounts[real] = Mount.READ
+            alarm = (
+                f"{path} was replaced, which let the sandbox write to it, so the command was "
+                "ended. Check the file. To edit it during a run, keep it outside `sandbox.write`."
+            )
+            self.guards.append(Guard(path, alarm=alarm, fatal=True))
+
+    def _protect_if_possible(self, path: Path) -> None:
+        found = trace(path)
+        if found.real in self._shared or not self.view.can_divert(found):
+            return
+        self.view.pin(found)
+        exists = os.path.exists(found.real)
+        if exists and self.view.at(found.real) is Mount.WRITE:
+            self.view.mounts[found.real] = Mount.READ
+        if path.name == repositories.REDIRECT and not exists:
+            alarm = f"{path} appeared, and was removed: it would have git run other hooks."
+        else:
+            alarm = (
+                f"{path} was {'replaced' if exists else 'created'} during the run, and the sandbox "
+                "could write to it. It can run programs outside the sandbox: check it."
+            )
+        self.guards.append(Guard(path, alarm=alarm, fatal=False))
+
+    def _hide(self, path: Path) -> None:
+        view, found = self.view, self._secure_way_to(path)
+        real = found.real
+        view.drop_below(real)
+        watched = []
+        if view.at(real.parent) is Mount.READ and real.parent != Path("/"):
+            # A file that is rotated by renaming, or by swapping a link, must stay hidden.
+            missing = [step for step in found.steps if not os.path.lexists(step)]
+            near = [link for link in found.links if real.is_relative_to(link.parent)]
+            for directory in (entry.parent for entry in (*near[:1], *missing[:1], real)):
+                if view.at(directory) is Mount.READ and os.path.isdir(directory):
+                    if view.shows(directory.parent):
+                        watched.append(directory)
+                    view.screen(directory)
+            view.drop_below(real)
+        if view.shows(real):
+            view.cover(real)
+            watched.append(path)
+        for each in watched:
+            alarm = (
+                f"{each} was replaced, which let the sandbox see it, so the command was ended. "
+                "Treat the new secret as exposed, and keep it outside what the sandbox is given."
+            )
+            self.guards.append(Guard(each, alarm=alarm, fatal=True))

@@ -1,0 +1,241 @@
+"""One run: the gateway, the sandbox and the command, from start to end."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+
+from gateway.core import process
+from gateway.credentials.placeholders import secret_files, secret_variables
+from gateway.grants.approvals.rows import Approval
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.errors import PolicyError, Problem
+from gateway.proxy.downstream.listener_kinds import Entrance
+from gateway.sandbox.local import agent_settings, agents, variables
+from gateway.sandbox.local.bubblewrap import Sandbox
+from gateway.sandbox.local.caps import apply_caps, cap_that_ended, described
+from gateway.sandbox.local.command import check_command, check_repository, needed_by
+from gateway.sandbox.local.errors import SandboxError
+from gateway.sandbox.local.files import Files, installation
+from gateway.sandbox.local.identity import git_identity
+from gateway.sandbox.local.layout import Layout
+from gateway.sandbox.local.projects import policy_path
+from gateway.sandbox.local.requirements import find_bubblewrap
+from gateway.sandbox.local.summary import Summary
+from gateway.sandbox.local.terminal import Terminal, terminal_for_streams
+from gateway.sandbox.local.view import Mount
+from gateway.server.app import Service
+from gateway.server.environment.trust import gather
+from gateway.server.settings import Settings
+
+_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_TIMED_OUT = 124  # As timeout(1) exits.
+_GRACE = 2.0
+_LOOK_EVERY = 0.05
+_ACTOR = "run"
+
+
+@dataclass(slots=True)
+class _Ending:
+    status: int = 0
+    cap: str | None = None
+
+
+class Run:
+    """Raises SandboxError or StartError if the command cannot be confined."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        command: Sequence[str],
+        environ: Mapping[str, str],
+        say: Callable[[str], None],
+    ) -> None:
+        self._command = command
+        self._environ = environ
+        self._say = say
+        self._summary = Summary()
+        self._alarms: dict[str, None] = {}
+        chosen = replace(settings.policy, selection=agents.selection(command[0], environ))
+        settings = replace(settings, policy=chosen)
+        self._service = Service(settings, environ, self._summary, vet=self._vet)
+        policy = self._service.policy
+        self._caps = policy.sandbox
+        self._directory = _working_directory()
+        layout = Layout(policy.sandbox, self._directory, environ.get("HOME"), self._warn)
+        self._home = layout.home
+        included = agents.included(policy.presets)
+        directories = self._add_agents(included, layout)
+        agent, file = agents.agent_of(command[0]), policy.files[0]
+        if agent and not included and file == policy_path(self._directory, environ):
+            self._warn(f'{file} lacks {agent.command}: add "preset:{agent.preset}" to `include`.')
+        logins = (self._home / name for each in agents.AGENTS if included for name in each.logins)
+        self._files = Files(
+            layout,
+            secrets=[
+                *settings.secret_files(environ),
+                *secret_files(policy.credentials),
+                *(file for file in logins if os.path.isfile(file)),
+            ],
+            policies=[
+                *policy.files,
+                *settings.policy.trust_keys,
+                *settings.routing.upstream_ca,
+                *([settings.vault.ca] if settings.vault.address and settings.vault.ca else []),
+            ],
+            programs=[*installation(), policy_path(self._directory, environ).parent],
+        )
+        self._environment = directories | variables.sandbox_environment(
+            policy, environ, self._home, settings.secret_variables
+        )
+        for name, value in policy.sandbox.set_env.items():
+            if self._environment[name] != value and name not in policy.sandbox.env:
+                self._warn(f"sandbox.set_env has no effect on {name}, which the gateway sets.")
+        view = self._files.view
+        self._bubblewrap = find_bubblewrap(environ.get("PATH", os.defpath), view.can_replace)
+        path, venv = self._environment["PATH"], environ.get("VIRTUAL_ENV")
+        check_command(command[0], path, self._directory, view, self._warn, venv)
+        check_repository(self._directory, view, self._warn)
+        if self._caps.processes is not None and os.geteuid() == 0:
+            self._warn("root is exempt from the `processes` cap. Run as another user.")
+
+    async def run(self, open_files: int, forwards: Mapping[int, Entrance]) -> int:
+        """Returns the exit status. `open_files` is the user's own soft limit."""
+        service, ending = self._service, _Ending()
+        bundle = gather(service.ca.trusted, self._environ, self._warn)
+        files = {variables.BUNDLE: bundle.pem(), variables.JAVA_STORE: bundle.java_store()}
+        if self._files.view.at(settings := self._home / ".gitconfig") is Mount.PRIVATE:
+            files[settings] = git_identity(self._environ)
+        terminal = terminal_for_streams()
+        sandbox = Sandbox(
+            self._bubblewrap,
+            self._command,
+            view=self._files.view,
+            directory=self._directory,
+            files=files,
+            environment=self._environment,
+            terminal=terminal,
+        )
+        with ExitStack() as on_failure:
+            if terminal is not None:
+                on_failure.callback(terminal.finish)
+            on_failure.callback(sandbox.end)
+            listener, *forwarded = sandbox.listeners(variables.PORT, *forwards)
+            apply_caps(sandbox.command_pid, self._caps, open_files)
+            async with service.serving_on(listener):
+                for bound, entrance in zip(forwarded, forwards.values(), strict=True):
+                    await service.listener.adopt(bound, entrance)
+                process.settle()
+                # Only the program's name: its arguments may hold anything.
+                service.record("run_started", _ACTOR, command=self._command[0])
+                with _signals_passed_to(sandbox, terminal):
+                    with terminal.keyboard() if terminal else nullcontext():
+                        sandbox.release()
+                        await self._supervise(sandbox, ending)
+                        on_failure.pop_all()
+                        self._conclude(*sandbox.end(), ending)
+                    if terminal is not None:
+                        terminal.finish()
+                service.record("run_ended", _ACTOR, exit_status=ending.status, cap=ending.cap)
+        for alarm in self._alarms:
+            self._warn(alarm)
+        if ending.cap is not None:
+            self._say(f"gateway: the {described(self._caps, ending.cap)} ended the command")
+        return ending.status
+
+    def on_pending(self, tell: Callable[[Approval], None]) -> None:
+        """Have `tell` called whenever a request begins to wait for approval."""
+        self._service.approvals.on_pending.append(tell)
+
+    def summary(self) -> list[str]:
+        return self._summary.lines(self._service.policy)
+
+    def _add_agents(self, included: Sequence[agents.Agent], layout: Layout) -> dict[str, str]:
+        """Show their installations and settings. Returns the variables that lead to the latter."""
+        environ, project = self._environ, self._directory
+        own = []
+        values: dict[str, str] = {}
+        for agent in included:
+            agents.require_key(agent, environ)
+            program = self._command[0] if agents.agent_of(self._command[0]) else agent.command
+            layout.show(needed_by(program, environ.get("PATH", os.defpath), project, layout.view))
+            own.append(agent_settings.settings_directory(agent, project, environ))
+        layout.keep_apart(agent_settings.settings_root(environ), own)
+        for agent, directory in zip(included, own, strict=True):
+            agent_settings.create(directory, agent, project)
+            values |= {
+                name: str(directory.resolve() / at) for name, at in agent.directories.items()
+            }
+        return values
+
+    async def _supervise(self, sandbox: Sandbox, ending: _Ending) -> None:
+        ended = asyncio.create_task(asyncio.to_thread(sandbox.wait))
+        deadline = monotonic() + (self._caps.timeout or float("inf"))
+        while not ended.done() and self._guards_hold():
+            await asyncio.wait([ended], timeout=_LOOK_EVERY)
+            if monotonic() >= deadline and not ended.done():
+                if ending.cap is not None:
+                    return
+                ending.cap, deadline = "timeout", monotonic() + _GRACE
+                sandbox.signal(signal.SIGTERM)
+
+    def _conclude(self, status: int, cpu_used: float, ending: _Ending) -> None:
+        if ending.cap is not None:
+            ending.status = _TIMED_OUT
+        else:
+            ending.status = status
+        if self._guards_hold() and ending.cap is None:
+            ending.cap = cap_that_ended(self._caps, status, cpu_used)
+
+    def _guards_hold(self) -> bool:
+        broken = [guard for guard in self._files.guards if guard.is_broken()]
+        self._alarms |= dict.fromkeys(guard.alarm for guard in broken)
+        return not any(guard.fatal for guard in broken)
+
+    def _vet(self, policy: Policy) -> None:
+        """The gates were set at the start, so a reloaded policy may name nothing that they miss."""
+        passed = {k for k, value in self._environment.items() if self._environ.get(k) == value}
+        exposed = [
+            *sorted(passed & secret_variables(policy.credentials)),
+            *(str(file) for file in secret_files(policy.credentials) if self._files.exposes(file)),
+            *(str(file) for file in policy.files if self._files.could_change(file)),
+        ]
+        if not self._guards_hold():  # The sandbox may have written this very policy.
+            exposed.append("a file that was replaced")
+        if exposed:
+            message = f"the running sandbox has access to {', '.join(exposed)}: start a new run"
+            raise PolicyError([Problem(str(policy.files[0]), 1, 1, message)])
+        if policy.sandbox != self._caps:
+            self._alarms["the changed `sandbox` section applies only to the next run."] = None
+
+    def _warn(self, message: str) -> None:
+        self._say(f"gateway: warning: {message}")
+
+
+def _working_directory() -> Path:
+    try:
+        return Path.cwd()
+    except OSError as error:
+        raise SandboxError(f"cannot use the working directory: {error.strerror}.") from None
+
+
+@contextmanager
+def _signals_passed_to(sandbox: Sandbox, terminal: Terminal | None) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    # One that was ignored when we started, as under nohup, stays so.
+    numbers = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
+    for number in numbers:
+        loop.add_signal_handler(number, sandbox.signal, number)
+    if terminal is not None:
+        loop.add_signal_handler(signal.SIGWINCH, terminal.resize)
+        terminal.resize()
+    try:
+        yield
+    finally:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_IGN)  # The audit log is still to be closed.

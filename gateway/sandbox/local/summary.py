@@ -1,0 +1,162 @@
+"""What a run did, in a few lines: for each denied host the cause, and what would allow it."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gateway.core.http.identity import is_login
+from gateway.core.values import Decision, Outcome, Reason, Request
+from gateway.credentials.placeholders import DEFAULT_VALUE
+from gateway.policy.eval.guardrails import PREFIX
+from gateway.policy.eval.policy import Policy
+from gateway.policy.eval.ruleset import ASK
+from gateway.policy.load.presets import name_of
+from gateway.proxy.observer import verdict
+from gateway.sandbox.local.suggestions import Attempt, change, host_entry, suggestions
+
+# The sandbox chooses how much there is to tell.
+_MOST_SHOWN = 10
+_MOST_CAUSES = 3
+_MOST_HOSTS = 1000
+_MOST_ATTEMPTS = 2000
+_MOST_FIELDS = 20
+_LONGEST_TEXT = 80
+
+
+@dataclass(slots=True)
+class _Denied:
+    address: str | None
+    count: int = 0
+    causes: dict[str, str] = field(default_factory=dict)
+    """Each different detail, with the method and path of the first request that got it."""
+    attempts: dict[Attempt, None] = field(default_factory=dict)
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.allowed = 0
+        self.denied = 0
+        self.reported = 0
+        self._by_host: dict[tuple[str, str, Reason, str | None], _Denied] = {}
+        self._unreached: Counter[tuple[str, Reason, str]] = Counter()
+        self._attempts = 0
+        self._removed: dict[str, None] = {}
+        self._logins: Counter[tuple[str, str | None, str]] = Counter()
+
+    def finished(
+        self, request_id: str, request: Request, decision: Decision, outcome: Outcome | None
+    ) -> None:
+        if decision.quiet:
+            return
+        if headers := _dropped_login(request, decision, outcome):
+            login = (host_entry(request), decision.rule, ", ".join(headers))
+            if login in self._logins or len(self._logins) < _MOST_HOSTS:
+                self._logins[login] += 1
+        decided, reason = verdict(decision, outcome)
+        if decided == "allow":
+            self.allowed += 1
+            if outcome and outcome.denial and not outcome.sent:
+                failure = (host_entry(request), reason, outcome.denial.detail)
+                if failure in self._unreached or len(self._unreached) < _MOST_HOSTS:
+                    self._unreached[failure] += 1
+            if isinstance(names := decision.details.get("removed_fields"), list):
+                for name in names:
+                    if len(self._removed) <= _MOST_FIELDS:
+                        self._removed[name[:_LONGEST_TEXT]] = None
+            return
+        self.denied += decided == "deny"
+        self.reported += decided == "report"
+        key = (host_entry(request), decided, reason, decision.rule)
+        if key not in self._by_host and len(self._by_host) < _MOST_HOSTS:
+            self._by_host[key] = _Denied(outcome.address if outcome else None)
+        if (denied := self._by_host.get(key)) is None:
+            return
+        denied.count += 1
+        attempt = Attempt.of(request, decision)
+        if len(denied.causes) <= _MOST_CAUSES:
+            later = outcome.denial if outcome and reason is not decision.reason else None
+            label = f"{request.method} {request.path}"[:_LONGEST_TEXT] + ": "
+            denied.causes.setdefault((later or decision).detail, label * attempt.is_plain)
+        if self._attempts < _MOST_ATTEMPTS or not denied.attempts:
+            self._attempts += attempt not in denied.attempts
+            denied.attempts[attempt] = None
+
+    def lines(self, policy: Policy) -> list[str]:
+        lines = [f"gateway: {self.allowed} allowed, {self.denied} denied"]
+        if self.reported:
+            lines[0] += f", {self.reported} let through by report mode"
+        ranked = sorted(self._by_host.items(), key=lambda entry: -entry[1].count)
+        for (host, decided, reason, rule), denied in ranked[:_MOST_SHOWN]:
+            fate = "denied" if decided == "deny" else "let through"
+            lines.append(f"  {host or '(no host)'}: {denied.count} {fate}, {reason}")
+            lines += [f"    {line}" for line in _advice(host, reason, rule, denied, policy)]
+        if len(ranked) > _MOST_SHOWN:
+            also = " --decision report" if self.reported else ""
+            lines.append(f"  For the other hosts: gateway audit query --decision deny{also}")
+        if any("to allow it" in line for line in lines) and (preset := name_of(policy.files[0])):
+            lines.append(
+                f"  This run had no policy file, only preset:{preset}. "
+                "`gateway init` writes one for this directory, which you can edit."
+            )
+        for (host, reason, detail), count in self._unreached.most_common(_MOST_SHOWN):
+            lines += [f"  {host}: {count} allowed but not reached, {reason}", f"    {detail}"]
+        for (host, rule, headers), count in self._logins.most_common(_MOST_SHOWN):
+            lines.append(f"  {host}: {count} sent without the sandbox's own login ({headers})")
+            lines.append(f"    {_login_advice(rule, policy)}")
+        if self._removed:
+            names = ", ".join(map(json.dumps, list(self._removed)[:_MOST_FIELDS]))
+            more = " and more" if len(self._removed) > _MOST_FIELDS else ""
+            lines.append(f"  Unknown fields removed from model calls: {names}{more}")
+            lines.append("    to pass one on, list it in the rule's `model.extra_fields`")
+        return lines
+
+
+def _dropped_login(request: Request, decision: Decision, outcome: Outcome | None) -> list[str]:
+    """Agents send their placeholder to many endpoints, which matters only if one refuses."""
+    names = decision.details.get("login_dropped")
+    if not isinstance(names, list) or outcome is None or not outcome.sent:
+        return []
+    values = {value.removeprefix(b"Bearer ") for name, value in request.headers if is_login(name)}
+    is_placeholder = values == {DEFAULT_VALUE.encode()}
+    return [] if is_placeholder and outcome.status not in (401, 403) else names
+
+
+def _login_advice(rule: str | None, policy: Policy) -> str:
+    if any(each.name == rule and not each.anonymous for each in policy.allow):
+        return "to pass it on, the guardrails' `allow` needs `anonymous: false` too"
+    which = f"the rule {rule}" if rule else "a rule for this host"
+    return f"if it needs one, give {which} a `credential`, or `anonymous: false` for any account"
+
+
+def _advice(
+    host: str, reason: Reason, rule: str | None, denied: _Denied, policy: Policy
+) -> list[str]:
+    detail = next(iter(denied.causes))
+    if reason is Reason.ADDRESS_NOT_PUBLIC and denied.address and "itself" not in detail:
+        which = f"the rule {rule}" if rule else "a rule for this host"
+        return [f"to allow it, add to {which}: private: [{json.dumps(denied.address)}]"]
+    if reason is Reason.DENIED_BY_RULE:
+        found = [each for each in policy.rules.in_order if each.name == rule]
+        if rule and rule.startswith(PREFIX):
+            return [*_causes(denied), f"to allow it, change the rule {rule}, in the guardrails"]
+        return [*_causes(denied), *(f"to allow it, {change(each)}" for each in found)]
+    if reason is not Reason.NO_MATCHING_RULE and not host.startswith("tcp://"):
+        return [detail]
+    fixes = suggestions(host, list(denied.attempts), policy)
+    if len(fixes) > _MOST_SHOWN:
+        fixes[_MOST_SHOWN:] = ["for the rest: gateway policy learn --include-denied"]
+    return [*(_causes(denied) if reason is Reason.NO_MATCHING_RULE else ()), *fixes]
+
+
+def _causes(denied: _Denied) -> list[str]:
+    """Without the sentences that speak to the sandbox, or only repeat the heading."""
+    lines = []
+    for detail, label in denied.causes.items():
+        cause = detail.removesuffix(ASK).strip()
+        if cause.startswith("No rule allows"):
+            cause = cause.partition(". ")[2]
+        if cause:
+            lines.append(label + cause)
+    if len(lines) > _MOST_CAUSES:
+        lines[_MOST_CAUSES:] = ["for other causes: gateway audit query --decision deny"]
+    return lines

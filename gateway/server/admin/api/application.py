@@ -1,0 +1,106 @@
+"""Puts the resources together, and turns each kind of failure into a problem."""
+
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from gateway.grants.records import GrantError, TenantFrozen
+from gateway.server.admin.api import (
+    approvals,
+    audit,
+    credentials,
+    grants,
+    policies,
+    rules,
+    tenants,
+    tokens,
+    whoami,
+)
+from gateway.server.admin.backend import Backend
+from gateway.server.admin.credential_admin import UnknownName
+from gateway.server.admin.problems import MEDIA_TYPE, Problem, internal_error
+from gateway.storage.errors import StoreError
+
+_RESOURCES = (grants, policies, whoami, rules, approvals, credentials, tenants, tokens, audit)
+_MOST_FAULTS = 5
+_GRANT_REASONS = {403: "forbidden", 404: "unknown_grant", 409: "conflict", 422: "invalid_value"}
+
+
+class ProblemDetails(BaseModel):
+    title: str
+    status: int
+    reason: str
+    detail: str
+
+
+def application(backend: Backend) -> FastAPI:
+    problem: dict[str, Any] = {
+        "description": "A problem (RFC 9457). `reason` is a stable code.",
+        "content": {MEDIA_TYPE: {"schema": ProblemDetails.model_json_schema()}},
+    }
+    app = FastAPI(
+        title="Sandbox Gateway admin API",
+        version=version("sandbox-gateway"),
+        openapi_url="/v1/openapi.json",
+        docs_url=None,  # These two pages would load scripts from another site.
+        redoc_url=None,
+        redirect_slashes=False,
+        # FastAPI would export the messages of exceptions, which may quote a secret.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        responses={"default": problem},
+        # For the OpenAPI document only: the gate has checked the token.
+        dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))],
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.backend = backend
+    for resource in _RESOURCES:
+        app.include_router(resource.router, prefix="/v1")
+    for kind in (
+        Problem,
+        GrantError,
+        UnknownName,
+        StoreError,
+        RequestValidationError,
+        HTTPException,
+        Exception,
+    ):
+        app.add_exception_handler(kind, _answer)
+    return app
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    return _as_problem(error).response()
+
+
+def _as_problem(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case UnknownName():
+            return Problem(404, error.reason, str(error))
+        case TenantFrozen():
+            return Problem(error.status, "tenant_frozen", error.message)
+        case GrantError():
+            return Problem(error.status, _GRANT_REASONS[error.status], error.message)
+        case StoreError():
+            return Problem(503, "store_unavailable", str(error))
+        case RequestValidationError(body=bytes()):
+            detail = "send the body as JSON, with the header `Content-Type: application/json`."
+            return Problem(400, "malformed_request", detail)
+        case RequestValidationError():
+            # Without the values, which FastAPI's own answer would repeat.
+            faults = error.errors()[:_MOST_FAULTS]
+            told = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults)
+            return Problem(400, "malformed_request", "; ".join(told))
+        case HTTPException():
+            status = HTTPStatus(error.status_code)
+            reason = "malformed_request" if status == 400 else status.name.lower()
+            detail = f"{status.phrase.lower()}. /v1/openapi.json describes the routes."
+            return Problem(status, reason, detail, error.headers)
+    return internal_error()

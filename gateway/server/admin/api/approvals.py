@@ -1,0 +1,145 @@
+"""`/v1/approvals`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from gateway.grants.approvals.answers import LONGEST_COMMENT, Answers, ApprovalError
+from gateway.grants.approvals.rows import State
+from gateway.server.admin.api.context import After, Approver, Caller, Gateway, Limit, no_other_query
+from gateway.server.admin.api.values import Time
+from gateway.server.admin.problems import Problem
+
+router = APIRouter(prefix="/approvals", tags=["approvals"])
+
+_REASONS = {404: "unknown_approval", 409: "approval_not_pending", 422: "invalid_value"}
+_Filter = Annotated[str | None, Query(max_length=256)]
+
+
+class Approval(BaseModel):
+    id: str
+    state: State
+    tenant: str
+    grant: str
+    policy: str
+    rule: str
+    message: str | None
+    method: str
+    url: str = Field(description="Without the query.")
+    credential: str | None = Field(description="The name of the one that will be added.")
+    details: dict[str, Any] = Field(description="As in the audit record.")
+    created: Time
+    expires: Time
+    answered: Time | None
+    answered_by: str | None
+    comment: str | None
+
+
+class HeldHeader(BaseModel):
+    name: str
+    value: str | None = Field(description="null for a header that carries an identity.")
+
+
+class HeldRef(BaseModel):
+    ref: str
+    deletes: bool
+
+
+class HeldBody(BaseModel):
+    text: str = Field(description="With its Content-Encoding undone.")
+    encoding: Literal["utf-8", "base64"]
+    size: int = Field(description="Of the whole body, in bytes as it is sent.")
+    cut: bool = Field(description="Whether more will be sent than `text` holds.")
+    problem: str | None = Field(description="Why its Content-Encoding could not be undone.")
+
+
+class HeldRequest(BaseModel):
+    url: str
+    headers: list[HeldHeader]
+    refs: list[HeldRef]
+    body: HeldBody
+
+
+class ApprovalWithRequest(Approval):
+    request: HeldRequest
+
+
+class ApprovalList(BaseModel):
+    items: list[Approval]
+    next: str | None
+
+
+class ApprovalAnswer(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    comment: str | None = Field(None, max_length=LONGEST_COMMENT, description="For the audit log.")
+
+
+@router.get(
+    "", dependencies=[Depends(no_other_query("state", "tenant", "grant", "after", "limit"))]
+)
+async def list_approvals(
+    caller: Caller,
+    gateway: Gateway,
+    state: State | None = None,
+    tenant: _Filter = None,
+    grant: _Filter = None,
+    after: After = None,
+    limit: Limit = 100,
+) -> ApprovalList:
+    """Oldest first."""
+    with _answers(gateway) as answers:
+        found, following = await answers.list(
+            state=state,
+            tenant=tenant,
+            grant=grant,
+            after=after,
+            limit=limit,
+            confined_to=caller.tenant,
+        )
+    return ApprovalList(items=[Approval(**each.described()) for each in found], next=following)
+
+
+@router.get("/{id}")
+async def get_approval(id: str, caller: Caller, gateway: Gateway) -> ApprovalWithRequest:
+    """With the request as it will be sent, but for its credential."""
+    with _answers(gateway) as answers:
+        found, contents = await answers.get(id, caller.tenant)
+    return ApprovalWithRequest(**found.described(), request=HeldRequest(**contents))
+
+
+@router.post("/{id}/approve")
+async def approve_request(
+    id: str, caller: Approver, gateway: Gateway, answer: ApprovalAnswer | None = None
+) -> Approval:
+    """Let this one request through, once."""
+    with _answers(gateway) as answers:
+        comment = answer.comment if answer else None
+        return Approval(
+            **(await answers.approve(id, caller.actor, caller.tenant, comment)).described()
+        )
+
+
+@router.post("/{id}/deny")
+async def deny_request(
+    id: str, caller: Approver, gateway: Gateway, answer: ApprovalAnswer | None = None
+) -> Approval:
+    """Refuse it and its retries, or take back a yes that has not been used."""
+    with _answers(gateway) as answers:
+        comment = answer.comment if answer else None
+        return Approval(
+            **(await answers.deny(id, caller.actor, caller.tenant, comment)).described()
+        )
+
+
+@contextmanager
+def _answers(gateway: Gateway) -> Iterator[Answers]:
+    if gateway.approvals is None:
+        raise Problem(404, "not_found", "this gateway holds no approvals.")
+    try:
+        yield gateway.approvals
+    except ApprovalError as error:
+        raise Problem(error.status, _REASONS[error.status], error.message) from None

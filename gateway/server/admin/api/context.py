@@ -1,0 +1,88 @@
+"""What a route may ask for in its parameters."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated
+
+from fastapi import Depends, Query, Request
+
+from gateway.policy.load.errors import quoted, suggestion
+from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.backend import Backend
+from gateway.server.admin.problems import Problem
+
+
+# Dependencies and routes are coroutines, so that they run on the loop, which owns the backend.
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+def across_tenants(*roles: Role) -> Callable[[Request], Awaitable[Principal]]:
+    """The caller, who must have one of these roles and be confined to no tenant."""
+
+    async def caller(request: Request) -> Principal:
+        principal: Principal = request.state.principal
+        if principal.role not in roles or principal.tenant is not None:
+            detail = f"this takes a token for all tenants with the role {' or '.join(roles)}."
+            raise Problem(403, "forbidden", detail)
+        return principal
+
+    return caller
+
+
+def with_role(*roles: Role) -> Callable[[Request], Awaitable[Principal]]:
+    """The caller, who must have one of these roles. The route must honour its `tenant`."""
+
+    async def caller(request: Request) -> Principal:
+        principal: Principal = request.state.principal
+        if principal.role not in roles:
+            detail = (
+                f"this takes the role {' or '.join(roles)}, and the token's is {principal.role}."
+            )
+            raise Problem(403, "forbidden", detail)
+        return principal
+
+    return caller
+
+
+def no_other_query(
+    *names: str, repeatable: Sequence[str] = ("label",)
+) -> Callable[[Request], Awaitable[None]]:
+    """A filter that was ignored would select too much, for a caller who may revoke it all."""
+
+    async def check(request: Request) -> None:
+        for name in request.query_params:
+            if name not in names:
+                detail = f"there is no parameter {quoted(name)}: {suggestion(name, names)}"
+            elif name not in repeatable and len(request.query_params.getlist(name)) > 1:
+                detail = f"the parameter {name} takes one value."
+            else:
+                continue
+            raise Problem(400, "malformed_request", detail)
+
+    return check
+
+
+def part[T](found: T | None) -> T:
+    """A field of the backend, which a gateway for one sandbox may lack."""
+    if found is None:
+        detail = (
+            "this gateway serves one sandbox, which needs no grant. For grants, start it with "
+            "`gateway serve --policies DIR` in place of --policy."
+        )
+        raise Problem(409, "single_sandbox", detail)
+    return found
+
+
+Gateway = Annotated[Backend, Depends(_backend)]
+Admin = Annotated[Principal, Depends(across_tenants(Role.ADMIN))]
+AdminOrAuditor = Annotated[Principal, Depends(across_tenants(Role.ADMIN, Role.AUDITOR))]
+
+# These may be confined to a tenant.
+Caller = Annotated[Principal, Depends(with_role(*Role))]
+Harness = Annotated[Principal, Depends(with_role(Role.ADMIN, Role.HARNESS))]
+Approver = Annotated[Principal, Depends(with_role(Role.ADMIN, Role.APPROVER))]
+LogReader = Annotated[Principal, Depends(with_role(Role.ADMIN, Role.AUDITOR, Role.HARNESS))]
+
+After = Annotated[str | None, Query(max_length=256, description="`next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]

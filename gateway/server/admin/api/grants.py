@@ -1,0 +1,193 @@
+"""`/v1/grants`."""
+
+import hashlib
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query
+
+from gateway.core.http.traceparent import tidied
+from gateway.credentials.placeholders import placeholders
+from gateway.grants.policy_directory import UnknownPolicy
+from gateway.grants.records import GrantRecord, Rank, State
+from gateway.policy.load.errors import PolicyError, quoted
+from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.api.context import (
+    After,
+    Caller,
+    Gateway,
+    Harness,
+    Limit,
+    no_other_query,
+    part,
+)
+from gateway.server.admin.api.grant_models import (
+    CreatedGrant,
+    Grant,
+    GrantChange,
+    GrantPage,
+    NewGrant,
+    UpdatedGrant,
+    fields,
+)
+from gateway.server.admin.backend import Backend
+from gateway.server.admin.problems import Problem
+
+router = APIRouter(prefix="/grants", tags=["grants"])
+
+_Key = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=256,
+        description="A repeat by the same caller gives the same grant, with a fresh token.",
+    ),
+]
+_Parents = Annotated[
+    list[str] | None,
+    Header(description="The grant's, if the body has none. A malformed one is ignored."),
+]
+
+
+@router.post("", status_code=201)
+async def create_grant(
+    caller: Harness,
+    gateway: Gateway,
+    body: NewGrant,
+    idempotency_key: _Key = None,
+    traceparent: _Parents = None,
+) -> CreatedGrant:
+    """Give one sandbox its authority."""
+    grants, handout = part(gateway.grants), part(gateway.handout)
+    if caller.tenant is not None and body.tenant not in (None, caller.tenant):
+        raise Problem(404, "unknown_tenant", f"this token has only the tenant {caller.tenant}.")
+    if caller.tenant is not None and body.identity is not None:
+        # Tenants share the names in certificates, so it could claim another's sandbox.
+        raise Problem(403, "forbidden", "to give an identity takes a token for all tenants.")
+    if body.traceparent is None and traceparent is not None and len(traceparent) == 1:
+        body.traceparent = tidied(traceparent[0])
+    tenant = caller.tenant or body.tenant or "default"
+    _check_room(gateway, tenant)
+    await handout.trust_files()  # What can fail comes first, so that it leaves no grant behind.
+    grant, token = await grants.create(
+        **body.model_dump(exclude={"trust_dir", "proxy_url"}),
+        idempotency_key=_own(idempotency_key, caller),
+        actor=caller.actor,
+        confined_to=caller.tenant,
+        rank=_rank(caller),
+    )
+    size = 4 * len(body.model_dump_json())  # Rows, indexes and event.
+    gateway.space.spend(grant.tenant or "", size)
+    env = await handout.env(token, _placeholders(gateway, grant), body.trust_dir, body.proxy_url)
+    await part(gateway.registry).refresh()
+    return CreatedGrant(**fields(grant), token=token, env=dict(env), ca=handout.ca)
+
+
+@router.get(
+    "",
+    dependencies=[
+        Depends(no_other_query("tenant", "state", "policy", "identity", "after", "limit", "label"))
+    ],
+)
+async def list_grants(
+    caller: Caller,
+    gateway: Gateway,
+    tenant: str | None = None,
+    state: State | None = None,
+    policy: str | None = None,
+    identity: str | None = None,
+    label: Annotated[list[str] | None, Query(max_length=64, description="NAME=VALUE")] = None,
+    after: After = None,
+    limit: Limit = 100,
+) -> GrantPage:
+    """The grants that match every filter, oldest first."""
+    given = {"tenant": tenant, "state": state, "policy": policy, "identity": identity}
+    where = {name: value for name, value in given.items() if value is not None}
+    for pair in label or ():
+        name, equals, value = pair.partition("=")
+        if not equals or where.setdefault(f"labels.{name}", value) != value:
+            detail = f"label: expected NAME=VALUE, and one value for {quoted(name)}."
+            raise Problem(400, "malformed_request", detail)
+    page = await part(gateway.grants).list(where, after, limit, confined_to=caller.tenant)
+    return GrantPage(items=[Grant(**fields(grant)) for grant in page.items], next=page.next)
+
+
+@router.get("/{id}")
+async def get_grant(id: str, caller: Caller, gateway: Gateway) -> Grant:
+    """One grant, without its token."""
+    return Grant(**fields(await part(gateway.grants).get(id, confined_to=caller.tenant)))
+
+
+@router.patch("/{id}")
+async def update_grant(
+    id: str, caller: Harness, gateway: Gateway, body: GrantChange
+) -> UpdatedGrant:
+    """Change a grant. Open streams that it no longer allows are reset."""
+    _check_room(gateway, caller.tenant)
+    grant = await part(gateway.grants).update(
+        id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
+    await part(gateway.registry).refresh()
+    return UpdatedGrant(**fields(grant), placeholders=_placeholders(gateway, grant))
+
+
+@router.post("/{id}/suspend")
+async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
+    """Deny its requests and end its streams, until it is resumed."""
+    grant = await part(gateway.grants).suspend(
+        id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
+    return await _in_force(gateway, grant)
+
+
+@router.post("/{id}/resume")
+async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
+    """Undo `suspend`, or wake a grant that went idle. Only an admin lifts an admin's suspension."""
+    _check_room(gateway, caller.tenant)
+    grant = await part(gateway.grants).resume(
+        id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
+    return await _in_force(gateway, grant)
+
+
+@router.post("/{id}/revoke")
+async def revoke_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
+    """End it for good. A grant that has already ended stays as it is."""
+    grant = await part(gateway.grants).revoke(
+        id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
+    )
+    return await _in_force(gateway, grant)
+
+
+async def _in_force(gateway: Backend, grant: GrantRecord) -> Grant:
+    await part(gateway.registry).refresh()
+    return Grant(**fields(grant))
+
+
+def _rank(caller: Principal) -> Rank:
+    if caller.role is not Role.ADMIN:
+        return None
+    return "admin" if caller.tenant is None else "tenant_admin"
+
+
+def _check_room(gateway: Backend, tenant: str | None) -> None:
+    """For calls that could be repeated without end. Those that stop a grant are never refused."""
+    if tenant is not None and gateway.space.refuses(tenant):
+        detail = "the database has no room for this tenant. Prune the audit log or add space."
+        raise Problem(503, "store_full", detail)
+
+
+def _own(key: str | None, caller: Principal) -> str | None:
+    """A repeat replaces the grant's token, so one caller's key must mean nothing to another."""
+    if key is None:
+        return None
+    return hashlib.sha256(f"{caller.tenant or ''}\n{caller.actor}\n{key}".encode()).hexdigest()
+
+
+def _placeholders(gateway: Backend, grant: GrantRecord) -> dict[str, str]:
+    if grant.policy is None or grant.tenant is None:
+        return {}
+    try:
+        policy = part(gateway.catalogue).bind(grant.policy, grant.params, grant.tenant)
+    except (UnknownPolicy, PolicyError):  # Its file has changed, and the grant allows nothing.
+        return {}
+    return placeholders(policy.credentials)

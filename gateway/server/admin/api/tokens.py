@@ -1,0 +1,87 @@
+"""`/v1/tokens`."""
+
+from typing import Any
+
+from fastapi import APIRouter, Depends
+from pydantic import BaseModel, Field
+
+from gateway.audit.write.encoding import timestamp
+from gateway.server.admin.access import Role
+from gateway.server.admin.api.context import (
+    Admin,
+    AdminOrAuditor,
+    After,
+    Gateway,
+    Limit,
+    no_other_query,
+    part,
+)
+from gateway.server.admin.api.values import Body, Duration, Time, time_or_none
+from gateway.server.admin.tokens import TokenRecord, TokenState
+
+router = APIRouter(prefix="/tokens", tags=["tokens"])
+
+
+class NewToken(Body):
+    name: str
+    """The audit log has it as the actor `token:NAME`."""
+    role: Role
+    tenant: str | None = None
+    """The one tenant that it is confined to."""
+    ttl: Duration | None = None
+    """How long it lasts. By default until it is revoked."""
+
+
+class Token(BaseModel):
+    id: str
+    name: str
+    role: Role
+    tenant: str | None
+    state: TokenState
+    created: Time
+    created_by: str
+    expires: Time | None
+
+
+class CreatedToken(Token):
+    token: str = Field(description="It cannot be had again.")
+
+
+class TokenPage(BaseModel):
+    items: list[Token]
+    next: str | None
+
+
+@router.post("", status_code=201)
+async def create_token(caller: Admin, gateway: Gateway, body: NewToken) -> CreatedToken:
+    """Make a token for this API."""
+    made, token = await part(gateway.tokens).create(**body.model_dump(), actor=caller.actor)
+    return CreatedToken(**_fields(made), token=token)
+
+
+@router.get("", dependencies=[Depends(no_other_query("after", "limit"))])
+async def list_tokens(
+    caller: AdminOrAuditor, gateway: Gateway, after: After = None, limit: Limit = 100
+) -> TokenPage:
+    """Oldest first, without the state directory's."""
+    items, next = await part(gateway.tokens).page(after, limit)
+    return TokenPage(items=[Token(**_fields(item)) for item in items], next=next)
+
+
+@router.post("/{id}/revoke")
+async def revoke_token(id: str, caller: Admin, gateway: Gateway) -> Token:
+    """End a token, by its id or name. The grants and tokens that it made live on."""
+    return Token(**_fields(await part(gateway.tokens).revoke(id, caller.actor)))
+
+
+def _fields(token: TokenRecord) -> dict[str, Any]:
+    return {
+        "id": token.id,
+        "name": token.name,
+        "role": token.role,
+        "tenant": token.tenant,
+        "state": token.state,
+        "created": timestamp(token.created),
+        "created_by": token.created_by,
+        "expires": time_or_none(token.expires),
+    }

@@ -1,0 +1,178 @@
+// The admin API, as the console's pages call it.
+//
+// The token stays in this tab's sessionStorage, which belongs to one scheme, host and port, and
+// goes out only in the Authorization header. A new tab gets it from the open ones.
+//
+// `get` and `post` give the parsed answer or throw ApiError, whose status is 0 if the gateway did
+// not answer. When the token stops working, or another tab signs out, the window gets the event
+// "signedout". A link #token=TOKEN signs in, and #token=TOKEN&next=/audit goes on to #/audit. If
+// such a link is refused, `linkError()` says why.
+//
+// GET /v1/policy-details and POST /v1/policies/{name}/explain are in gateway/server/admin/api/rules.py.
+// Like /v1/credentials, they answer 403 unless the token is an admin's or auditor's for all tenants.
+
+const KEY = "sandbox-gateway-token";
+const ROOT = new URL("..", import.meta.url);
+const WAIT_FOR_OTHER_TABS = 150;
+
+export class ApiError extends Error {
+  constructor(status, reason, detail) {
+    super(detail);
+    this.name = "ApiError";
+    this.status = status;
+    this.reason = reason;
+    this.detail = detail;
+  }
+}
+
+const tabs = new BroadcastChannel(KEY);
+let token = stored();
+let refusedLink = null;
+let onOffer = null;
+
+export async function get(path, params) {
+  await ready;
+  return call("GET", path, params, undefined, token);
+}
+
+export async function post(path, body) {
+  await ready;
+  return call("POST", path, undefined, body, token);
+}
+
+/** Gives what `whoami` does. A token that is refused leaves the one in use as it is. */
+export async function signIn(text) {
+  const candidate = String(text).trim();
+  if (!/^[\x21-\x7e]+$/.test(candidate)) {
+    throw new ApiError(401, "unauthenticated", "that is not a token: paste it whole, and alone.");
+  }
+  const caller = await call("GET", "/v1/whoami", undefined, undefined, candidate);
+  keep(candidate);
+  refusedLink = null;
+  return caller;
+}
+
+/** Here, and in the other tabs that use the same token. */
+export function signOut() {
+  if (token) tabs.postMessage({ kind: "forget", token });
+  keep(null);
+}
+
+export async function whoami() {
+  await ready;
+  if (!token) return null;
+  try {
+    return await get("/v1/whoami");
+  } catch (error) {
+    if (error.status === 401) return null;
+    throw error;
+  }
+}
+
+export function linkError() {
+  return refusedLink;
+}
+
+async function call(method, path, params, body, bearer) {
+  const url = new URL(`.${path}`, ROOT);
+  if (!url.href.startsWith(`${ROOT.href}v1/`)) {
+    throw new ApiError(404, "not_found", "there is no such thing.");
+  }
+  const pairs = params instanceof URLSearchParams ? params : Object.entries(params ?? {});
+  for (const [name, values] of pairs) {
+    for (const value of [values].flat()) {
+      if (value !== undefined && value !== null) url.searchParams.append(name, value);
+    }
+  }
+  const headers = bearer ? { Authorization: `Bearer ${bearer}` } : {};
+  if (body !== undefined) headers["Content-Type"] = "application/json";
+  let response;
+  try {
+    // "same-origin" lets a login proxy in front have its own cookie. The gateway reads none.
+    const options = { credentials: "same-origin", redirect: "error", cache: "no-store" };
+    response = await fetch(url, { ...options, method, headers, body: JSON.stringify(body) });
+  } catch {
+    throw new ApiError(0, "unreachable", "the gateway does not answer. Is it still running?");
+  }
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer !== null) return answer;
+  if (response.status === 401 && bearer && bearer === token) end();
+  const detail = answer?.detail ?? `the answer (${response.status}) is not the gateway's, or is cut off.`;
+  throw new ApiError(response.status, answer?.reason ?? "bad_answer", detail);
+}
+
+function stored() {
+  try {
+    return sessionStorage.getItem(KEY);
+  } catch {
+    return null; // Storage is switched off.
+  }
+}
+
+function keep(value) {
+  token = value;
+  onOffer = null;
+  try {
+    if (value) sessionStorage.setItem(KEY, value);
+    else sessionStorage.removeItem(KEY);
+  } catch {
+    // Storage is switched off, so the token lasts until the page is loaded again.
+  }
+}
+
+function end() {
+  keep(null);
+  dispatchEvent(new Event("signedout"));
+}
+
+/** The token of a sign-in link, which is gone from the address when this returns. */
+function takeLink() {
+  if (!location.hash.startsWith("#token=")) return null;
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const next = fields.get("next") ?? "";
+  history.replaceState(null, "", `${location.pathname}#${next.startsWith("/") ? next : "/"}`);
+  return fields.get("token");
+}
+
+async function follow(linked) {
+  try {
+    await signIn(linked);
+  } catch (error) {
+    refusedLink = error;
+  }
+}
+
+async function begin() {
+  const linked = takeLink();
+  if (linked !== null) await follow(linked);
+  if (token) return;
+  await new Promise((resolve) => {
+    onOffer = resolve;
+    tabs.postMessage({ kind: "ask" });
+    setTimeout(resolve, WAIT_FOR_OTHER_TABS);
+  });
+  // A busy tab answers late, when this one already asks for a token.
+  if (!token) onOffer = () => dispatchEvent(new Event("signedin"));
+}
+
+tabs.onmessage = ({ data }) => {
+  if (data.kind === "ask" && token) {
+    tabs.postMessage({ kind: "offer", token });
+  } else if (data.kind === "offer" && onOffer && !token) {
+    const tell = onOffer;
+    keep(data.token);
+    tell();
+  } else if (data.kind === "forget" && data.token === token) {
+    end();
+  }
+};
+
+// A link that is pasted into an open tab loads nothing: only the fragment changes.
+addEventListener("hashchange", async () => {
+  const linked = takeLink();
+  if (linked === null) return;
+  await follow(linked);
+  if (!refusedLink) location.reload();
+});
+
+const ready = begin();

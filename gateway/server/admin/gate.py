@@ -1,0 +1,123 @@
+"""What every request under `/v1` passes first: its origin, the token, then a bound on its body.
+
+FastAPI costs memory and start-up time, so it is loaded for the first caller who gets this far.
+"""
+
+import asyncio
+import logging
+import time
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gateway.core.deferred import Deferred
+from gateway.server.admin.access import Principal, Tokens
+from gateway.server.admin.backend import Backend
+from gateway.server.admin.problems import Problem, internal_error
+from gateway.storage.errors import StoreError
+
+_LARGEST_BODY = 1024 * 1024
+_TOKEN_TRUSTED_FOR = 0.05
+_ANSWER_HEADERS = (
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"content-security-policy", b"default-src 'none'; frame-ancestors 'none'"),
+)
+
+_log = logging.getLogger(__name__)
+
+
+class Gate:
+    def __init__(self, tokens: Tokens, backend: Backend, *, body_timeout: float = 30.0) -> None:
+        self._tokens = tokens
+        self._backend = backend
+        self._body_timeout = body_timeout
+        self._api = Deferred(self._load, "admin-api")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        answering = False
+
+        async def replay() -> Message:
+            return held.pop() if held else await receive()
+
+        async def answer(message: Message) -> None:
+            nonlocal answering
+            if message["type"] == "http.response.start":
+                answering = True
+                message["headers"] = [*message["headers"], *_ANSWER_HEADERS]
+            await send(message)
+
+        try:
+            _refuse_other_sites(request)
+            request.state.principal = await self._identify(request)
+            identified = time.monotonic()
+            held: list[Message] = [{"type": "http.request", "body": await self._body(request)}]
+            api = await self._api.result()
+            if time.monotonic() - identified > _TOKEN_TRUSTED_FOR:
+                # A slow body must not carry a call past the end of its token.
+                request.state.principal = await self._identify(request)
+            await api(scope, replay, answer)
+        except ClientDisconnect:
+            pass
+        except Problem as problem:
+            await problem.response()(scope, receive, answer)
+        except StoreError as error:
+            # Not the cause, which names the database to a caller who is not yet known.
+            _log.warning("admin_token_not_checked", extra={"fields": {"detail": str(error)}})
+            detail = "the token cannot be checked, since the database is unavailable. Try again."
+            await Problem(503, "store_unavailable", detail).response()(scope, receive, answer)
+        except Exception:
+            _log.exception("admin_request_failed")
+            if not answering:
+                await internal_error().response()(scope, receive, answer)
+
+    async def _identify(self, request: Request) -> Principal:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            detail = "send an admin token in the header `Authorization: Bearer TOKEN`."
+        elif principal := await self._tokens.identify(token.strip().encode("latin-1")):
+            return principal
+        else:
+            detail = (
+                "the token is not valid, or no longer. Use one from `gateway token create`, or "
+                "admin.token in this gateway's state directory."
+            )
+        raise Problem(401, "unauthenticated", detail, {"WWW-Authenticate": "Bearer"})
+
+    async def _body(self, request: Request) -> bytes:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self._body_timeout):
+                async for piece in request.stream():
+                    body += piece
+                    if len(body) > _LARGEST_BODY:
+                        raise Problem(413, "body_too_large", "a body may have up to 1 MiB.")
+        except TimeoutError:
+            detail = f"the body did not arrive within {self._body_timeout:g} seconds."
+            raise Problem(408, "request_timeout", detail, {"Connection": "close"}) from None
+        return bytes(body)
+
+    def _load(self) -> ASGIApp:
+        from gateway.server.admin.api.application import application
+
+        return application(self._backend)
+
+
+def _refuse_other_sites(request: Request) -> None:
+    """A second line of defence: a browser adds no token by itself, and no answer permits CORS."""
+    headers = request.headers
+    if (site := headers.get("sec-fetch-site")) is not None:
+        # Not "same-site", which is any other port of this host. This holds behind a reverse proxy.
+        own = site in ("same-origin", "none")
+    elif (origin := headers.get("origin")) is not None:
+        # Over plain HTTP beyond loopback, browsers send only this one.
+        own = origin.lower().partition("://")[2] == headers.get("host", "").lower() != ""
+    else:
+        own = True
+    if not own:
+        detail = (
+            "a page of another site may not call the admin API. Use the console at /console/, "
+            "and have any reverse proxy pass the Host header on."
+        )
+        raise Problem(403, "cross_site", detail)

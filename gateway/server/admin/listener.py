@@ -1,0 +1,68 @@
+"""The admin listener: health, readiness, metrics, the console, and the way to the API."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from gateway.server.admin.console import pages
+from gateway.server.admin.embedded import EmbeddedServer
+from gateway.server.telemetry.metrics import Metrics, Status, Summing, Traffic
+
+
+def application(
+    traffic: Traffic, status: Callable[[], Status], api: ASGIApp, summing: Summing | None = None
+) -> Starlette:
+    metrics = Metrics(traffic, status, summing)
+
+    # These are coroutines so that they run on the event loop, which owns what they read.
+    async def healthz(request: Request) -> Response:
+        return PlainTextResponse("ok\n")
+
+    async def readyz(request: Request) -> Response:
+        now = status()
+        if now.draining:
+            return PlainTextResponse("not ready: draining\n", 503)
+        if now.starting:
+            return PlainTextResponse("not ready: starting\n", 503)
+        if not now.audit_healthy:
+            return PlainTextResponse("not ready: the audit log cannot be written\n", 503)
+        if not now.switches_readable:
+            return PlainTextResponse("not ready: the credential switches cannot be read\n", 503)
+        return PlainTextResponse("ready\n")
+
+    async def scrape(request: Request) -> Response:
+        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return Starlette(
+        routes=[
+            Route("/healthz", healthz),
+            Route("/readyz", readyz),
+            Route("/metrics", scrape),
+            Route("/v1", api),
+            Route("/v1/{rest:path}", api),
+            *pages.routes(),
+        ]
+    )
+
+
+@asynccontextmanager
+async def listening(
+    app: Starlette, bound: socket.socket, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
+    """Serve `app` on this event loop."""
+    server = EmbeddedServer(app, tls, last_wait=1)
+    task = asyncio.create_task(server.serve([bound]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await task

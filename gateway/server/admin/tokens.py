@@ -1,0 +1,175 @@
+"""The admin tokens in the database. Each call looks its token up, so none outlives its row."""
+
+# Only constants are formatted into statements.
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from gateway.audit.write.changes import Changes, Event
+from gateway.audit.write.encoding import timestamp
+from gateway.core.ids import new_id
+from gateway.policy.load.errors import quoted
+from gateway.policy.load.params import TENANT
+from gateway.server.admin.access import STATE_TOKEN_NAME, Principal, Role
+from gateway.server.admin.problems import Problem
+from gateway.storage.database import Connection, Database
+
+type TokenState = Literal["active", "revoked", "expired"]
+
+_PREFIX = "sgw_admin_"
+_TOKEN = re.compile(_PREFIX.encode() + rb"[A-Za-z0-9_-]{43}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,127}")
+_ID = re.compile(r"[0-9a-f]{32}")
+_COLUMNS = "id, name, role, tenant, created, created_by, expires, revoked"
+_LIVE = "revoked IS NULL AND (expires IS NULL OR expires > ?)"
+_LONGEST_TTL = 3660 * 86400
+_KEPT_FOR = 30 * 86400
+
+
+@dataclass(frozen=True, slots=True)
+class TokenRecord:
+    id: str
+    name: str
+    role: Role
+    tenant: str | None
+    created: float
+    created_by: str
+    expires: float | None
+    state: TokenState
+
+
+class StoredTokens:
+    """Each method may raise StoreError, and those that change something Problem."""
+
+    def __init__(
+        self, database: Database, changes: Changes, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._database = database
+        self._changes = changes
+        self._clock = clock
+
+    async def identify(self, token: bytes) -> Principal | None:
+        if not _TOKEN.fullmatch(token):
+            return None
+        found = await self._database.read(lambda db: self._find(db, "token_hash = ?", _hash(token)))
+        if found and found[0].state == "active":
+            return Principal(found[0].name, found[0].role, found[0].tenant)
+        return None
+
+    async def create(
+        self, name: str, role: Role, tenant: str | None, ttl: float | None, actor: str
+    ) -> tuple[TokenRecord, str]:
+        """The record and the token, which cannot be had again."""
+        _check(name, tenant, ttl)
+        token, now = _PREFIX + secrets.token_urlsafe(32), self._clock()
+        expires = None if ttl is None else now + ttl
+        made = TokenRecord(new_id(), name, role, tenant, now, actor, expires, "active")
+
+        def work(db: Connection, events: list[Event]) -> None:
+            db.lock("admin_tokens")
+            db.execute(
+                "DELETE FROM admin_tokens WHERE COALESCE(revoked, expires) < ?", (now - _KEPT_FOR,)
+            )
+            if self._named(db, name):
+                detail = f"a token already has the name {quoted(name)}: revoke it, or give another."
+                raise Problem(409, "conflict", detail)
+            db.execute(
+                f"INSERT INTO admin_tokens ({_COLUMNS}, token_hash) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+                (made.id, name, role.value, tenant, now, actor, expires, _hash(token.encode())),
+            )
+            events.append(_event("token_created", actor, made))
+
+        await self._changes.commit(work)
+        return made, token
+
+    async def revoke(self, which: str, actor: str) -> TokenRecord:
+        """`which` is an id or a name. A token that has already ended stays as it is."""
+
+        def work(db: Connection, events: list[Event]) -> TokenRecord:
+            db.lock("admin_tokens")
+            found = self._named(db, which) or self._find(db, "? IN (id, name)", which)
+            if not found:
+                raise _unknown(which)
+            if (token := found[-1]).state != "active":
+                return token
+            query = "UPDATE admin_tokens SET revoked = ? WHERE id = ?"
+            db.execute(query, (self._clock(), token.id))
+            events.append(_event("token_revoked", actor, token))
+            return replace(token, state="revoked")
+
+        if which == STATE_TOKEN_NAME:
+            detail = "this token is the file admin.token: replace the file, and restart."
+            raise Problem(409, "conflict", detail)
+        if not _NAME.fullmatch(which):
+            raise _unknown(which)
+        return await self._changes.commit(work)
+
+    async def page(self, after: str | None, limit: int) -> tuple[Sequence[TokenRecord], str | None]:
+        """Oldest first, and what to give as `after` for the next page."""
+        if after and not _ID.fullmatch(after):
+            raise Problem(422, "invalid_value", "after must be `next` of the page before.")
+        query = f"SELECT {_COLUMNS} FROM admin_tokens WHERE id > ? ORDER BY id LIMIT ?"
+        rows = await self._database.read(
+            lambda db: db.execute(query, (after or "", limit + 1)).fetchall()
+        )
+        items = [self._from_row(row) for row in rows[:limit]]
+        return items, items[-1].id if len(rows) > limit else None
+
+    def _named(self, db: Connection, name: str) -> list[TokenRecord]:
+        return self._find(db, f"name = ? AND {_LIVE}", name, self._clock())
+
+    def _find(self, db: Connection, test: str, *values: str | float) -> list[TokenRecord]:
+        query = f"SELECT {_COLUMNS} FROM admin_tokens WHERE {test} ORDER BY id"
+        return [self._from_row(row) for row in db.execute(query, values).fetchall()]
+
+    def _from_row(self, row: Sequence[Any]) -> TokenRecord:
+        id, name, role, tenant, created, created_by, expires, revoked = row
+        state: TokenState = "active"
+        if revoked is not None:
+            state = "revoked"
+        elif expires is not None and expires <= self._clock():
+            state = "expired"
+        return TokenRecord(id, name, Role(role), tenant, created, created_by, expires, state)
+
+
+def _hash(token: bytes) -> str:
+    """With 256 random bits, a slow hash would add nothing."""
+    return hashlib.sha256(token).hexdigest()
+
+
+def _check(name: str, tenant: str | None, ttl: float | None) -> None:
+    if not _NAME.fullmatch(name):
+        detail = f"{quoted(name)} cannot name a token: give up to 128 letters, digits, . _ @ and -."
+    elif name.lower() == STATE_TOKEN_NAME:
+        detail = f"the state directory's token has the name {STATE_TOKEN_NAME}: give another."
+    elif _ID.fullmatch(name):
+        detail = "the name looks like a token's id: give another."
+    elif tenant is not None and (fault := TENANT.fault(tenant)):
+        detail = f"{quoted(tenant)} cannot be a tenant: {fault}."
+    elif ttl is not None and not 0 < ttl <= _LONGEST_TTL:
+        detail = "ttl must be more than 0 seconds and at most 3660 days, or left out for no end."
+    else:
+        return
+    raise Problem(422, "invalid_value", detail)
+
+
+def _unknown(which: str) -> Problem:
+    # Not quoted: it may be a token itself, given by mistake.
+    hint = "not the token itself" if which.startswith(_PREFIX) else "as `gateway token list` shows"
+    return Problem(404, "unknown_token", f"there is no such token. Give its id or name, {hint}.")
+
+
+def _event(name: str, actor: str, token: TokenRecord) -> Event:
+    fields = {
+        "token_id": token.id,
+        "name": token.name,
+        "role": token.role.value,
+        "expires": None if token.expires is None else timestamp(token.expires),
+    }
+    return Event(name, actor, None, token.tenant, fields)

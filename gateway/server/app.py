@@ -1,0 +1,295 @@
+"""Assembles a gateway from its parts, and takes it apart again in the right order."""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from gateway.audit.retention import retain
+from gateway.audit.write.changes import Changes
+from gateway.audit.write.outbox import Relay
+from gateway.audit.write.recorder import Recorder
+from gateway.audit.write.stdout import PrintingStore
+from gateway.core.logs import event
+from gateway.core.memory_budget import Budget
+from gateway.credentials.disabled import Disabled
+from gateway.credentials.kill_switch import Switches
+from gateway.grants.approvals.pending import Approvals
+from gateway.grants.approvals.webhook import Webhook
+from gateway.grants.idempotency.store import Repeats
+from gateway.grants.policy_directory import Catalogue
+from gateway.grants.quotas.enforcer import Meter
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.watcher import PolicyWatcher
+from gateway.proxy.active_requests import Traffic
+from gateway.proxy.auditor import Ledger
+from gateway.proxy.authorizer import Judge
+from gateway.proxy.between import Between
+from gateway.proxy.downstream.authenticator import Admission
+from gateway.proxy.downstream.listener import Listener
+from gateway.proxy.observer import Observer
+from gateway.proxy.pipeline import Pipeline
+from gateway.proxy.source_requests import SourceRequests
+from gateway.server import startup
+from gateway.server.modes import ManySandboxes, OneSandbox
+from gateway.server.secrets import Secrets, check_reserved
+from gateway.server.settings import Settings, StartError
+from gateway.server.telemetry.tracing.starting import tracer_for
+from gateway.server.workloads import Workloads
+from gateway.storage.errors import StoreError
+from gateway.storage.gauges import open_gauge
+from gateway.storage.interface import Store
+from gateway.storage.opening import open_store, open_stores, refuse_other_keys
+from gateway.storage.space import Space
+from gateway.storage.state import StateError
+
+
+class Service:
+    """One gateway. Making it, and starting it, raise StartError if it cannot start.
+
+    `vet` may refuse a reloaded policy. `tls` is for the sandboxes' listener. A `lasting` gateway is
+    the same sandbox's after a restart, and a `replacement` starts even if --workloads is broken.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        environ: Mapping[str, str],
+        observer: Observer,
+        *,
+        vet: Callable[[Policy], None] | None = None,
+        tls: ssl.SSLContext | None = None,
+        lasting: bool = False,
+        replacement: bool = False,
+    ) -> None:
+        self.settings = settings
+        self.on_reloaded: Callable[[], None] | None = None
+        self._vault_problem = settings.vault.problem(environ)
+        self._vet_more = vet
+        state, limits = settings.state, settings.limits
+        with startup.explained():
+            self._reserved = settings.reserved(environ)
+            # What the operator gave is checked first, so that a mistake leaves nothing behind.
+            policies = self._load_policies()
+            given = settings.workloads
+            workloads = Workloads(given, limits, strict=not replacement) if given else None
+            self.dialler = startup.dialler_for(settings)
+            operators_ca = startup.operators_ca(settings)
+            also_trusted = startup.also_trusted(settings)
+            startup.check_keys(settings)
+            try:
+                self._tracer = tracer_for(settings.tracing)
+            except ValueError as error:
+                raise StartError(str(error)) from None
+            state.create()
+            if lasting:
+                state.note_keys()
+            self.ca = operators_ca or startup.own_ca(settings)
+            # Sorted, so that the file is the same whichever of them signs.
+            self.trusted = b"".join(sorted({self.ca.trusted, *also_trusted}))
+            key = state.fingerprint_key()
+            store, self.database = open_stores(
+                settings.database,
+                state,
+                durable=settings.audit_durable,
+                audit_url=settings.audit_database,
+            )
+            if settings.audit_outlet is not None:
+                store = PrintingStore(store, settings.audit_outlet)
+            self.space = Space(
+                open_gauge(settings.database, state.database, settings.max_database_size)
+            )
+            budget = Budget(limits.held_total)
+            signing_key = state.signing_key()
+            self.changes = Changes(self.database, lambda: signing_key)
+            self.recorder = Recorder(
+                store,
+                signing_key,
+                denials_per_second=limits.denials_per_second,
+                denials_per_day=limits.denials_per_day,
+                space=self.space,
+            )
+            check = SourceRequests(self.recorder, self.dialler)
+            self.secrets = Secrets(settings, environ, self.database, budget, check)
+            self._webhook = self._webhook_if_any()
+        database, sealer, record = self.database, self.secrets.sealer, self.recorder.change
+        self.switches = Switches(database)
+        notify = self._webhook.post if self._webhook else None
+        self.approvals = Approvals(
+            database, sealer, self.changes, limits, notify, key=key, space=self.space
+        )
+        self._meter = Meter(database)
+        self._repeats = Repeats(database, sealer, key, limits, space=self.space)
+
+        judge = Judge(limits, report=settings.report)
+        # Enough for one body as it came and as it was narrowed.
+        share = max(limits.held_total // 4, 2 * limits.held_body) if settings.many else budget.left
+        self.traffic = Traffic(judge, self.switches, self.dialler, limits, budget, share)
+        keyring = self.secrets.keyring
+        self.audience: OneSandbox | ManySandboxes
+        if isinstance(policies, Catalogue):
+            self.audience = ManySandboxes(
+                policies,
+                database,
+                self.changes,
+                keyring,
+                self.traffic,
+                record,
+                workloads,
+                self.secrets.http,
+            )
+            self.audience.registry.on_ended = self.recorder.grant_ended
+        else:
+            tenant, lasting_key = settings.policy.tenant, key if lasting else None
+            self.audience = OneSandbox(
+                policies,
+                tenant,
+                lasting_key,
+                keyring,
+                self.traffic,
+                record,
+                self._vet_reloaded,
+                settings.tracing.traceparent,
+            )
+        pipeline = Pipeline(
+            traffic=self.traffic,
+            judge=judge,
+            between=Between(self._repeats, self.approvals, self._meter, self.space, limits),
+            ledger=Ledger(self.recorder, observer, self._tracer),
+            network=self.dialler,
+            limits=limits,
+        )
+        admission = Admission(self.audience.default, self.audience.identities, limits)
+        self.listener = Listener(
+            pipeline=pipeline, admission=admission, ca=self.ca, tls=tls, limits=limits
+        )
+
+    @property
+    def policy(self) -> Policy:
+        """Of a gateway for one sandbox."""
+        return self.audience.default.policy
+
+    def record(self, event: str, actor: str, **fields: object) -> None:
+        """Add an event about the one sandbox's grant to the audit log."""
+        self.recorder.change(event, actor=actor, grant=self.audience.default.grant.id, **fields)
+
+    def announce_again(self) -> None:
+        try:
+            if self.on_reloaded is not None:
+                self.on_reloaded()
+        except StateError as error:
+            event(logging.WARNING, "announcement_failed", detail=str(error))
+
+    @asynccontextmanager
+    async def serving_on(self, listener: socket.socket) -> AsyncIterator[None]:
+        """Serve until the block ends. Whatever is still open then is reset, and recorded."""
+        async with AsyncExitStack() as stack:
+            with startup.explained():
+                await self._open(stack)
+                self._publish_ca()
+                self.audience.start(stack, self._on_loaded)
+                await self.listener.adopt(listener)
+                stack.push_async_callback(self.listener.drain, 0)
+            if self.settings.report:
+                detail = "Requests that no rule matches go out. Use this only with trusted code."
+                event(logging.WARNING, "report_mode", detail=detail)
+            await self._warn_of_missing_secrets()
+            yield
+
+    def _load_policies(self) -> Catalogue | PolicyWatcher:
+        source, limits = self.settings.policy, self.settings.limits
+        if self.settings.many:
+            files = source.path, source.guardrails, source.trust_keys
+            return Catalogue(*files, limits, vet=self._vet_reloaded)
+        watcher = PolicyWatcher(source, limits)
+        startup.check_vault(watcher.policy, self._vault_problem)
+        check_reserved(watcher.policy, self._reserved)
+        return watcher
+
+    def _webhook_if_any(self) -> Webhook | None:
+        if (given := self.settings.webhook) is None:
+            return None
+        try:
+            return Webhook(given.url, given.key(self.settings.state), self.secrets.http)
+        except ValueError as error:
+            raise StartError(str(error)) from None
+
+    def _vet_reloaded(self, policy: Policy) -> None:
+        startup.check_vault(policy, self._vault_problem)
+        check_reserved(policy, self._reserved)
+        if self._vet_more is not None:
+            self._vet_more(policy)
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        if self._tracer is not None:
+            stack.push_async_callback(self._tracer.close)
+        stack.callback(self.dialler.close)
+        if self._webhook is not None:
+            stack.callback(self._webhook.close)
+        try:  # Before anything is signed or sealed with them.
+            await refuse_other_keys(self.settings.database, self.settings.state, self.database)
+        except StoreError:
+            await self.database.close()
+            raise
+        await self.recorder.start()
+        stack.push_async_callback(self.recorder.close)
+        stack.push_async_callback(self.database.close)
+        relay = Relay(self.database, self.changes, self._open_log)
+        await stack.enter_async_context(relay.running())
+        for close in (
+            self.secrets.close,
+            self._meter.close,
+            self._repeats.close,
+            self.approvals.close,
+        ):
+            stack.push_async_callback(close)
+        if (settings := self.settings).audit_retention is not None:
+            where = settings.state, settings.database, settings.audit_keys
+            await stack.enter_async_context(retain(settings.audit_retention, *where))
+        await self._note_credentials()
+        await self.space.measure()
+        stack.callback(asyncio.create_task(self.space.run()).cancel)
+        await self.switches.read()
+        self._on_switched()
+        watching = self.switches.watch(self._on_switched)
+        for job in (watching, self.approvals.run(), self._meter.run(), self._repeats.run()):
+            stack.callback(asyncio.create_task(job).cancel)
+
+    def _open_log(self) -> Store:
+        settings = self.settings
+        store = open_store(settings.database, settings.state, settings.audit_database)
+        return PrintingStore(store, settings.audit_outlet) if settings.audit_outlet else store
+
+    async def _on_loaded(self) -> None:
+        if self.switches.disabled or self.switches.of_tenants:
+            self._on_switched()  # A disabled name may have another source now.
+        self.announce_again()
+        await self._note_credentials()
+        await self._warn_of_missing_secrets()
+
+    def _on_switched(self) -> None:
+        self.secrets.keyring.disable(Disabled(self.switches, self.audience.loaded_credentials))
+        self.traffic.judge_again()
+
+    async def _note_credentials(self) -> None:
+        try:
+            await self.switches.note(self.audience.credential_names(), self.audience.tenant_names())
+        except StoreError as error:
+            event(logging.WARNING, "credential_names_not_stored", detail=str(error))
+
+    def _publish_ca(self) -> None:
+        state = self.settings.state
+        path = state.ca_certificate
+        if (others := state.running()) and path.exists() and path.read_bytes() != self.trusted:
+            raise StartError(
+                f"a gateway with another CA (pid {others[0].pid}) is using {state.path}, and its "
+                "clients rely on the ca.pem there. Stop it, or give another --state."
+            )
+        state.publish(path, self.trusted)
+        startup.fill_trust_dir(self.settings, self.trusted)
+
+    async def _warn_of_missing_secrets(self) -> None:
+        for problem in await self.audience.default.credentials.problems():
+            event(logging.WARNING, "credential_unavailable", detail=problem)

@@ -1,0 +1,163 @@
+"""Whom a gateway serves: the one sandbox of a policy file, or the grants of a directory."""
+
+import asyncio
+import hmac
+import json
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from gateway.audit.write.changes import Changes
+from gateway.core.ids import new_id
+from gateway.core.values import Grant
+from gateway.credentials.disabled import ANY_TENANT
+from gateway.credentials.keyring import Keyring
+from gateway.credentials.sources.http import Http
+from gateway.grants.policy_directory import Catalogue
+from gateway.grants.principal import Authority, Identities
+from gateway.grants.records import Record
+from gateway.grants.registry import Registry
+from gateway.grants.store import Grants
+from gateway.policy.eval.credential import Credential
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.watcher import PolicyWatcher
+from gateway.proxy.active_requests import Traffic
+from gateway.server.reload import Reloader
+from gateway.server.workloads import Job, Workloads
+from gateway.storage.database import Database
+
+type OnLoaded = Callable[[], Awaitable[None]]
+
+
+class Reloads(Protocol):
+    @property
+    def in_sync(self) -> bool: ...
+    @property
+    def loaded(self) -> int: ...
+    @property
+    def rejected(self) -> int: ...
+
+
+@dataclass(frozen=True, slots=True)
+class _AllReloads:
+    parts: tuple[Reloads, ...]
+
+    @property
+    def in_sync(self) -> bool:
+        return all(part.in_sync for part in self.parts)
+
+    @property
+    def loaded(self) -> int:
+        return sum(part.loaded for part in self.parts)
+
+    @property
+    def rejected(self) -> int:
+        return sum(part.rejected for part in self.parts)
+
+
+class OneSandbox:
+    """With `key`, the grant's id outlives a restart, and so do its limits and approvals."""
+
+    identities: Identities | None = None
+    readable = True
+
+    def __init__(
+        self,
+        watcher: PolicyWatcher,
+        tenant: str,
+        key: bytes | None,
+        keyring: Keyring,
+        traffic: Traffic,
+        record: Record,
+        vet: Callable[[Policy], None],
+        traceparent: str | None = None,
+    ) -> None:
+        policy = watcher.policy
+        named = json.dumps(["grant", policy.name, tenant, sorted(policy.params.items())]).encode()
+        grant_id = new_id() if key is None else hmac.digest(key, named, "sha256")[:16].hex()
+        grant = Grant(grant_id, tenant, policy.params, traceparent=traceparent)
+        self.default = Authority(grant, policy, keyring.for_a_grant())
+        self._reloader = Reloader(watcher, self.default, traffic, record, vet)
+        self.reloads: Reloads = self._reloader
+
+    @property
+    def credentials(self) -> Mapping[str, Credential]:
+        """Those that `gateway env` has to know of."""
+        return self.default.policy.credentials
+
+    def credential_names(self) -> Collection[str]:
+        return self.credentials
+
+    def tenant_names(self) -> Collection[str]:
+        return [self.default.grant.tenant]
+
+    def loaded_credentials(self) -> list[Credential]:
+        return list(self.credentials.values())
+
+    def fields(self) -> dict[str, object]:
+        return self._reloader.fields()
+
+    def start(self, stack: AsyncExitStack, on_loaded: OnLoaded) -> None:
+        self._reloader.record_loaded()
+        stack.callback(asyncio.create_task(self._reloader.watch(on_loaded)).cancel)
+
+
+class ManySandboxes:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        database: Database,
+        changes: Changes,
+        keyring: Keyring,
+        traffic: Traffic,
+        record: Record,
+        workloads: Workloads | None,
+        http: Http,
+    ) -> None:
+        self.catalogue = catalogue
+        self.reloads: Reloads = catalogue
+        self.grants = Grants(database, catalogue, changes)
+        self.registry = Registry(
+            database, catalogue, keyring.for_a_grant, traffic.judge_again, changes
+        )
+        self.identities: Identities | None = self.registry
+        self.default = self.registry.stranger
+        self.credentials: Mapping[str, Credential] = {}
+        self._record = record
+        self._jobs: list[Job] = []
+        if workloads is not None:
+            self.identities, self._jobs = workloads.identities(self.registry, changes, http)
+            self.reloads = _AllReloads((catalogue, workloads.file))
+            self._jobs.append(partial(workloads.file.watch, record, catalogue.names))
+
+    @property
+    def readable(self) -> bool:
+        return self.registry.readable
+
+    def credential_names(self) -> Collection[str]:
+        return self.catalogue.credential_names()
+
+    def tenant_names(self) -> Collection[str]:
+        templates = map(self.catalogue.template, self.catalogue.names())
+        return {tenant for each in templates for tenant in each.tenants or ()}
+
+    def loaded_credentials(self) -> list[Credential]:
+        """Those of every policy, with made-up values for its parameters."""
+        found: list[Credential] = []
+        for template in map(self.catalogue.template, self.catalogue.names()):
+            with suppress(PolicyError):
+                found += template.bind(template.example_params(), ANY_TENANT).credentials.values()
+        return found
+
+    def fields(self) -> dict[str, object]:
+        return {"policies": list(self.catalogue.names())}
+
+    def start(self, stack: AsyncExitStack, on_loaded: OnLoaded) -> None:
+        self.catalogue.record_loaded(self._record)
+        stack.callback(self.registry.close)
+        watching = self.catalogue.watch(self._record, on_loaded)
+        for job in (self.registry.run(), watching, *(start() for start in self._jobs)):
+            stack.callback(asyncio.create_task(job).cancel)

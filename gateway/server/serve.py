@@ -1,0 +1,243 @@
+"""`gateway serve`: a service with its admin listener, metrics and note in the state directory."""
+
+import asyncio
+import logging
+import os
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from gateway.core.logs import Writer, event
+from gateway.credentials.placeholders import placeholders, secret_variables
+from gateway.proxy.downstream.listener_kinds import Forwarded
+from gateway.server import startup
+from gateway.server.admin import tls
+from gateway.server.admin.access import StateToken
+from gateway.server.admin.audit_log import AuditLog
+from gateway.server.admin.backend import Backend
+from gateway.server.admin.credential_admin import Switchboard
+from gateway.server.admin.gate import Gate
+from gateway.server.admin.listener import application, listening
+from gateway.server.admin.tokens import StoredTokens
+from gateway.server.app import Service
+from gateway.server.certificate_renewal import Renewal
+from gateway.server.environment.client_environment import Handout
+from gateway.server.heap import Heap
+from gateway.server.listeners import Listeners, server_tls
+from gateway.server.modes import ManySandboxes
+from gateway.server.settings import Settings, StartError
+from gateway.server.telemetry.metrics import Status, Traffic
+from gateway.server.telemetry.reporter import Reporter
+from gateway.server.workers import Worker
+from gateway.storage.state import Running
+
+_EXPIRY_NOTICE = 30 * 24 * 3600
+_FLUSH_INTERVAL = 0.5
+
+
+class Server:
+    """Making it, and starting to serve, raise StartError if it cannot start."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        listeners: Listeners,
+        environ: Mapping[str, str],
+        log: Writer,
+        worker: Worker | None = None,
+    ) -> None:
+        self._worker = worker
+        self._settings = settings
+        self._listeners = listeners
+        self._log_writer = log
+        self._draining = False
+        self._proxy_url = settings.admin.proxy_url or listeners.proxy_url
+        try:
+            self._tls = tls.load(*settings.admin.tls) if settings.admin.tls else None
+        except ValueError as error:
+            raise StartError(str(error)) from None
+        self._admin_context = self._tls.context if self._tls else None
+        self._traffic = Traffic()
+        self._reporter = Reporter(self._traffic)
+        self._service = Service(
+            settings,
+            environ,
+            self._reporter,
+            tls=listeners.tls,
+            lasting=True,
+            replacement=worker is not None and worker.replacement,
+        )
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        service, listeners, worker = self._service, self._listeners, self._worker
+        async with AsyncExitStack() as stack:
+            stack.callback(self._flush)
+            # Commands on this machine know the admin listener by its announced certificate.
+            for renewal in self._renewals():
+                stack.callback(asyncio.create_task(renewal.watch(service.announce_again)).cancel)
+            service.dialler.forbid(*listeners.address)
+            service.dialler.forbid(*listeners.admin_address)
+            for door in listeners.doors:
+                service.dialler.forbid(*door.address)
+            await stack.enter_async_context(service.serving_on(listeners.proxy))
+            for door in listeners.doors:
+                for bound in door.sockets:
+                    await service.listener.adopt(bound, door.entrance)
+            with startup.explained():
+                summing = worker.share.of_all if worker else None
+                admin = application(self._traffic, self._status, self._api(), summing)
+                context = self._admin_context
+                await stack.enter_async_context(listening(admin, listeners.admin, context))
+                announce: Callable[[Running], None]
+                if worker is None:
+                    announce = stack.enter_context(self._settings.state.announce(self._running()))
+                else:
+                    announce = worker.announce
+                    announce(self._running())
+            service.on_reloaded = lambda: announce(self._running())
+            if worker is None or (worker.number == 0 and not worker.replacement):
+                self._warn_of_risks()
+            stack.callback(asyncio.create_task(self._keep_flushing()).cancel)
+            fields = {
+                "listen": str(listeners.address),
+                "admin_listen": str(listeners.admin_address),
+                **listeners.fields(),
+                "state": str(self._settings.state.path),
+                **service.audience.fields(),
+            }
+            if worker is None:
+                event(logging.INFO, "ready", **fields)
+            else:
+                worker.ready(fields)
+            yield
+        if worker is None:
+            event(logging.INFO, "stopped")
+
+    async def drain(self, timeout: float) -> None:
+        """Stop accepting, after `--drain-delay`, and give open requests this long to end."""
+        self._draining = True
+        if delay := self._settings.drain_delay:
+            # A balancer goes on sending connections until it has seen /readyz fail.
+            event(logging.INFO, "drain_delayed", delay=delay)
+            self._service.listener.shed()
+            await asyncio.sleep(delay)
+        event(logging.INFO, "draining", open_requests=len(self._service.traffic), timeout=timeout)
+        await self._service.listener.drain(timeout)
+
+    def _renewals(self) -> Iterator[Renewal]:
+        files, admin_files = self._settings.listener_tls, self._settings.admin.tls
+        if self._listeners.tls is not None and files[0] is not None:
+
+            def load() -> ssl.SSLContext:
+                context = server_tls(*files)
+                assert context is not None
+                return context
+
+            def check_clients(context: ssl.SSLContext) -> None:
+                self._service.listener.check_clients(context)
+
+            yield Renewal("--tls-cert", self._listeners.tls, files, load, check_clients)
+        if self._admin_context is not None and admin_files is not None:
+
+            def load_admin() -> ssl.SSLContext:
+                self._tls = tls.load(*admin_files)
+                return self._tls.context
+
+            yield Renewal("--admin-tls-cert", self._admin_context, admin_files, load_admin)
+
+    def _api(self) -> Gate:
+        service = self._service
+        many = service.audience if isinstance(service.audience, ManySandboxes) else None
+        state, tokens = (
+            self._settings.state,
+            StoredTokens(service.database, service.changes),
+        )
+        backend = Backend(
+            credentials=Switchboard(
+                service.switches,
+                service.changes,
+                service.secrets.keyring,
+                loaded=service.audience.credential_names,
+                bound=service.audience.loaded_credentials,
+            ),
+            tokens=tokens,
+            approvals=service.approvals,
+            space=service.space,
+            audit=AuditLog(self._settings.database, state, service.secrets.sealer),
+            handout=Handout(state, service.trusted, self._proxy_url),
+            grants=many.grants if many else None,
+            catalogue=many.catalogue if many else None,
+            registry=many.registry if many else None,
+            sole=None if many else service.audience.default,
+        )
+        return Gate(StateToken(state.admin_token(), tokens), backend)
+
+    def _running(self) -> Running:
+        credentials = self._service.audience.credentials
+        hidden = secret_variables(credentials) | self._settings.secret_variables
+        url = self._listeners.admin_address.url
+        return Running(
+            proxy_url=self._proxy_url,
+            admin_url=url.replace("http:", "https:", 1) if self._tls else url,
+            admin_certificate=self._tls.certificate if self._tls else None,
+            placeholders=placeholders(credentials),
+            secret_variables=tuple(sorted(hidden)),
+            many=self._settings.many,
+            pid=self._worker.supervisor if self._worker else os.getpid(),
+        )
+
+    async def _keep_flushing(self) -> None:
+        heap = Heap()
+        while True:
+            await asyncio.sleep(_FLUSH_INTERVAL)
+            self._flush()
+            heap.look(len(self._service.traffic), self._traffic.requests.total())
+
+    def _flush(self) -> None:
+        self._reporter.flush()
+        if self._worker is not None:
+            self._worker.share.publish(self._traffic, self._status())
+
+    def _status(self) -> Status:
+        service = self._service
+        reloads = service.audience.reloads
+        return Status(
+            open_requests=len(service.traffic),
+            open_connections=service.listener.connections,
+            draining=self._draining,
+            starting=self._worker is not None and not self._worker.all_serve(),
+            audit_healthy=service.recorder.healthy,
+            policy_in_sync=reloads.in_sync,
+            reloads_ok=reloads.loaded,
+            reloads_failed=reloads.rejected,
+            ca_expires=service.ca.expires,
+            log_lines_dropped=self._log_writer.dropped,
+            switches_readable=service.switches.readable and service.audience.readable,
+            audit_lag=service.recorder.lag,
+            store_used=service.space.used_ratio,
+            awaiting_approval=service.approvals.waiting,
+            approvals=service.approvals.steps,
+            credential_fetches=service.secrets.keyring.fetches,
+        )
+
+    def _warn_of_risks(self) -> None:
+        listeners, ca = self._listeners, self._service.ca
+        plain = "" if self._tls else ", and admin tokens travel unencrypted"
+        risks = {listeners.admin_address: f"read the metrics{plain}"}
+        if not self._settings.many:
+            risks[listeners.address] = "use what the policy allows, with its credentials"
+        elif listeners.tls is None:
+            risks[listeners.address] = "try tokens, which travel unencrypted without --tls-cert"
+        for door in listeners.doors:
+            if not (listeners.tls and isinstance(door.entrance, Forwarded)):
+                risks[door.address] = door.entrance.risk
+        for address, risk in risks.items():
+            if not address.is_loopback:
+                detail = f"Whoever can reach {address} can {risk}."
+                event(logging.WARNING, "listening_beyond_loopback", detail=detail)
+        for warning in ca.warnings:
+            event(logging.WARNING, "ca_not_for_all_clients", detail=warning)
+        if (left := ca.expires - time.time()) < _EXPIRY_NOTICE:
+            event(logging.WARNING, "ca_expires_soon", days_left=int(left // 86400))

@@ -1,0 +1,125 @@
+"""Reads what the operator gave, and turns each way in which that can fail into a StartError."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gateway.core import closed_files
+from gateway.policy.eval.credential import VaultSource, nested
+from gateway.policy.eval.policy import Policy
+from gateway.policy.load.errors import PolicyError, Problem
+from gateway.proxy.tls.ca import (
+    CertificateAuthority,
+    UnusableAuthority,
+    authorities_in,
+    new_authority,
+)
+from gateway.proxy.upstream.dialler import Dialler
+from gateway.server.environment.publishing import publish
+from gateway.server.settings import Settings, StartError
+from gateway.storage.errors import StoreError
+from gateway.storage.state import StateError, mounted_keys
+
+_LARGEST_PEM = 1024 * 1024
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except PolicyError as error:
+        raise StartError(f"the policy cannot be used.\n{error}") from None
+    except (StateError, StoreError) as error:
+        raise StartError(str(error)) from None
+
+
+def dialler_for(settings: Settings) -> Dialler:
+    for path in settings.routing.upstream_ca:
+        _read("--upstream-ca", path)
+    try:
+        return Dialler(settings.routing, settings.limits)
+    except (ValueError, OSError) as error:
+        raise StartError(f"cannot use --upstream-ca: {error}") from None
+
+
+def check_vault(policy: Policy, problem: str | None) -> None:
+    """Refuses a policy that uses Vault while the settings for it have this problem."""
+    for name, credential in policy.credentials.items():
+        if problem and any(isinstance(each, VaultSource) for each in nested(credential.source)):
+            message = f"the credential {name} needs Vault, but {problem}"
+            raise PolicyError([Problem(str(policy.files[0]), 1, 1, message)])
+
+
+def operators_ca(settings: Settings) -> CertificateAuthority | None:
+    if settings.authority is None:
+        return None
+    certificate, key = settings.authority
+    try:
+        return CertificateAuthority(
+            _read("--ca-cert", certificate),
+            _read("--ca-key", key),
+            leaf_lifetime=settings.leaf_lifetime,
+        )
+    except UnusableAuthority as error:
+        raise StartError(
+            f"cannot use --ca-cert {certificate} with --ca-key {key}: {error}."
+        ) from None
+
+
+def own_ca(settings: Settings) -> CertificateAuthority:
+    state = settings.state
+    pem = state.key_file("ca.key", lambda: new_authority(time.time()))
+    try:
+        return CertificateAuthority(pem, pem, leaf_lifetime=settings.leaf_lifetime)
+    except UnusableAuthority as error:
+        path = state.file_of("ca.key")
+        cure = (
+            "Move the file away to have a new CA made, which clients must then be given."
+            if path.parent == state.path
+            else "It must hold the CA's key, with its certificate there too or in ca.crt beside it."
+        )
+        raise StartError(f"cannot use the CA in {path}: {error}. {cure}") from None
+
+
+def check_keys(settings: Settings) -> None:
+    """A wrong mount must not end in keys that no other replica has."""
+    if (keys := settings.state.keys) is None:
+        return
+    try:
+        names = {entry.name for entry in keys.iterdir()}
+    except OSError as error:
+        raise StartError(f"cannot read --keys {keys}: {error.strerror}.") from None
+    if names.isdisjoint(mounted_keys.NAMES):
+        raise StartError(f"--keys {keys} holds none of {', '.join(mounted_keys.NAMES)}.")
+    if "ca.crt" in names and "ca.key" not in names and settings.authority is None:
+        raise StartError(f"--keys {keys} holds ca.crt, but not its key as ca.key.")
+
+
+def also_trusted(settings: Settings) -> list[bytes]:
+    """Each certificate of `--also-trust`, in PEM."""
+    found = []
+    for path in settings.also_trust:
+        try:
+            found += authorities_in(_read("--also-trust", path))
+        except UnusableAuthority as error:
+            raise StartError(f"cannot use --also-trust {path}: {error}.") from None
+    return found
+
+
+def fill_trust_dir(settings: Settings, trusted: bytes) -> None:
+    if settings.trust_dir is None:
+        return
+    try:
+        publish(settings.trust_dir, trusted)
+    except OSError as error:
+        raise StartError(
+            f"cannot write to --trust-dir {settings.trust_dir}: {error.strerror}."
+        ) from None
+
+
+def _read(flag: str, path: Path) -> bytes:
+    try:
+        return closed_files.read(path, _LARGEST_PEM)
+    except OSError as error:
+        raise StartError(f"cannot read {flag} {path}: {error.strerror}.") from None

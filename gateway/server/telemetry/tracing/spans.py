@@ -1,0 +1,185 @@
+"""A request's spans: the request, and within it the decision and the upstream call.
+
+They are put together from the passage's moments once it has ended. Only a request whose upstream
+is told of its span needs one any sooner.
+"""
+
+import logging
+from dataclasses import dataclass, replace
+from time import monotonic, time_ns
+
+from opentelemetry.context import Context
+from opentelemetry.trace import (
+    Link,
+    NonRecordingSpan,
+    Span,
+    SpanContext,
+    SpanKind,
+    StatusCode,
+    TraceFlags,
+    set_span_in_context,
+)
+
+from gateway.core.http import traceparent
+from gateway.core.http.fields import without
+from gateway.core.http.traceparent import Parent
+from gateway.core.logs import event
+from gateway.core.values import Decision, Outcome, Request
+from gateway.policy.eval.hosts import HostPattern
+from gateway.proxy.exchange import Passage
+from gateway.server.telemetry.tracing import attributes
+from gateway.server.telemetry.tracing.export import Export
+from gateway.server.telemetry.tracing.settings import TracingSettings
+from gateway.server.telemetry.tracing.span_rate_limiter import Ration
+
+_TELL_EVERY = 60.0
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Begun:
+    request: Span | None
+    """None if it is not sampled, or is over the ration."""
+    epoch: int
+    """Nanoseconds from the monotonic clock to the time of day."""
+    call: Span | None = None
+
+    def at(self, moment: float) -> int:
+        return self.epoch + int(moment * 1e9)
+
+
+class Spans:
+    """The ledger's tracer. Making it raises ValueError, and nothing that it does later raises."""
+
+    def __init__(self, settings: TracingSettings) -> None:
+        self._export = Export(settings)
+        self._tracer = self._export.tracer
+        self._upstreams = [HostPattern.parse(host) for host in settings.upstreams]
+        self._ration = Ration(settings.per_second)
+        self._untraced = 0
+        self._told = float("-inf")
+
+    def onward(self, passage: Passage, request: Request) -> Request:
+        try:
+            if any(host.strictly(request) for host in self._upstreams) and _may_change(request):
+                return self._introduced(passage, request)
+        except Exception:  # Telemetry decides nothing, so its failure denies nothing.
+            _log.exception("span_not_made")
+        return request
+
+    def finished(
+        self, passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
+    ) -> None:
+        try:
+            begun = passage.spans
+            if not isinstance(begun, _Begun):
+                begun = self._begin(passage, request)
+            self._end(begun, passage, request, decision, outcome)
+        except Exception:  # The sandbox still has to be answered.
+            _log.exception("span_not_made")
+
+    async def close(self) -> None:
+        self._tell_of_untraced()
+        await self._export.close()
+
+    def _begin(self, passage: Passage, request: Request) -> _Begun:
+        begun = _Begun(None, time_ns() - int(monotonic() * 1e9))
+        own, grants = traceparent.of_request(request.headers), _grants(passage)
+        context, links = Context(), []
+        if parent := own or grants:
+            context = set_span_in_context(NonRecordingSpan(_remote(parent)), context)
+        if own and grants and own.trace_id != grants.trace_id:
+            links.append(Link(_remote(grants)))
+        name, start = f"gateway {attributes.name(request)}", begun.at(passage.timing.started)
+        span = self._tracer.start_span(name, context, SpanKind.SERVER, None, links, start)
+        if span.is_recording() and self._ration.take(passage.grant.id):
+            begun.request = span
+        elif span.is_recording():  # A span that never ends is never sent.
+            self._untraced += 1
+            if monotonic() - self._told >= _TELL_EVERY:
+                self._tell_of_untraced()
+        return begun
+
+    def _introduced(self, passage: Passage, request: Request) -> Request:
+        """With the span of the upstream call as its parent."""
+        begun = passage.spans = self._begin(passage, passage.request or request)
+        own = traceparent.of_request(request.headers)
+        if begun.request is not None:
+            begun.call = self._call(begun.request, request, begun.at(monotonic()))
+            ids = begun.call.get_span_context()
+            parent = Parent(f"{ids.trace_id:032x}", f"{ids.span_id:016x}", ids.trace_flags)
+        elif own is None and (grants := _grants(passage)):
+            parent = grants
+        else:
+            return request
+        # A tracestate belongs to the traceparent that it came with.
+        stale = (b"traceparent",) if own else (b"traceparent", b"tracestate")
+        field = (b"traceparent", str(parent).encode())
+        return replace(request, headers=(*without(request.headers, stale), field))
+
+    def _call(self, within: Span, request: Request, start: int) -> Span:
+        name, context = attributes.name(request), set_span_in_context(within, Context())
+        return self._tracer.start_span(name, context, SpanKind.CLIENT, start_time=start)
+
+    def _end(
+        self,
+        begun: _Begun,
+        passage: Passage,
+        request: Request,
+        decision: Decision,
+        outcome: Outcome | None,
+    ) -> None:
+        if (whole := begun.request) is None:
+            return
+        timing = passage.timing
+        ended = timing.ended or monotonic()
+        deciding = self._tracer.start_span(
+            "decide",
+            set_span_in_context(whole, Context()),
+            attributes=attributes.of_decision(passage, decision),
+            start_time=begun.at(timing.started),
+        )
+        if not decision.passes:
+            _fail(deciding, decision.reason.value)
+        deciding.end(begun.at(timing.decided or ended))
+
+        cause = passage.denial.reason.value if passage.denial else None
+        if outcome is not None and timing.upstream_started is not None:
+            call = begun.call or self._call(whole, request, begun.at(timing.upstream_started))
+            call.set_attributes(attributes.of_call(passage, request, decision, outcome))
+            if cause or (outcome.status or 0) >= 400:
+                _fail(call, cause or str(outcome.status))
+            call.end(begun.at(ended))
+
+        whole.set_attributes(attributes.of_request(passage, request, decision, outcome))
+        if cause or (passage.status or 0) >= 500:
+            _fail(whole, cause or str(passage.status))
+        whole.end(begun.at(ended))
+
+    def _tell_of_untraced(self) -> None:
+        if count := self._untraced:
+            self._untraced, self._told = 0, monotonic()
+            detail = "Requests over --max-traced-per-second got no spans. The audit log has them."
+            event(logging.WARNING, "requests_not_traced", count=count, detail=detail)
+
+
+def _grants(passage: Passage) -> Parent | None:
+    return traceparent.parse(passage.traceparent) if passage.traceparent else None
+
+
+def _remote(parent: Parent) -> SpanContext:
+    trace_id, span_id = int(parent.trace_id, 16), int(parent.span_id, 16)
+    return SpanContext(trace_id, span_id, is_remote=True, trace_flags=TraceFlags(parent.flags & 3))
+
+
+def _fail(span: Span, kind: str) -> None:
+    span.set_attribute("error.type", kind)
+    span.set_status(StatusCode.ERROR, kind)
+
+
+def _may_change(request: Request) -> bool:
+    """Not if a signature may cover the field: SigV4 and RFC 9421 both name what they cover."""
+    texts = [(request.query or "").encode("latin-1"), *(value for _, value in request.headers)]
+    named = any(b"traceparent" in text or b"tracestate" in text for text in texts)
+    return not (request.is_tunnel or named)

@@ -1,0 +1,51 @@
+"""Puts together what lets workloads in by their platform's tokens. It loads only what is used."""
+
+from collections.abc import Callable, Coroutine
+
+from gateway.audit.write.changes import Changes
+from gateway.core.values import Limits
+from gateway.credentials.sources.http import Http
+from gateway.grants.principal import Identities
+from gateway.grants.registry import Registry
+from gateway.grants.workloads.settings import WorkloadSettings
+from gateway.policy.load.errors import PolicyError
+from gateway.server.settings import StartError
+
+type Job = Callable[[], Coroutine[None, None, None]]
+
+
+class Workloads:
+    """What `--workloads` names, read and checked. Raises StartError."""
+
+    def __init__(self, settings: WorkloadSettings, limits: Limits, *, strict: bool) -> None:
+        from gateway.grants.workloads.token_review import TokenReview
+        from gateway.grants.workloads.watching import RosterFile
+
+        self._vercel = settings.vercel
+        try:
+            self.file = RosterFile(settings.file, limits, strict=strict)
+            server = settings.api_server
+            self._verifiers = [TokenReview(server, settings.audience)] if server else []
+        except PolicyError as error:
+            raise StartError(f"--workloads cannot be used.\n{error}") from None
+        except ValueError as error:
+            raise StartError(f"{error}.") from None
+
+    def identities(
+        self, registry: Registry, changes: Changes, http: Http
+    ) -> tuple[Identities, list[Job]]:
+        """With the jobs that have to run for as long as they are used."""
+        from gateway.grants.workloads.sessions import Attendance
+        from gateway.grants.workloads.token_cache import Verdicts
+
+        verdicts = Verdicts(self._verifiers, registry.clock)
+        pods = Attendance(self.file, verdicts, registry, changes)
+        if self._vercel is None:
+            return pods, [pods.run]
+        from gateway.grants.workloads.vercel import Vercel
+        from gateway.grants.workloads.vercel_tokens import VercelTokens
+
+        tokens = VercelTokens(self._vercel, http, registry.clock)
+        sandboxes = Attendance(self.file, tokens, registry, changes)
+        vercel = Vercel(self._vercel.url, tokens, self.file, sandboxes, registry, pods)
+        return vercel, [pods.run, sandboxes.run]

@@ -1,0 +1,140 @@
+"""The tables that processes share, other than the audit log's."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Protocol
+
+from gateway.storage.errors import StoreError
+from gateway.storage.sqlite.errors import explained
+from gateway.storage.sqlite.file import SqliteFile, patiently
+
+type Parameter = str | bytes | float | None
+
+
+class Cursor(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchone(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+
+class Connection(Protocol):
+    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> Cursor:
+        """`sql` marks parameters with `?`, and is what both SQLite and PostgreSQL take."""
+
+    def lock(self, name: str) -> None:
+        """Until this transaction ends, keep out every other that locks the same name."""
+
+
+class Database(Protocol):
+    """`work` runs off the event loop, once. It must be short: audit commits wait behind it.
+
+    Both methods raise StoreError if the database fails. Work that has begun goes on to its end
+    even if its caller is cancelled.
+    """
+
+    async def transaction[T](self, work: Callable[[Connection], T]) -> T:
+        """All or nothing. What it commits survives a power loss."""
+
+    async def read[T](self, work: Callable[[Connection], T]) -> T:
+        """Sees one moment, changes nothing, and waits for no transaction."""
+
+    async def close(self) -> None: ...
+
+
+class Lane(Protocol):
+    async def run[T](self, work: Callable[[Connection], T]) -> T: ...
+
+    async def close(self) -> None: ...
+
+
+class TwoLanes:
+    """A `Database` whose reads never queue behind its transactions."""
+
+    _writing: Lane
+    _reading: Lane
+
+    async def transaction[T](self, work: Callable[[Connection], T]) -> T:
+        return await self._writing.run(work)
+
+    async def read[T](self, work: Callable[[Connection], T]) -> T:
+        return await self._reading.run(work)
+
+    async def close(self) -> None:
+        await asyncio.gather(self._reading.close(), self._writing.close())
+
+
+class SqliteDatabase(TwoLanes):
+    def __init__(self, path: Path, *, patience: float = 2.0) -> None:
+        """Create or migrate the file. `patience` is how many seconds to wait for a lock."""
+        file = SqliteFile(path)
+        self._writing = _Lane(file, patience, writes=True)
+        self._reading = _Lane(file, patience, writes=False)
+
+
+class _Lane:
+    """One connection, and the one thread that uses it."""
+
+    def __init__(self, file: SqliteFile, patience: float, *, writes: bool) -> None:
+        self._file = file
+        self._patience = patience
+        self._writes = writes
+        self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
+        self._db = file.open(durable=True)
+        self._db.execute(f"PRAGMA query_only = {not writes:d}")
+        # Zeroing a deleted response, which is sealed anyway, would copy all of it to the WAL.
+        self._db.execute("PRAGMA secure_delete = FAST")
+        if not writes:  # A read takes its lock at its first statement, and not at BEGIN.
+            self._db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+        self._thread = ThreadPoolExecutor(1, "database")
+        self._closed = False
+
+    async def run[T](self, work: Callable[[Connection], T]) -> T:
+        if self._closed:
+            raise StoreError(f"{self._file.path} is closed, since the gateway is stopping.")
+        # Counted from now, so that those in a queue do not each wait their full time in turn.
+        deadline = time.monotonic() + self._patience
+        return await asyncio.wrap_future(self._thread.submit(self._run, work, deadline))
+
+    async def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            closed = asyncio.wrap_future(self._thread.submit(self._db.close))
+            self._thread.shutdown(wait=False)
+            await asyncio.wait([closed], timeout=self._patience)
+
+    def _run[T](self, work: Callable[[Connection], T], deadline: float) -> T:
+        self._file.check_still_there()
+        if self._writes:
+            self._file.make_room()
+        try:
+            patiently(lambda: self._db.execute(self._begin), deadline)
+            with self._db, closing(_SqliteConnection(self._db)) as connection:
+                return work(connection)
+        except sqlite3.Error as error:
+            raise explained(error, self._file.path) from error
+
+
+class _SqliteConnection:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._cursors: list[sqlite3.Cursor] = []
+
+    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> Cursor:
+        self._cursors.append(self._db.execute(sql, params))
+        return self._cursors[-1]
+
+    def lock(self, name: str) -> None:
+        """A transaction already holds SQLite's only write lock."""
+
+    def close(self) -> None:
+        # One that is left half read would keep later reads at this moment.
+        for cursor in self._cursors:
+            cursor.close()

@@ -1,0 +1,122 @@
+"""Measures a database for `Space`, on a connection that no request waits for."""
+
+import random
+import sqlite3
+from abc import ABC, abstractmethod
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.space import Size
+from gateway.storage.sqlite.errors import explained
+from gateway.storage.sqlite.file import SqliteFile
+
+_SAMPLE = 500
+# An event's hash and its entries in the indexes. PostgreSQL also stores its derived columns.
+EVENT_OVERHEAD = 300
+_POSTGRES_EVENT_OVERHEAD = 800
+_SEALED = (
+    "SELECT tenant, sum(length(sealed) + length(summary)) FROM approvals GROUP BY tenant",
+    """SELECT e.tenant, sum(length(r.sealed)) FROM repeats r CROSS JOIN events e
+    WHERE length(r.sealed) > 1024 AND e.id = r.request_id AND e.event = 'decision'
+    GROUP BY e.tenant""",
+)
+
+
+class _Gauge(ABC):
+    def stored_lately(self) -> Counter[str]:
+        since = (datetime.now(UTC) - timedelta(days=1)).strftime("%Y-%m-%dT%H:%M:%S")
+        stored = self._events(
+            f"SELECT position FROM events WHERE time >= '{since}' AND event <> 'outcome' "
+            "ORDER BY time LIMIT 1",
+            # An outcome names no tenant, so it is counted with its decision.
+            f"length(body) + {EVENT_OVERHEAD} * CASE event WHEN 'decision' THEN 3 ELSE 1 END",
+        )
+        for query in _SEALED:
+            stored.update(dict(self._select(query)))
+        del stored[""]
+        return stored
+
+    def _events(self, start: str, size: str) -> Counter[str]:
+        """Each tenant's bytes from that position on, estimated from a sample of a fixed size."""
+        [(first, last)] = self._select(f"SELECT ({start}), (SELECT max(position) FROM events)")
+        if first is None:
+            return Counter()
+        positions = range(first, last + 1)
+        sample = random.sample(positions, min(_SAMPLE, len(positions)))
+        found = self._select(
+            f"SELECT coalesce(tenant, ''), sum({size}) FROM events "
+            f"WHERE position IN ({', '.join(map(str, sample))}) GROUP BY 1"
+        )
+        return Counter({tenant: n * len(positions) // len(sample) for tenant, n in found})
+
+    @abstractmethod
+    def _select(self, query: str) -> list[Any]: ...
+
+
+class SqliteGauge(_Gauge):
+    def __init__(self, path: Path, most: int | None) -> None:
+        self._file = SqliteFile(path)
+        self._most = most
+
+    def size(self) -> Size:
+        file = self._file
+        file.make_room()
+        file.keep_spare()
+        [(used,)] = self._select(
+            "SELECT (page_count - freelist_count) * page_size "
+            "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        try:
+            capacity, length = file.capacity(), file.path.stat().st_size
+        except OSError as error:
+            raise explained(error, file.path) from error
+        limit = file.wal_limit(capacity)
+        if capacity - length < limit:  # Free pages inside the file are of no use to the WAL.
+            used = capacity
+        used += max(0, file.wal_size() - limit)
+        return Size(min(capacity, self._most or capacity), used)
+
+    def _select(self, query: str) -> list[Any]:
+        try:
+            with closing(self._file.connect(timeout=1)) as db:
+                return db.execute(query).fetchall()
+        except sqlite3.Error as error:
+            raise explained(error, self._file.path) from error
+
+
+class PostgresGauge(_Gauge):
+    """It estimates the live rows, since the server's own figures do not fall after a prune."""
+
+    def __init__(self, url: DatabaseUrl, most: int) -> None:
+        from gateway.storage.postgres.connection import Link
+
+        self._link = Link(url, 2.0, writes=False)
+        self._most = most
+
+    def size(self) -> Size:
+        events = self._events(
+            "SELECT min(position) FROM events",
+            f"pg_column_size(body) + {_POSTGRES_EVENT_OVERHEAD}",
+        )
+        [(sealed,)] = self._select(
+            "SELECT (SELECT coalesce(sum(length(sealed)), 0) FROM repeats) "
+            "+ (SELECT coalesce(sum(length(sealed) + length(summary)), 0) FROM approvals)"
+        )
+        return Size(self._most, events.total() + sealed)
+
+    def _select(self, query: str) -> list[Any]:
+        with self._link.session() as session:
+            return session.execute(query.encode()).fetchall()
+
+
+def open_gauge(
+    url: DatabaseUrl | None, path: Path, most: int | None
+) -> SqliteGauge | PostgresGauge | None:
+    """PostgreSQL does not show its disk, so there only the operator's `most` bounds the size."""
+    if url is None:
+        return SqliteGauge(path, most)
+    return None if most is None else PostgresGauge(url, most)

@@ -1,0 +1,96 @@
+"""Queries on the audit log in PostgreSQL. They change nothing, and need no running gateway."""
+
+import re
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.errors import StoreError
+from gateway.storage.interface import Value
+from gateway.storage.postgres import json_fields
+from gateway.storage.postgres.connection import Link, Session
+from gateway.storage.postgres.database import plain
+from gateway.storage.postgres.migrations import format_of
+from gateway.storage.sql import Sql
+from gateway.storage.sql_reader import SqlReader
+
+
+def reading_link(url: DatabaseUrl) -> Link:
+    """Its statements take as long as they need, and raise StoreError where there is no log."""
+
+    def check(session: Session) -> None:
+        if format_of(session, url) == 0:
+            raise StoreError(
+                f"the database {url} is empty: no gateway has recorded anything in it."
+            )
+
+    return Link(url, None, writes=False, prepare=check)
+
+
+class PostgresReader(SqlReader):
+    def __init__(self, url: DatabaseUrl) -> None:
+        self._link = reading_link(url)
+        weakref.finalize(self, self._link.close)
+
+    def sql(self) -> Sql:
+        return _Postgres()
+
+    def fetch(self, query: str, values: Mapping[str, object]) -> list[Any]:
+        with self._link.session() as session:
+            return [tuple(map(plain, row)) for row in session.execute(query, values, prepare=False)]
+
+
+class _Postgres(Sql):
+    def mark(self, name: str) -> str:
+        return f"%({name})s"
+
+    def unindexed(self, expression: str) -> str:
+        return expression  # The planner has statistics.
+
+    def member(self, event: Literal["d", "o"], name: str) -> str:
+        return json_fields.member(event, name)
+
+    def merged(self, first: str, second: str) -> str:
+        # Not jsonb's ||, which would put the keys in another order.
+        return f"""((
+            SELECT '{{' || coalesce(string_agg(
+                to_json(key)::text || ':' || coalesce(b.value, a.value)::text, ',' ORDER BY a.n, b.n
+            ), '') || '}}'
+            FROM json_each({first}::json) WITH ORDINALITY a (key, value, n)
+            FULL JOIN json_each({second}::json) WITH ORDINALITY b (key, value, n) USING (key)
+        ) COLLATE "C")"""
+
+    def entry(self, mapping: str, key: str) -> str:
+        return f'(({mapping}::json ->> {self.bind(key)}::text) COLLATE "C")'
+
+    def reached(self, mapping: str, path: str) -> str:
+        return f"""(WITH RECURSIVE walk (value, rest) AS (
+            SELECT {mapping}::json, lower({self.bind(path)}::text COLLATE "C")
+            UNION ALL
+            SELECT m.value, substr(rest, length(m.step) + 1) FROM walk w, LATERAL (
+                SELECT lower(key COLLATE "C") || '.', value
+                FROM json_each(CASE json_typeof(w.value) WHEN 'object' THEN w.value END)
+                UNION ALL
+                SELECT '', value
+                FROM json_array_elements(CASE json_typeof(w.value) WHEN 'array' THEN w.value END)
+            ) m (step, value) WHERE starts_with(rest, m.step)
+        ) SELECT json_agg(DISTINCT value #>> '{{}}')
+        FROM walk WHERE rest = '' AND json_typeof(value) NOT IN ('array', 'null'))"""
+
+    def items(self, listing: str) -> str:
+        items = f"json_array_elements_text({listing}::json)"
+        return f'LATERAL (SELECT value COLLATE "C" AS value FROM {items})'
+
+    def among(self, values: Sequence[Value]) -> str:
+        return f"= ANY ({self.bind(list(values))})"
+
+    def fits(self, pattern: str) -> str:
+        like = re.sub(r"[\\%_]", r"\\\g<0>", pattern).replace("*", "%")
+        return f"LIKE {self.bind(like)}"
+
+    def literal(self, text: str) -> str:
+        return text.replace("%", "%%")
+
+    def apart(self, query: str) -> str:
+        return f"{query} OFFSET 0"

@@ -1,0 +1,73 @@
+"""The audit log in PostgreSQL, which any number of replicas may write.
+
+A commit is one statement and one round trip, so no replica holds the log's lock while the server
+waits for it. It takes INSERT on `events`, and SELECT on its columns `writer` and `seq`.
+"""
+
+import secrets
+from collections.abc import Sequence
+
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.interface import Event
+from gateway.storage.postgres.connection import Link, Session
+from gateway.storage.postgres.migrations import migrate
+
+_PATIENCE = 5.0
+# An event that was stored and then pruned is known by its chain's head in the last prune marker.
+PRUNED = """coalesce((
+    SELECT (body::json -> 'heads' -> {writer} ->> 0)::bigint >= {seq}
+    FROM {events} WHERE writer = 'prune' ORDER BY seq DESC LIMIT 1
+), false)"""
+_WAS_PRUNED = "SELECT 1 WHERE " + PRUNED.format(events="events", writer="%s::text", seq="%s")
+
+
+class PostgresStore:
+    _APPEND = (
+        "INSERT INTO events (body, hash) SELECT body, hash "
+        "FROM unnest(%b::text[], %b::bytea[]) WITH ORDINALITY AS batch (body, hash, n) ORDER BY n"
+    )
+    _FIND = "SELECT 1 FROM events WHERE writer = %s AND seq = %s"
+
+    def __init__(self, url: DatabaseUrl) -> None:
+        """Create or migrate the tables. Every commit survives a power loss."""
+        self._name = secrets.randbits(31), secrets.randbits(31)
+        self._link = Link(url, _PATIENCE, writes=True, prepare=self._take_over)
+        self._prepare(url)
+
+    def append_now(self, events: Sequence[Event]) -> bool:
+        return False
+
+    def append(self, events: Sequence[Event], patience: float) -> None:
+        """`patience` would cost a statement of its own. The caller stops waiting by itself."""
+        with self._link.session() as session:
+            columns = [body for body, _ in events], [digest for _, digest in events]
+            session.execute(self._APPEND, columns, prepare=True)
+
+    def holds(self, writer: str, seq: int) -> bool:
+        with self._link.session() as session:
+            if session.execute(self._FIND, (writer, seq)).fetchall():
+                return True
+            return self._was_pruned(session, writer, seq)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _was_pruned(self, session: Session, writer: str, seq: int) -> bool:
+        [(may_read,)] = session.execute("SELECT has_column_privilege('events', 'body', 'SELECT')")
+        return bool(may_read and session.execute(_WAS_PRUNED, (writer, seq)).fetchall())
+
+    def _prepare(self, url: DatabaseUrl) -> None:
+        migrate(url)
+
+    def _take_over(self, session: Session) -> None:
+        """End this store's previous session, and wait until it is gone.
+
+        The server may still have it, with a commit under way that would land after `holds` had
+        said no.
+        """
+        session.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks "
+            "WHERE locktype = 'advisory' AND classid = %s AND objid = %s AND objsubid = 2",
+            self._name,
+        )
+        session.execute("SELECT pg_advisory_lock(%s::int, %s::int)", self._name)

@@ -1,0 +1,112 @@
+"""Queries on the SQLite file. They change nothing, and need no running gateway."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal
+
+from gateway.storage import deadline
+from gateway.storage.errors import StoreError
+from gateway.storage.interface import Value
+from gateway.storage.sql import NEVER_ESCAPED, Sql
+from gateway.storage.sql_reader import SqlReader
+from gateway.storage.sqlite.errors import explained
+from gateway.storage.sqlite.migrations import format_of
+
+
+class SqliteReader(SqlReader):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def sql(self) -> Sql:
+        return _Sqlite()
+
+    def fetch(self, query: str, values: Mapping[str, object]) -> list[Any]:
+        try:
+            while True:
+                # Even a read-only connection creates a WAL beside the file, unless it is told that
+                # the file cannot change. If a gateway then starts after all, read again.
+                at_rest = self._at_rest()
+                try:
+                    rows = self._run(query, values, immutable=at_rest is not None)
+                except sqlite3.Error:
+                    if at_rest == self._at_rest():
+                        raise
+                else:
+                    if at_rest is None or at_rest == self._at_rest():
+                        return rows
+        except FileNotFoundError:
+            raise StoreError(
+                f"there is no audit log at {self._path}. "
+                "Give the --state directory that the gateway ran with."
+            ) from None
+        except (sqlite3.Error, OSError) as error:
+            raise explained(error, self._path) from error
+
+    def _at_rest(self) -> tuple[int, int] | None:
+        """The file's size and time of change, or None if a WAL holds part of the log."""
+        stat = self._path.stat()
+        in_use = Path(f"{self._path.resolve()}-wal").exists()
+        return None if in_use else (stat.st_size, stat.st_mtime_ns)
+
+    def _run(self, query: str, values: Mapping[str, object], *, immutable: bool) -> list[Any]:
+        uri = f"{self._path.absolute().as_uri()}?mode=ro&immutable={immutable:d}"
+        with closing(sqlite3.connect(uri, uri=True)) as db:
+            db.text_factory = lambda text: text.decode(errors="replace")
+            deadline.watch(db)
+            if format_of(db, self._path) == 0:
+                raise StoreError(f"{self._path} is empty: no gateway has recorded anything in it.")
+            return db.execute(query, values).fetchall()
+
+
+class _Sqlite(Sql):
+    def mark(self, name: str) -> str:
+        return f":{name}"
+
+    def unindexed(self, expression: str) -> str:
+        # With no statistics SQLite would pick any of the indexes, or walk one just for its order.
+        return f"+{expression}"
+
+    def member(self, event: Literal["d", "o"], name: str) -> str:
+        body, path = f"{event}.body", self.bind(f"$.{name}")
+        if name in NEVER_ESCAPED:
+            return f"json_extract({body}, {path})"
+        # Once no backslash is escaped by another, each one starts an escape.
+        without_nul = rf"replace(replace({body}, '\\', '\u005c'), '\u0000', '\ufffd')"
+        readable = rf"iif({body} GLOB '*\u0000*', {without_nul}, {body})"
+        return f"json_extract({readable}, {path})"
+
+    def merged(self, first: str, second: str) -> str:
+        return f"json_patch(coalesce({first}, '{{}}'), coalesce({second}, '{{}}'))"
+
+    def entry(self, mapping: str, key: str) -> str:
+        return (
+            "(SELECT iif(type IN ('true', 'false'), type, CAST(value AS TEXT)) "
+            f"FROM json_each({mapping}) WHERE key = {self.bind(key)})"
+        )
+
+    def reached(self, mapping: str, path: str) -> str:
+        return f"""(WITH RECURSIVE walk (value, type, rest) AS (
+            SELECT {mapping}, 'object', lower({self.bind(path)})
+            UNION ALL
+            SELECT m.value, m.type, iif(w.type = 'array', rest, substr(rest, length(m.key) + 2))
+            FROM walk w, json_each(iif(w.type IN ('object', 'array'), w.value, NULL)) m
+            WHERE w.type = 'array' OR substr(rest, 1, length(m.key) + 1) = lower(m.key) || '.'
+        ) SELECT json_group_array(DISTINCT iif(type IN ('true', 'false'), type, value || ''))
+        FROM walk WHERE rest = '' AND type NOT IN ('array', 'null'))"""
+
+    def items(self, listing: str) -> str:
+        return f"json_each({listing})"
+
+    def among(self, values: Sequence[Value]) -> str:
+        return f"IN (SELECT value FROM json_each({self.bind(json.dumps(values))}))"
+
+    def fits(self, pattern: str) -> str:
+        glob = re.sub(r"[\[?]", r"[\g<0>]", pattern)
+        return f"GLOB {self.bind(glob)}"
+
+    def apart(self, query: str) -> str:
+        return f"{query} LIMIT -1"

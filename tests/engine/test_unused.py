@@ -1,9 +1,0 @@
-import subprocess
-import sys
-
-
-def test_the_engine_loads_neither_quic_nor_a_second_yaml_library():
-    code = "import sys, gateway.service; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "mitmproxy.proxy.layers.http._http2" in loaded
-    assert {"aioquic", "ruamel"}.isdisjoint(loaded)

@@ -1,0 +1,89 @@
+"""What has come in one read is worked through in steps, with the loop's turn between them."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+from gateway.core.values import End, ResponseHead
+from gateway.proxy.codecs.http1 import Channel
+from gateway.proxy.exchange import Passage
+from gateway.proxy.relay import relay
+from gateway.proxy.transport import Wire
+
+HEAD = b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+class Turns:
+    """Counts the turns of the running loop."""
+
+    def __init__(self):
+        self.count = 0
+        self._note()
+
+    def _note(self):
+        self.count += 1
+        asyncio.get_running_loop().call_soon(self._note)
+
+
+@asynccontextmanager
+async def wire_that_received(data):
+    ours, theirs = socket.socketpair()
+    with theirs:
+        transport, wire = await asyncio.get_running_loop().create_connection(Wire, sock=ours)
+        wire.data_received(data)
+        yield wire, transport
+        wire.abort()
+        await wire.wait_lost()
+
+
+async def next_event(channel):
+    while channel.peek() is None:
+        assert await channel.receive()
+    return channel.take()
+
+
+def test_tiny_chunks_are_read_256_a_turn_and_nothing_after_them_is_lost():
+    plain = bytes(range(256)) * 4
+    chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in plain)
+
+    async def run():
+        async with wire_that_received(HEAD + chunks + b"0\r\nA: b\r\n\r\nnext") as (wire, _):
+            channel, turns, by_turn = Channel(wire, server=True), Turns(), {}
+            await next_event(channel)
+            while isinstance(event := await next_event(channel), bytes):
+                by_turn[turns.count] = by_turn.get(turns.count, b"") + event
+            assert list(by_turn.values()) == [bytes(range(256))] * 4
+            assert (event, channel.unparsed) == (End(((b"A", b"b"),)), b"next")
+
+    asyncio.run(run())
+
+
+def test_socket_stays_paused_while_many_tiny_chunks_wait():
+    async def run():
+        async with wire_that_received(HEAD + b"1\r\nx\r\n" * 50_000) as (wire, transport):
+            await next_event(Channel(wire, server=True))
+            assert not transport.is_reading()
+            await wire.read()
+            assert transport.is_reading()
+
+    asyncio.run(run())
+
+
+def test_each_interim_response_gives_a_turn():
+    parts = iter([*[ResponseHead(103, b"", has_body=False)] * 5, ResponseHead(200, b""), End()])
+
+    async def run():
+        turns, sent = Turns(), []
+
+        async def read():
+            return next(parts)
+
+        async def send(_):
+            sent.append(turns.count)
+
+        client = SimpleNamespace(has_body=False, on_half_close=lambda _: None, send=send)
+        await relay(Passage(client, None, None, None), SimpleNamespace(read=read, half_close=None))
+        assert len(set(sent)) == 6
+
+    asyncio.run(run())

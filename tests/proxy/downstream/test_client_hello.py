@@ -1,0 +1,70 @@
+import asyncio
+import ssl
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.proxy.downstream.client_hello import read_server_name
+
+
+class Pieces:
+    def __init__(self, data, size):
+        self.left = [data[at : at + size] for at in range(0, len(data), size)]
+
+    async def read(self):
+        return self.left.pop(0) if self.left else b""
+
+    def unread(self, data):
+        self.left.insert(0, data)
+
+
+def hello(*names):
+    extensions = b""
+    for name in names:
+        entry = b"\0" + len(name).to_bytes(2) + name
+        extensions += b"\0\0" + (len(entry) + 2).to_bytes(2) + len(entry).to_bytes(2) + entry
+    body = b"\3\3" + bytes(32) + b"\0\0\2\x13\1\1\0" + len(extensions).to_bytes(2) + extensions
+    return b"\1" + len(body).to_bytes(3) + body
+
+
+def records(message, size=16384):
+    parts = [message[at : at + size] for at in range(0, len(message), size)]
+    return b"".join(b"\x16\3\1" + len(part).to_bytes(2) + part for part in parts)
+
+
+def name_in(data, size=65536):
+    wire = Pieces(data, size)
+    name = asyncio.run(read_server_name(wire))
+    assert b"".join(wire.left) == data
+    return name
+
+
+@given(st.integers(1, 600), st.integers(1, 600))
+def test_name_is_read_however_a_real_hello_is_cut_up(record_size, piece_size):
+    outgoing = ssl.MemoryBIO()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, False, "api.example.com").do_handshake()
+    data = records(outgoing.read()[5:], record_size) + b"early data"
+    assert name_in(data, piece_size) == "api.example.com"
+
+
+def test_two_names_or_an_invalid_one_agree_with_no_host():
+    assert name_in(records(hello())) is None
+    assert name_in(records(hello(b"a.example"))) == "a.example"
+    assert name_in(records(hello(b"a.example", b"b.example"))) == ""
+    assert name_in(records(hello(b"a.example\0b"))) == ""
+
+
+def test_endless_hello_is_refused():
+    with pytest.raises(ValueError, match="not valid"):
+        name_in(records(b"\1\xff\xff\xff" + bytes(100_000)))
+
+
+@given(st.integers(0, 70), st.binary(min_size=1, max_size=4))
+def test_damaged_hello_gives_a_name_or_a_clean_refusal(at, damage):
+    data = records(hello(b"a.example"))
+    with suppress(ValueError, ConnectionError):
+        assert isinstance(name_in(data[:at] + damage + data[at + len(damage) :]), str | None)

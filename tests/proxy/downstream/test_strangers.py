@@ -1,0 +1,155 @@
+"""The bounds on clients that have proved no grant."""
+
+import asyncio
+import ssl
+from contextlib import suppress
+
+import pytest
+
+from gateway.core.http.origins import origin
+from gateway.core.values import Denial, Limits, Reason
+from gateway.grants.principal import Authority
+from gateway.proxy.downstream.auth_throttle import Pacing
+from gateway.proxy.downstream.authenticator import Admission
+from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.downstream.pre_auth import Lobby
+from gateway.proxy.transport import Wire
+
+MIB = 1024 * 1024
+
+
+class Transport(asyncio.Transport):
+    def __init__(self, wire):
+        super().__init__()
+        self.abort = lambda: wire.connection_lost(None)
+
+    def _nothing(self, *_):
+        pass
+
+    set_write_buffer_limits = pause_reading = is_closing = write = _nothing
+
+
+def wire():
+    made = Wire()
+    made.connection_made(Transport(made))
+    return made
+
+
+def seat(lobby, address, data=b""):
+    lobby.enter(made := wire(), address)
+    made.data_received(data)
+    return made
+
+
+def test_one_machines_addresses_count_as_one():
+    assert origin("2001:db8::1") == origin("2001:db8::ffff:2") != origin("2001:db8:0:1::1")
+    assert origin("::ffff:192.0.2.1") == origin("192.0.2.1") != origin("::ffff:192.0.2.2")
+
+
+@pytest.mark.parametrize(
+    ("head", "most"), [(b"a" * 100_000, 10), (b"a:b\n" * 1000, 4)], ids=["long", "tiny fields"]
+)
+def test_heads_are_summed_and_the_heaviest_address_pays(head, most):
+    async def run():
+        lobby = Lobby(Limits(strangers_memory=MIB))
+        other = seat(lobby, "192.0.2.1", b"CONNECT")
+        light = seat(lobby, "2001:db8::1", b"CONNECT")
+        flood = [seat(lobby, f"2001:db8::{n}", head) for n in range(50)]
+        assert 0 < sum(not each.lost for each in flood) <= most
+        assert (other.lost, light.lost) == (False, False)
+        with pytest.raises(ConnectionResetError):
+            await flood[0].read()
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("addresses", [1, 50])
+def test_a_flood_cannot_shelter_by_being_a_little_lighter_than_a_newcomer(addresses):
+    async def run():
+        lobby = Lobby(Limits(strangers_memory=MIB))
+        for n in range(50):
+            seat(lobby, f"192.0.2.{n % addresses}", bytes(50_000))
+        assert not seat(lobby, "192.0.2.0", bytes(90_000)).lost
+
+    asyncio.run(run())
+
+
+def test_tls_handshakes_are_summed():
+    async def run():
+        lobby, context = (
+            Lobby(Limits(strangers_memory=MIB)),
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
+        )
+        flood = [seat(lobby, "192.0.2.1") for _ in range(50)]
+        handshakes = [asyncio.create_task(each.start_tls(context, None)) for each in flood]
+        await asyncio.sleep(0)
+        assert not any(each.lost for each in flood)
+        for each in flood:
+            each.data_received(b"\x16")
+        await asyncio.sleep(0)
+        assert sum(each.handshaking and not each.lost for each in flood) <= 4
+        for each in flood:
+            each.abort()
+        await asyncio.gather(*handshakes, return_exceptions=True)
+
+    asyncio.run(run())
+
+
+def test_those_who_leave_give_their_room_back():
+    async def run():
+        lobby = Lobby(Limits(strangers_memory=MIB, connections=2))
+        for _ in range(50):
+            lobby.leave(proved := seat(lobby, "192.0.2.1", bytes(100_000)))
+            proved.data_received(bytes(2 * MIB))
+            assert not proved.lost
+
+    asyncio.run(run())
+
+
+class Tokens:
+    """Counts as one read what is asked within one turn of the loop, as the registry does."""
+
+    def __init__(self):
+        self.grant, self.stranger = (object.__new__(Authority) for _ in range(2))
+        for each in (self.grant, self.stranger):
+            each.connections, each.closers = 0, None
+        self.reads, self._reading = 0, False
+
+    async def identify(self, proof):
+        self.reads += not self._reading
+        self._reading = True
+        await asyncio.sleep(0)
+        self._reading = False
+        if not proof.token.startswith(b"good"):
+            raise Denial(Reason.UNAUTHENTICATED, "unknown")
+        return self.grant
+
+
+def test_wrong_tokens_are_looked_up_together_and_keep_no_grant_out():
+    async def run():
+        tokens = Tokens()
+        admission = Admission(tokens.stranger, tokens, Limits())
+        admission._pacing = Pacing(lambda: 0.0)  # The whole flood falls within one second.
+
+        async def prove(token):
+            admission.enter(
+                visit := Visit(wire(), "192.0.2.1", Limits(), tokens.stranger, None, None)
+            )
+            with suppress(Denial):
+                await admission.prove(visit, token)
+            return visit.authority is tokens.grant
+
+        assert await prove(b"good")
+        await asyncio.gather(*[prove(b"wrong") for _ in range(20)])
+        tokens.reads, flood = 0, []
+        for n in range(100):
+            flood.append(asyncio.create_task(prove(b"wrong %d" % n)))
+            for _ in range(3):
+                await asyncio.sleep(0)
+        known, new = asyncio.create_task(prove(b"good")), asyncio.create_task(prove(b"good too"))
+        assert await known
+        assert await new
+        assert not any(await asyncio.gather(*flood))
+        assert tokens.reads < 20
+
+    asyncio.run(run())

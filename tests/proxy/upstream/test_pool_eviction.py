@@ -1,0 +1,39 @@
+"""Which idle connections the pool gives up."""
+
+import asyncio
+from dataclasses import dataclass
+from time import monotonic
+
+import pytest
+
+from gateway.proxy.upstream import pool
+
+
+@dataclass
+class Link:
+    idle_since: float | None
+    is_dead: bool = False
+    has_room: bool = True
+
+    def close(self):
+        self.is_dead = True
+
+
+def key(grant):
+    return pool.Key(str(grant), "https", "example.com", 443, frozenset(), False)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_full_pool_closes_the_connections_that_were_idle_longest(monkeypatch, order):
+    monkeypatch.setattr(pool, "_MOST_IDLE", 2)
+    monkeypatch.setattr(pool, "_SWEEP_EVERY", 0)
+    links = {age: Link(monotonic() - age) for age in (60, 9, 6, 3, 0)} | {"busy": Link(None)}
+    kept = pool.Pool()
+    for name, link in list(links.items())[::order]:
+        kept.add(key(name), link)
+    while not links[60].is_dead:
+        await asyncio.sleep(0)
+    assert [name for name, link in links.items() if not link.is_dead] == [3, 0, "busy"]
+    assert [name for name in links if kept.find(key(name))] == [3, 0, "busy"]
+    kept.close()

@@ -1,0 +1,67 @@
+import asyncio
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.backend import Backend
+from gateway.server.admin.gate import Gate
+
+
+class Anyone:
+    def __init__(self, tenant=None):
+        self._tenant = tenant
+
+    async def identify(self, token):
+        return Principal("someone", Role.ADMIN, self._tenant)
+
+
+class Broken:
+    async def statuses(self):
+        raise RuntimeError("a text with a secret")
+
+
+def ask(gate, method="GET", path="/v1/credentials", **options):
+    async def send():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(gate)) as client:
+            headers = {"Authorization": "bearer x"}
+            return await client.request(method, f"http://gate{path}", headers=headers, **options)
+
+    return asyncio.run(send())
+
+
+@pytest.mark.parametrize("verb", ["disable", "enable"])
+def test_a_token_confined_to_a_tenant_cannot_switch_everyones_credential(verb):
+    answer = ask(Gate(Anyone("acme"), Backend(Broken())), "POST", f"/v1/credentials/a/{verb}")
+    assert (answer.status_code, answer.json()["reason"]) == (403, "forbidden")
+
+
+def test_a_bug_is_a_problem_that_does_not_quote_the_exception(caplog):
+    answer = ask(Gate(Anyone(), Backend(Broken())))
+    assert (answer.status_code, answer.json()["reason"]) == (500, "internal_error")
+    assert "secret" not in answer.text
+    assert "admin_request_failed" in caplog.messages
+
+
+def test_a_body_that_never_ends_is_given_up():
+    async def stalled():
+        yield b"{"
+        await asyncio.Event().wait()
+
+    answer = ask(Gate(Anyone(), Backend(Broken()), body_timeout=0.01), "POST", content=stalled())
+    assert (answer.status_code, answer.json()["reason"]) == (408, "request_timeout")
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("gateway.server.app, gateway.server.admin.listener, gateway.server.admin.gate", "fastapi"),
+        ("gateway.cli.commands.credential", "mitmproxy starlette pydantic cryptography"),
+    ],
+)
+def test_heavy_libraries_wait_until_they_are_used(modules, absent):
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not set(absent.split()) & set(loaded)

@@ -1,0 +1,83 @@
+import asyncio
+import re
+import signal
+import socket
+from dataclasses import replace
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from starlette.responses import Response
+
+from gateway.core.values import Outcome, Reason
+from gateway.server.admin.listener import application, listening
+from gateway.server.telemetry.metrics import Status, Traffic
+from tests.checkout import ROOT
+
+FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True)
+
+
+def get(path, status=FINE, traffic=None):
+    async def ask():
+        handler = signal.getsignal(signal.SIGTERM)
+        app = application(traffic or Traffic(), lambda: status, api=Response())
+        bound = socket.create_server(("127.0.0.1", 0))
+        host, port = bound.getsockname()
+        async with (
+            listening(app, bound),
+            httpx.AsyncClient(trust_env=False, verify=False, timeout=60) as client,
+        ):
+            response = await client.get(f"http://{host}:{port}{path}")
+            assert signal.getsignal(signal.SIGTERM) == handler
+            return response
+
+    return asyncio.run(ask())
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "text"),
+    [
+        ({"policy_in_sync": False}, 200, "ready"),
+        ({"draining": True}, 503, "draining"),
+        ({"audit_healthy": False}, 503, "audit log"),
+        ({"switches_readable": False}, 503, "switches"),
+    ],
+)
+def test_readiness_says_whether_a_request_would_be_served(change, status, text):
+    response = get("/readyz", replace(FINE, **change))
+    assert response.status_code == status
+    assert text in response.text
+    assert get("/healthz", replace(FINE, **change)).status_code == 200
+
+
+def test_metrics_show_traffic_and_status():
+    traffic = Traffic()
+    for duration in (10, 700):
+        outcome = Outcome(bytes_up=1, bytes_down=20, redactions=4, duration_ms=duration)
+        traffic.count("allow", Reason.ALLOWED, outcome)
+    assert set(get("/metrics", traffic=traffic).text.splitlines()) >= {
+        'gateway_requests_total{decision="allow",reason="allowed"} 2.0',
+        'gateway_requests_total{decision="deny",reason="no_matching_rule"} 0.0',
+        'gateway_transferred_bytes_total{direction="up"} 2.0',
+        'gateway_transferred_bytes_total{direction="down"} 40.0',
+        "gateway_redactions_total 8.0",
+        'gateway_request_duration_seconds_bucket{le="0.005"} 0.0',
+        'gateway_request_duration_seconds_bucket{le="0.01"} 1.0',
+        'gateway_request_duration_seconds_bucket{le="1.0"} 2.0',
+        "gateway_request_duration_seconds_count 2.0",
+        "gateway_request_duration_seconds_sum 0.71",
+        "gateway_open_requests 3.0",
+        "gateway_open_connections 2.0",
+        'gateway_policy_reloads_total{result="failed"} 4.0',
+        "gateway_log_lines_dropped_total 6.0",
+    }
+
+
+def test_the_manual_lists_exactly_the_metrics_that_exist():
+    served = {
+        family.name + "_total" * (family.type == "counter")
+        for family in text_string_to_metric_families(get("/metrics").text)
+        if not family.name.startswith("process_")
+    }
+    manual = (ROOT / "docs/metrics.md").read_text()
+    assert set(re.findall(r"^\| `(gateway_\w+)", manual, re.MULTILINE)) == served
