@@ -13,7 +13,7 @@ import click
 
 from gateway.cli.options.common import database_option, state_option
 from gateway.cli.output import printable
-from gateway.client.transport import GatewayError, Query, Transport
+from gateway.client.transport import AdminTransport, GatewayError, Query
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.state import State, StateError
@@ -28,8 +28,8 @@ _LOCAL_TIMEOUT = 10.0
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
-    api: Transport | None
+class AdminTarget:
+    api: AdminTransport | None
     """None if no `gateway serve` is running on the state directory."""
     state: State | None
     """None with `--url` or a token: the command may then do only what the API lets it."""
@@ -104,14 +104,14 @@ def local_user() -> str:
         return f"user:{os.getuid()}"
 
 
-def _find(state: State, url: str | None, token_file: Path | None, ca: Path | None) -> Target:
+def _find(state: State, url: str | None, token_file: Path | None, ca: Path | None) -> AdminTarget:
     source = click.get_current_context().get_parameter_source
     typed = {n for n in ("state", "url") if source(n) is click.core.ParameterSource.COMMANDLINE}
     if len(typed) == 2:
         raise click.UsageError("--state and --url each name a gateway. Give one of them.")
     if url is not None and "state" not in typed:
         try:
-            return Target(Transport(url, _token(token_file), ca_file=ca), None)
+            return AdminTarget(AdminTransport(url, _token(token_file), ca_file=ca), None)
         except ValueError as error:
             raise click.UsageError(str(error)) from None
     if token_file is not None:
@@ -120,9 +120,11 @@ def _find(state: State, url: str | None, token_file: Path | None, ca: Path | Non
         url, pinned = gateways[0].admin_url, gateways[0].admin_certificate
         # Whoever gives a token means to act as that token, and not as the state's admin.
         given = os.environ.get(_TOKEN_VARIABLE, "").strip()
-        api = Transport(url, given or state.admin_token(), timeout=_LOCAL_TIMEOUT, pinned=pinned)
-        return Target(api, None if given else state)
-    return Target(None, state)
+        api = AdminTransport(
+            url, given or state.admin_token(), timeout=_LOCAL_TIMEOUT, pinned=pinned
+        )
+        return AdminTarget(api, None if given else state)
+    return AdminTarget(None, state)
 
 
 def _token(path: Path | None) -> str:

@@ -16,7 +16,7 @@ from typing import Any
 
 from gateway.policy.eval.confinement import Confinement
 from gateway.sandbox.kubernetes.forwarder import Forwarder
-from gateway.sandbox.kubernetes.forwarder_fleet import Fleet, trusting
+from gateway.sandbox.kubernetes.forwarder_fleet import FleetClient, trusting
 from gateway.sandbox.local import variables
 from gateway.sandbox.local.bubblewrap import Sandbox
 from gateway.sandbox.local.caps import apply_caps
@@ -37,7 +37,7 @@ async def _run(job: dict[str, Any], private: Path) -> int:
         make_plan(file, shared, Path(job["workspace"]).resolve(), job["home"], secrets, imported)
     plan = Plan(file)
     tls = trusting((private / "roots.pem").read_bytes()) if job["tls"] else None
-    forwarder = Forwarder(Fleet(job["host"], job["port"], tls, private / "token", _PATIENCE))
+    forwarder = Forwarder(FleetClient(job["host"], job["port"], tls, private / "token", _PATIENCE))
     bubblewrap = find_bubblewrap(job["path"], plan.view.can_replace)
     terminal = terminal_for_streams()
     sandbox = Sandbox(

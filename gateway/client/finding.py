@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gateway.client.transport import GatewayError, Query, Transport
+from gateway.client.transport import AdminTransport, GatewayError, Query
 
 type PathName = str | os.PathLike[str]
 
@@ -45,13 +45,13 @@ class Api:
         elif self._token is None:
             raise ValueError("a URL needs an admin token: give token, or set GATEWAY_ADMIN_TOKEN")
         else:
-            Transport(url, self._token)  # Refuses a bad URL or token now.
+            AdminTransport(url, self._token)  # Refuses a bad URL or token now.
             self._place = url
         self._ca_file = ca_file
         self._inherited_ca_file = _variable("GATEWAY_ADMIN_CA")
         self._timeout = timeout
         self._lock = threading.Lock()
-        self._current: tuple[_Found, Transport] | None = None
+        self._current: tuple[_Found, AdminTransport] | None = None
 
     def __str__(self) -> str:
         return str(self._place)
@@ -93,7 +93,7 @@ class Api:
                 self._current[1].close()
             self._current = None
 
-    def _transport(self) -> Transport:
+    def _transport(self) -> AdminTransport:
         if isinstance(self._place, Path):
             # Read for each call: a restarted gateway has another port, and anyone may hold the old.
             found = _running(self._place, self._token)
@@ -105,7 +105,7 @@ class Api:
                 ca_file = self._ca_file
                 if ca_file is None and not pinned and url.lower().startswith("https:"):
                     ca_file = self._inherited_ca_file
-                made = Transport(
+                made = AdminTransport(
                     url,
                     token,
                     timeout=self._timeout,

@@ -47,7 +47,7 @@ class Refused(GatewayError):
     """The admin API said no."""
 
 
-class Transport:
+class AdminTransport:
     """Threads may share one."""
 
     def __init__(

@@ -57,7 +57,7 @@ class Formatter(logging.Formatter):
         return _as_json(head | fields | head)
 
 
-class Writer(logging.Handler):
+class LogWriter(logging.Handler):
     """Hands lines to a thread. While nobody reads them, those over the backlog are dropped."""
 
     def __init__(self, descriptor: int, backlog: int = _BACKLOG) -> None:
@@ -116,9 +116,9 @@ class Writer(logging.Handler):
 
 
 @contextmanager
-def to_stderr(level: str, form: Format) -> Iterator[Writer]:
+def to_stderr(level: str, form: Format) -> Iterator[LogWriter]:
     """Make this the only way in which the process reports anything, from now until it ends."""
-    writer = Writer(2)
+    writer = LogWriter(2)
     writer.setFormatter(Formatter(form))
     logging.basicConfig(handlers=[writer], level=logging.WARNING, force=True)
     logging.getLogger("gateway").setLevel(level.upper())

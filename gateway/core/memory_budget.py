@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(slots=True)
-class Budget:
+class MemoryBudget:
     left: int
 
     def take(self, size: int) -> bool:

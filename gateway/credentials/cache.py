@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from gateway.credentials.cached_secret import Entry, Listener, LocalEntry, Shared
+from gateway.credentials.cached_secret import CachedSecret, Listener, LocalSecret, Shared
 from gateway.credentials.fetches import Fetches
-from gateway.credentials.minted import MintedEntry
+from gateway.credentials.minted import MintedSecret
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources import is_minted, minter_for, reader_for
 from gateway.credentials.sources.http import Requester
-from gateway.credentials.sources.provider import Minter, Surroundings
+from gateway.credentials.sources.provider import Minter, SourceContext
 from gateway.policy.eval.credential import Source, nested
 
 _CLOSING_SECONDS = 5.0
@@ -26,12 +26,12 @@ def steady_clock() -> float:
 
 
 class SecretCache:
-    def __init__(self, fingerprint_key: bytes, surroundings: Surroundings) -> None:
-        self.clock = surroundings.clock
+    def __init__(self, fingerprint_key: bytes, source_context: SourceContext) -> None:
+        self.clock = source_context.clock
         self.fetches: Fetches = Counter()
         self._shared = Shared(fingerprint_key, self.clock, self.fetches)
-        self._surroundings = surroundings
-        self._entries: dict[tuple[Source, bool], Entry] = {}
+        self._source_context = source_context
+        self._entries: dict[tuple[Source, bool], CachedSecret] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     def acquire(
@@ -40,21 +40,21 @@ class SecretCache:
         name: str | None,
         user: Listener,
         requester: Callable[[], Requester] = Requester,
-    ) -> Entry:
+    ) -> CachedSecret:
         """Nothing is read or minted until the entry is asked."""
         entry = self._entries.get(key := (source, name is None))
         if entry is None:
             if is_minted(source):
-                entry = MintedEntry(source, name, self._shared, partial(self._minter, key))
+                entry = MintedSecret(source, name, self._shared, partial(self._minter, key))
             else:
-                entry = LocalEntry(
-                    source, name, self._shared, reader_for(source, self._surroundings)
+                entry = LocalSecret(
+                    source, name, self._shared, reader_for(source, self._source_context)
                 )
             self._entries[key] = entry
         entry.join(user, requester)
         return entry
 
-    def release(self, entry: Entry, user: Listener) -> None:
+    def release(self, entry: CachedSecret, user: Listener) -> None:
         """The last user's going revokes what was minted."""
         entry.leave(user)
         if not entry.users:
@@ -64,7 +64,7 @@ class SecretCache:
         """What is wrong with the first unusable variable or file within it. Nothing is minted."""
         for inner in nested(source):
             if not is_minted(inner):
-                reader = reader_for(inner, self._surroundings)
+                reader = reader_for(inner, self._source_context)
                 try:
                     tidy(await reader.read(), lines=True, field=getattr(inner, "field", None))
                 except SecretError as error:
@@ -78,33 +78,33 @@ class SecretCache:
         while self._closing and self.clock() < deadline:
             await asyncio.wait(self._closing, timeout=deadline - self.clock())
 
-    def _drop(self, entry: Entry) -> None:
+    def _drop(self, entry: CachedSecret) -> None:
         key = (entry.source, entry.name is None)
         if self._entries.get(key) is entry:
             del self._entries[key]
-            if isinstance(entry, MintedEntry):
+            if isinstance(entry, MintedSecret):
                 task = asyncio.create_task(self._close(entry))
                 self._closing.add(task)
                 task.add_done_callback(self._closing.discard)
 
-    async def _close(self, entry: MintedEntry) -> None:
+    async def _close(self, entry: MintedSecret) -> None:
         await entry.close()
         for inner in entry.inner.values():
             self.release(inner, entry.note_inner)
 
     def _minter(self, key: tuple[Source, bool]) -> Minter:
         source, entry = key[0], self._entries.get(key)
-        if not isinstance(entry, MintedEntry):
+        if not isinstance(entry, MintedSecret):
             raise SecretError("it is no longer in use")
         # Each service has threads of its own, so one that hangs holds up no other.
         url = next(filter(None, (getattr(source, each, None) for each in _URL_KEYS)), None)
-        http = self._surroundings.http.to((type(source).__name__, url))
-        if (check := self._surroundings.check) is not None:
+        http = self._source_context.http.to((type(source).__name__, url))
+        if (check := self._source_context.check) is not None:
             http = replace(http, check=partial(check, source, entry.requester))
         secret = partial(self._inner_secret, entry)
-        return minter_for(source, replace(self._surroundings, secret=secret, http=http))
+        return minter_for(source, replace(self._source_context, secret=secret, http=http))
 
-    async def _inner_secret(self, outer: MintedEntry, source: Source) -> bytes:
+    async def _inner_secret(self, outer: MintedSecret, source: Source) -> bytes:
         if source not in outer.inner:
             outer.inner[source] = self.acquire(source, None, outer.note_inner, outer.requester)
         inner = outer.inner[source]

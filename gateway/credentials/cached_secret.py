@@ -11,7 +11,7 @@ from gateway.credentials.fetches import Fetches, kind_of
 from gateway.credentials.history import MOST_KEPT, RECENT_SECONDS
 from gateway.credentials.secret import Secret, SecretError, tidy
 from gateway.credentials.sources.http import Requester
-from gateway.credentials.sources.provider import Reader
+from gateway.credentials.sources.provider import SecretProvider
 from gateway.policy.eval.credential import Source
 
 type Listener = Callable[[Secret], None]
@@ -26,7 +26,7 @@ class Shared:
     fetches: Fetches
 
 
-class Entry(ABC):
+class CachedSecret(ABC):
     """`name` is a credential's. A source within another has none, and may have several lines."""
 
     is_minted = False
@@ -114,10 +114,12 @@ class Entry(ABC):
             event(logging.WARNING, name, credential=self.name, problem=told)
 
 
-class LocalEntry(Entry):
+class LocalSecret(CachedSecret):
     """A variable or a file, which is looked at for every request."""
 
-    def __init__(self, source: Source, name: str | None, shared: Shared, reader: Reader) -> None:
+    def __init__(
+        self, source: Source, name: str | None, shared: Shared, reader: SecretProvider
+    ) -> None:
         super().__init__(source, name, shared)
         self.place = reader.place
         self._reader = reader

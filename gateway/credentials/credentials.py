@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, Reason, Request
 from gateway.credentials import injection
 from gateway.credentials.cache import SecretCache
-from gateway.credentials.cached_secret import Entry, Listener
+from gateway.credentials.cached_secret import CachedSecret, Listener
 from gateway.credentials.disabled import Disabled
 from gateway.credentials.health import Health, health_of
 from gateway.credentials.history import History
@@ -25,7 +25,7 @@ from gateway.policy.eval.credential import Credential
 
 @dataclass(frozen=True, slots=True)
 class _Hold:
-    entry: Entry
+    entry: CachedSecret
     listener: Listener
 
 
@@ -33,7 +33,7 @@ class Credentials:
     def __init__(
         self,
         cache: SecretCache,
-        budget: Budget,
+        budget: MemoryBudget,
         on_close: Callable[["Credentials"], None] | None = None,
     ) -> None:
         self.requester = Requester()
@@ -186,7 +186,7 @@ def _look_up(
     return history.names(host), history.secrets(host)
 
 
-async def _look_again(entry: Entry, *, quietly: bool = False) -> None:
+async def _look_again(entry: CachedSecret, *, quietly: bool = False) -> None:
     if not entry.is_minted:
         with suppress(SecretError):
             await entry.get(quietly=quietly)

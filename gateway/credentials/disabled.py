@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
-from gateway.credentials.kill_switch import Switches
+from gateway.credentials.kill_switch import KillSwitch
 from gateway.policy.eval.credential import Credential, nested
 
 ANY_TENANT = "any-tenant-7c1e5b"
@@ -20,7 +20,7 @@ _ONLY_BOUNDS = ("within", "private")
 class Disabled:
     """`loaded` gives the credentials of every policy in force."""
 
-    def __init__(self, switches: Switches, loaded: Callable[[], Iterable[Credential]]) -> None:
+    def __init__(self, switches: KillSwitch, loaded: Callable[[], Iterable[Credential]]) -> None:
         self._switches = switches
         names = set(switches.disabled).union(*switches.of_tenants.values())
         self._loaded = [each for each in loaded() if each.name in names] if names else []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.credentials.cached_secret import Entry
+from gateway.credentials.cached_secret import CachedSecret
 from gateway.credentials.fetches import kind_of
 from gateway.policy.eval.credential import Credential
 
@@ -20,7 +20,7 @@ class Health:
     fingerprint: str | None = None
 
 
-def health_of(credential: Credential, entry: Entry | None, now: float) -> Health:
+def health_of(credential: Credential, entry: CachedSecret | None, now: float) -> Health:
     name, source = credential.name, kind_of(type(credential.source))
     if entry is None:
         return Health(name, source)

@@ -1,6 +1,6 @@
 """The credentials of every grant that a process holds, taken together."""
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Credentials
 from gateway.credentials.disabled import Disabled
@@ -8,7 +8,7 @@ from gateway.credentials.health import WORST_FIRST, Health
 
 
 class Keyring:
-    def __init__(self, cache: SecretCache, budget: Budget) -> None:
+    def __init__(self, cache: SecretCache, budget: MemoryBudget) -> None:
         self.fetches = cache.fetches
         self._cache = cache
         self._budget = budget

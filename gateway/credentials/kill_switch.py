@@ -48,7 +48,7 @@ class Disabling:
     """Other names for the same secret go on working."""
 
 
-class Switches:
+class KillSwitch:
     def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
         self.disabled: Mapping[str, Disabling] = {}
         self.of_tenants: Mapping[str, Mapping[str, Disabling]] = {}

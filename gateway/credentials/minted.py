@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.core.logs import event
-from gateway.credentials.cached_secret import Entry, Shared
+from gateway.credentials.cached_secret import CachedSecret, Shared
 from gateway.credentials.secret import Secret, SecretError, Trace, trace
-from gateway.credentials.sources.provider import Issued, Minter
+from gateway.credentials.sources.provider import IssuedSecret, Minter
 from gateway.policy.eval.credential import Source
 
 FIRST_WAIT = 5.0
@@ -31,21 +31,21 @@ _WIDEST_MARGIN = 30.0
 _log = logging.getLogger(__name__)
 
 
-class MintedEntry(Entry):
+class MintedSecret(CachedSecret):
     is_minted = True
 
     def __init__(
         self, source: Source, name: str | None, shared: Shared, make_minter: Callable[[], Minter]
     ) -> None:
         super().__init__(source, name, shared)
-        self.inner: dict[Source, Entry] = {}
+        self.inner: dict[Source, CachedSecret] = {}
         """The sources within this one. Their secrets are scrubbed with it."""
-        self.tried: dict[Entry, Secret] = {}
+        self.tried: dict[CachedSecret, Secret] = {}
         """What each of them last gave to a fetch."""
         self._make_minter = make_minter
         self._minter: Minter | None = None
-        self._issued: Issued | None = None
-        self._unrevoked: dict[Issued, float] = {}
+        self._issued: IssuedSecret | None = None
+        self._unrevoked: dict[IssuedSecret, float] = {}
         """Each with the time at which it expires by itself."""
         self._until = self._due = self._asked = self._began = self._next_rejection = -math.inf
         self._between_rejections = BETWEEN_REJECTIONS
@@ -146,7 +146,7 @@ class MintedEntry(Entry):
             delay = max(0.0, self._due - self._clock())
             self._timer = asyncio.get_running_loop().call_later(delay, self._on_timer)
 
-    def _accept(self, issued: Issued) -> None:
+    def _accept(self, issued: IssuedSecret) -> None:
         lifetime, before = issued.lifetime, self._issued
         expires = None if lifetime is None else self._began + lifetime
         is_renewal = before is not None and before.value == issued.value
@@ -178,7 +178,7 @@ class MintedEntry(Entry):
             self._until = until
         self._report(None)
 
-    def _spent(self, issued: Issued) -> list[Trace]:
+    def _spent(self, issued: IssuedSecret) -> list[Trace]:
         inner = (entry.secret for entry in self.inner.values() if entry.secret is not None)
         return [*map(trace, issued.used), *(each for secret in inner for each in secret.traces())]
 
@@ -196,7 +196,7 @@ class MintedEntry(Entry):
             self._until = -math.inf
         self._report(str(error))
 
-    def _retire(self, issued: Issued, delay: float) -> None:
+    def _retire(self, issued: IssuedSecret, delay: float) -> None:
         async def later() -> None:
             await asyncio.sleep(delay)  # Requests that carry it may still be on their way.
             await self._revoke(issued)
@@ -205,7 +205,7 @@ class MintedEntry(Entry):
         self._retiring.add(task)
         task.add_done_callback(self._retiring.discard)
 
-    async def _revoke(self, issued: Issued) -> None:
+    async def _revoke(self, issued: IssuedSecret) -> None:
         if self._minter is None or self._unrevoked.get(issued, -math.inf) <= self._clock():
             self._unrevoked.pop(issued, None)
             return

@@ -9,8 +9,8 @@ from typing import Protocol
 from gateway.core.logs import event
 from gateway.core.values import Denial, Grant, Reason
 from gateway.credentials.credentials import Credentials
-from gateway.grants.policy_directory import Catalogue, UnknownPolicy
-from gateway.grants.principal import Authority
+from gateway.grants.policy_directory import PolicyDirectory, UnknownPolicy
+from gateway.grants.principal import Principal
 from gateway.grants.records import GrantRecord
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
@@ -36,7 +36,7 @@ class Knowledge(Protocol):
 
     def clock(self) -> float: ...
 
-    def note_use(self, held: "Held") -> None: ...
+    def note_use(self, held: "CachedGrant") -> None: ...
 
     async def catch_up(self) -> None: ...
 
@@ -56,7 +56,7 @@ def unauthenticated(detail: str) -> Denial:
     return Denial(Reason.UNAUTHENTICATED, detail)
 
 
-class Stranger(Authority):
+class Stranger(Principal):
     """Stands for whoever has proved no grant, in the records of their requests."""
 
     def __init__(self, credentials: Credentials) -> None:
@@ -66,13 +66,13 @@ class Stranger(Authority):
         raise unauthenticated(NO_PROOF)
 
 
-class Held(Authority):
+class CachedGrant(Principal):
     def __init__(
         self,
         record: GrantRecord,
         token_hash: str,
         credentials: Credentials,
-        catalogue: Catalogue,
+        policy_directory: PolicyDirectory,
         knowledge: Knowledge,
     ) -> None:
         super().__init__(Grant(record.id, ""), no_policy(), credentials)
@@ -85,7 +85,7 @@ class Held(Authority):
         """Set once no change will reach it any more."""
         self.doubt: tuple[Reason, str] | None = None
         """Set while this process cannot tell that a workload is still entitled to it."""
-        self._catalogue = catalogue
+        self._policy_directory = policy_directory
         self._knowledge = knowledge
         self._edition: object = None
         self._catalogue_version = -1
@@ -114,18 +114,18 @@ class Held(Authority):
 
     def bind(self) -> None:
         """Brings `policy` up to date."""
-        record, catalogue = self.record, self._catalogue
-        if self._catalogue_version == catalogue.version or record.has_ended or self.dropped:
+        record, policy_directory = self.record, self._policy_directory
+        if self._catalogue_version == policy_directory.version or record.has_ended or self.dropped:
             return
-        first, self._catalogue_version = self._catalogue_version < 0, catalogue.version
+        first, self._catalogue_version = self._catalogue_version < 0, policy_directory.version
         if record.policy is None or record.tenant is None:
             return
-        edition = catalogue.edition(record.policy)
+        edition = policy_directory.edition(record.policy)
         if edition == self._edition and not first:
             return
         self._edition, self._lack = edition, _LOST_POLICY
         try:
-            self.use(catalogue.bind(record.policy, record.params, record.tenant))
+            self.use(policy_directory.bind(record.policy, record.params, record.tenant))
         except Exception as error:  # A bug in binding one grant must not stop the others.
             self.use(no_policy())
             expected = isinstance(error, UnknownPolicy | PolicyError)

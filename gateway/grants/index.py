@@ -2,21 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 
-from gateway.grants.cached_grant import Held, unauthenticated
+from gateway.grants.cached_grant import CachedGrant, unauthenticated
 
 
-class Holdings:
+class GrantIndex:
     def __init__(self) -> None:
-        self.by_id: dict[str, Held] = {}
-        self.by_hash: dict[str, Held] = {}
-        self.by_name: dict[str, Held] = {}
+        self.by_id: dict[str, CachedGrant] = {}
+        self.by_hash: dict[str, CachedGrant] = {}
+        self.by_name: dict[str, CachedGrant] = {}
         self.unclaimed: set[str] = set()
         """Names that are known to be no grant's identity."""
 
-    def add(self, held: Held) -> None:
+    def add(self, held: CachedGrant) -> None:
         self.by_id[held.record.id] = self.by_hash[held.token_hash] = held
 
-    def remove(self, held: Held) -> None:
+    def remove(self, held: CachedGrant) -> None:
         del self.by_id[held.record.id], self.by_hash[held.token_hash]
         if (name := held.record.identity) and self.by_name.get(name) is held:
             del self.by_name[name]
@@ -29,7 +29,7 @@ class Holdings:
             return hashed in self.by_hash
         return bool(self._live(names, now))  # Or else another process may just have made its grant.
 
-    def whose(self, hashed: str | None, names: Sequence[str], now: float) -> Held | None:
+    def whose(self, hashed: str | None, names: Sequence[str], now: float) -> CachedGrant | None:
         """Raises Denial for a proof of more than one grant."""
         live = self._live(names, now)
         if hashed is None:
@@ -42,6 +42,6 @@ class Holdings:
             raise unauthenticated("the token and the client certificate are of different grants")
         return held
 
-    def _live(self, names: Iterable[str], now: float) -> set[Held]:
+    def _live(self, names: Iterable[str], now: float) -> set[CachedGrant]:
         named = (self.by_name[name] for name in names if name in self.by_name)
         return {held for held in named if not held.record.at(now).has_ended}

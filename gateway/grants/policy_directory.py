@@ -35,7 +35,7 @@ class UnknownPolicy(LookupError):
     pass
 
 
-class Catalogue:
+class PolicyDirectory:
     """Raises PolicyError if the guardrails do not load at first, or there is no directory.
 
     A broken policy affects only its own grants. `vet` may refuse a bound policy, by raising

@@ -10,7 +10,7 @@ from gateway.credentials.sources.http import Requester
 from gateway.policy.eval.policy import Policy
 
 
-class Authority:
+class Principal:
     """As it stands this is the one grant of `serve --policy` and `run`, which never ends.
 
     Whoever changes `grant` or `policy`, or what `check` says, then has open streams judged again.
@@ -53,7 +53,7 @@ class Authority:
 
 
 @dataclass(frozen=True, slots=True)
-class Proof:
+class ClientCredentials:
     address: str
     token: bytes | None = field(default=None, repr=False)
     names: tuple[str, ...] = ()
@@ -63,5 +63,5 @@ class Proof:
 
 
 class Identities(Protocol):
-    async def identify(self, proof: Proof) -> Authority:
+    async def identify(self, proof: ClientCredentials) -> Principal:
         """Raises Denial for a proof of no grant. One that has ended is left to `check`."""

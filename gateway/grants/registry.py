@@ -14,10 +14,16 @@ from gateway.core.logs import event
 from gateway.core.values import Network, Reason
 from gateway.credentials.credentials import Credentials
 from gateway.grants import usage
-from gateway.grants.cached_grant import NO_PROOF, Held, Stranger, unauthenticated, unconfirmed
-from gateway.grants.index import Holdings
-from gateway.grants.policy_directory import Catalogue
-from gateway.grants.principal import Authority, Proof
+from gateway.grants.cached_grant import (
+    NO_PROOF,
+    CachedGrant,
+    Stranger,
+    unauthenticated,
+    unconfirmed,
+)
+from gateway.grants.index import GrantIndex
+from gateway.grants.policy_directory import PolicyDirectory
+from gateway.grants.principal import ClientCredentials, Principal
 from gateway.grants.reading import ID, IDENTITY, TOKEN_HASH, Questions, Reading, look
 from gateway.grants.records import WORKLOAD, canonical_identity, from_row, token_hash
 from gateway.storage.database import Database
@@ -45,22 +51,22 @@ class Registry:
     def __init__(
         self,
         database: Database,
-        catalogue: Catalogue,
+        policy_directory: PolicyDirectory,
         make_credentials: Callable[[], Credentials],
-        on_change: Callable[[Authority], None],
+        on_change: Callable[[Principal], None],
         changes: Changes,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.readable = True
         self.on_ended: Callable[[str], None] = lambda grant: None
         """Told of each grant in use here that has ended, whichever process ended it."""
-        self.stranger: Authority = Stranger(make_credentials())
+        self.stranger: Principal = Stranger(make_credentials())
         self._database = database
-        self._catalogue = catalogue
+        self._policy_directory = policy_directory
         self._make_credentials = make_credentials
         self._on_change = on_change
         self._clock = clock
-        self._held = Holdings()
+        self._held = GrantIndex()
         self._usage = usage.Usage(database, changes, self.refresh)
         self._waiting: deque[Questions] = deque()
         self._reader: asyncio.Task[None] | None = None
@@ -72,10 +78,10 @@ class Registry:
     def clock(self) -> float:
         return self._clock()
 
-    def note_use(self, held: Held) -> None:
+    def note_use(self, held: CachedGrant) -> None:
         self._usage.note(held)
 
-    async def identify(self, proof: Proof) -> Authority:
+    async def identify(self, proof: ClientCredentials) -> Principal:
         if proof.vercel_target is not None:
             raise unauthenticated("this gateway takes no tokens of Vercel: give it --vercel-issuer")
         names = [canonical_identity(name) for name in proof.names if name.isprintable()]
@@ -94,7 +100,7 @@ class Registry:
         held.bind()
         return held
 
-    async def by_hash(self, hashed: str, address: str) -> Held | None:
+    async def by_hash(self, hashed: str, address: str) -> CachedGrant | None:
         """The grant of a token's hash, which is itself no proof. Raises Denial."""
         await self.catch_up()
         if hashed not in self._held.by_hash and not await self._ask(hashed):
@@ -106,7 +112,7 @@ class Registry:
         held.bind()
         return held
 
-    async def named(self, identity: str, *, afresh: bool = False) -> Held | None:
+    async def named(self, identity: str, *, afresh: bool = False) -> CachedGrant | None:
         """The newest grant of an identity that the caller has verified. Raises Denial."""
         await self.catch_up()
         known = identity in self._held.by_name and not afresh
@@ -117,7 +123,7 @@ class Registry:
             held.bind()
         return held
 
-    def doubt(self, held: Held, reason: Reason, detail: str) -> None:
+    def doubt(self, held: CachedGrant, reason: Reason, detail: str) -> None:
         """Stops its requests in this process, until `held.doubt` is cleared."""
         held.doubt = reason, detail
         self._tell(held)
@@ -197,11 +203,11 @@ class Registry:
             self.tidy()
 
     async def _follow_catalogue(self) -> None:
-        seen = self._catalogue.version
+        seen = self._policy_directory.version
         while True:
             await asyncio.sleep(_INTERVAL / 2)
-            if seen != self._catalogue.version:
-                seen = self._catalogue.version
+            if seen != self._policy_directory.version:
+                seen = self._policy_directory.version
                 await self.rebind()
 
     async def _ask(self, hashed: str | None = None, names: Iterable[str] = ()) -> bool:
@@ -270,14 +276,16 @@ class Registry:
                 self._held.by_name[name] = self._hold(row)
         self._version = reading.version
 
-    def _hold(self, row: Any) -> Held:
+    def _hold(self, row: Any) -> CachedGrant:
         if (held := self._held.by_id.get(row[ID])) is None:
             credentials = self._make_credentials()
-            held = Held(from_row(row), row[TOKEN_HASH], credentials, self._catalogue, self)
+            held = CachedGrant(
+                from_row(row), row[TOKEN_HASH], credentials, self._policy_directory, self
+            )
             self._held.add(held)
         return held
 
-    def _follow(self, held: Held, row: Any) -> None:
+    def _follow(self, held: CachedGrant, row: Any) -> None:
         if row[TOKEN_HASH] != held.token_hash:
             self._drop(held, _REPLACED)  # So connections that the old token opened end too.
             return
@@ -289,14 +297,14 @@ class Registry:
             held.credentials.close()
             self.on_ended(held.record.id)
 
-    def _drop(self, held: Held, why: tuple[Reason, str]) -> None:
+    def _drop(self, held: CachedGrant, why: tuple[Reason, str]) -> None:
         held.dropped = why
         self._held.remove(held)
         self._tell(held)
         if not held.record.has_ended:
             held.credentials.close()
 
-    def _tell(self, held: Held) -> None:
+    def _tell(self, held: CachedGrant) -> None:
         try:
             self._on_change(held)
         except Exception:  # The other grants must still hear of their changes.

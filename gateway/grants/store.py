@@ -12,7 +12,7 @@ from gateway.audit.write.changes import Changes, Event
 from gateway.core.ids import new_id
 from gateway.core.values import Network
 from gateway.grants import records, rows
-from gateway.grants.policy_directory import Catalogue, UnknownPolicy
+from gateway.grants.policy_directory import PolicyDirectory, UnknownPolicy
 from gateway.grants.records import GrantError, GrantRecord, Rank
 from gateway.policy.load.errors import PolicyError, quoted
 from gateway.storage.database import Connection, Database
@@ -35,12 +35,12 @@ class Grants:
     def __init__(
         self,
         database: Database,
-        catalogue: Catalogue,
+        policy_directory: PolicyDirectory,
         changes: Changes,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._database = database
-        self._catalogue = catalogue
+        self._policy_directory = policy_directory
         self._changes = changes
         self._clock = clock
 
@@ -258,7 +258,7 @@ class Grants:
         if grant.policy is None or confined_to is None:
             return
         with suppress(UnknownPolicy):
-            if self._catalogue.template(grant.policy).admits(confined_to):
+            if self._policy_directory.template(grant.policy).admits(confined_to):
                 return
         raise GrantError(
             422,
@@ -271,7 +271,7 @@ class Grants:
         if grant.policy is None or grant.tenant is None:
             return
         try:
-            self._catalogue.bind(grant.policy, grant.params, grant.tenant)
+            self._policy_directory.bind(grant.policy, grant.params, grant.tenant)
         except UnknownPolicy as error:
             raise GrantError(422, str(error)) from None
         except PolicyError as error:

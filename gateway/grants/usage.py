@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from gateway.audit.write.changes import Changes
 from gateway.core.logs import event
 from gateway.grants import lifetime
-from gateway.grants.cached_grant import Held
+from gateway.grants.cached_grant import CachedGrant
 from gateway.storage.database import Database
 from gateway.storage.errors import StoreError
 
@@ -24,13 +24,15 @@ class Usage:
         self._database = database
         self._changes = changes
         self._refresh = refresh
-        self._active: set[Held] = set()  # With open requests, or a use that is not stored yet.
+        self._active: set[CachedGrant] = (
+            set()
+        )  # With open requests, or a use that is not stored yet.
         self._good_rounds = 0
 
-    def note(self, held: Held) -> None:
+    def note(self, held: CachedGrant) -> None:
         self._active.add(held)
 
-    def busy(self) -> list[Held]:
+    def busy(self) -> list[CachedGrant]:
         return [held for held in self._active if held.requests and not held.dropped]
 
     async def write_and_sweep(self, now: float) -> None:
@@ -53,7 +55,7 @@ class Usage:
         else:
             self._good_rounds += 1
 
-    def _due(self, now: float) -> dict[Held, float]:
+    def _due(self, now: float) -> dict[CachedGrant, float]:
         self._active = {
             held
             for held in self._active

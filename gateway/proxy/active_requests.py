@@ -7,29 +7,29 @@ from math import inf
 from time import monotonic
 
 from gateway.core.http.hosts import is_address
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Decision, Denial, Limits, NeedsBody, Quota, Reason
-from gateway.credentials.kill_switch import Switches
-from gateway.grants.principal import Authority
+from gateway.credentials.kill_switch import KillSwitch
+from gateway.grants.principal import Principal
 from gateway.policy.eval.policy import Policy
-from gateway.proxy.authorizer import Judge, enforce
-from gateway.proxy.exchange import Passage
+from gateway.proxy.authorizer import Authorizer, enforce
+from gateway.proxy.exchange import Exchange
 from gateway.proxy.interfaces import Dialler
 from gateway.proxy.tenancy import Tenancy
 
 _CHANGED = "the rule that allowed this request has changed; send it again"
 
 
-class Traffic:
+class ActiveRequests:
     """`share` is how much of the budget for held bodies one tenant may have."""
 
     def __init__(
         self,
-        judge: Judge,
-        switches: Switches,
+        judge: Authorizer,
+        switches: KillSwitch,
         dialler: Dialler,
         limits: Limits,
-        budget: Budget,
+        budget: MemoryBudget,
         share: int,
     ) -> None:
         self._judge = judge
@@ -38,112 +38,112 @@ class Traffic:
         self._limits = limits
         self._budget = budget
         self._share = share
-        self._timers: dict[Passage, asyncio.TimerHandle] = {}
-        self._by_authority: dict[Authority, set[Passage]] = {}
+        self._timers: dict[Exchange, asyncio.TimerHandle] = {}
+        self._by_authority: dict[Principal, set[Exchange]] = {}
         self._tenancies: dict[str, Tenancy] = {}
 
     def __len__(self) -> int:
         return len(self._timers)
 
-    async def admit(self, passage: Passage) -> None:
+    async def admit(self, exchange: Exchange) -> None:
         """Raises Denial unless the grant is in force and its tenant has room."""
-        authority, tenant = passage.authority, passage.grant.tenant
+        authority, tenant = exchange.authority, exchange.grant.tenant
         tenancy = self._tenancies.get(tenant)
         if tenancy is None:
             tenancy = self._tenancies[tenant] = Tenancy(tenant, self._budget, self._share)
         elif tenancy.requests >= self._limits.streams:
             detail = f"{self._limits.streams} requests are open already; try again shortly"
             raise Denial(Reason.OVERLOADED, detail)
-        passage.tenancy = tenancy
+        exchange.tenancy = tenancy
         tenancy.requests += 1
         authority.requests += 1
-        self._by_authority.setdefault(authority, set()).add(passage)
-        self._watch_for_silence(passage)
-        passage.on_exit.append(partial(self._release, passage))
+        self._by_authority.setdefault(authority, set()).add(exchange)
+        self._watch_for_silence(exchange)
+        exchange.on_exit.append(partial(self._release, exchange))
         await authority.confirm()
         await self._switches.confirm_tenant(authority.grant.tenant)
 
-    async def check_switch(self, passage: Passage, decision: Decision) -> None:
+    async def check_switch(self, exchange: Exchange, decision: Decision) -> None:
         if decision.credential is not None:
             await self._switches.confirm(decision.credential)
-            passage.authority.credentials.check(decision.credential)
+            exchange.authority.credentials.check(decision.credential)
 
-    def check_destination(self, passage: Passage, decision: Decision) -> None:
+    def check_destination(self, exchange: Exchange, decision: Decision) -> None:
         """Raises Denial for an address that is not public, or that a deny rule names."""
-        destination, request, body = passage.destination, passage.request, passage.body
+        destination, request, body = exchange.destination, exchange.request, exchange.body
         assert destination is not None and request is not None
         self._dialler.check(destination, decision.private)
-        policy = passage.authority.policy
+        policy = exchange.authority.policy
         if policy.denies_addresses:
-            readings = policy.readings(request, body, passage.authority.grant)
+            views = policy.views(request, body, exchange.authority.grant)
             for address in filter(is_address, destination.addresses):
                 port, narrowed = destination.port, decision.narrowed
-                if refusal := policy.refusal_at(address, port, readings, body, narrowed):
+                if refusal := policy.refusal_at(address, port, views, body, narrowed):
                     enforce(refusal)
 
-    def judge_again(self, authority: Authority | None = None) -> None:
+    def judge_again(self, authority: Principal | None = None) -> None:
         """Stop whatever may no longer go on as it is being sent: of one grant, or of all."""
-        passages: Iterable[Passage]
-        passages = self._timers if authority is None else self._by_authority.get(authority, ())
-        for passage in list(passages):
+        exchanges: Iterable[Exchange]
+        exchanges = self._timers if authority is None else self._by_authority.get(authority, ())
+        for exchange in list(exchanges):
             try:
-                self.confirm(passage)
+                self.confirm(exchange)
             except Exception as error:
-                passage.stop(error)
+                exchange.stop(error)
 
     def stop_all(self, denial: Denial) -> None:
-        for passage in list(self._timers):
-            passage.stop(denial)
+        for exchange in list(self._timers):
+            exchange.stop(denial)
 
-    def confirm(self, passage: Passage) -> None:
+    def confirm(self, exchange: Exchange) -> None:
         """Raises Denial unless what was decided still holds."""
-        authority = passage.authority
+        authority = exchange.authority
         authority.check()
         self._switches.check_tenant(authority.grant.tenant)
-        request, before, policy = passage.request, passage.decision, authority.policy
+        request, before, policy = exchange.request, exchange.decision, authority.policy
         if request is None or before is None:
             return  # It is not on record yet, and is confirmed once it is.
         if before.credential is not None:
             self._switches.check(before.credential)
             authority.credentials.check(before.credential)
-        if policy is passage.policy and authority.grant is passage.grant:
+        if policy is exchange.policy and authority.grant is exchange.grant:
             return
         changed = Denial(Reason.NO_MATCHING_RULE, _CHANGED, before.rule)
         try:
-            after = self._judge.consult(policy, authority.grant, passage, request)
+            after = self._judge.consult(policy, authority.grant, exchange, request)
         except NeedsBody:
             raise changed from None
         enforce(after)
-        if passage.destination is not None:
-            self.check_destination(passage, after)
+        if exchange.destination is not None:
+            self.check_destination(exchange, after)
         elif not set(before.private) <= set(after.private):
             raise changed
-        if not _same_identity(before, passage.policy, after, policy) or _asks_more(before, after):
+        if not _same_identity(before, exchange.policy, after, policy) or _asks_more(before, after):
             raise changed
-        passage.policy, passage.grant = policy, authority.grant
+        exchange.policy, exchange.grant = policy, authority.grant
 
-    def _release(self, passage: Passage) -> None:
-        self._timers.pop(passage).cancel()
-        authority, tenancy = passage.authority, passage.tenancy
+    def _release(self, exchange: Exchange) -> None:
+        self._timers.pop(exchange).cancel()
+        authority, tenancy = exchange.authority, exchange.tenancy
         authority.requests -= 1
-        self._by_authority[authority].remove(passage)
+        self._by_authority[authority].remove(exchange)
         if not self._by_authority[authority]:
             del self._by_authority[authority]
         tenancy.requests -= 1
         if not tenancy.requests:
             del self._tenancies[tenancy.name]
 
-    def _watch_for_silence(self, passage: Passage) -> None:
+    def _watch_for_silence(self, exchange: Exchange) -> None:
         limit = self._limits.idle_timeout
-        left = limit if passage.waits_for_approval else passage.last_active + limit - monotonic()
-        if left > 0 or passage not in self._timers:
+        left = limit if exchange.waits_for_approval else exchange.last_active + limit - monotonic()
+        if left > 0 or exchange not in self._timers:
             loop = asyncio.get_running_loop()
-            self._timers[passage] = loop.call_later(left, self._watch_for_silence, passage)
-        elif passage.waits_on_client:
-            passage.stop(Denial(Reason.REQUEST_TIMEOUT, f"the client was silent for {limit:g} s"))
+            self._timers[exchange] = loop.call_later(left, self._watch_for_silence, exchange)
+        elif exchange.waits_on_client:
+            exchange.stop(Denial(Reason.REQUEST_TIMEOUT, f"the client was silent for {limit:g} s"))
         else:
             detail = f"the upstream was silent for {limit:g} s"
-            passage.stop(Denial(Reason.UPSTREAM_TIMEOUT, detail))
+            exchange.stop(Denial(Reason.UPSTREAM_TIMEOUT, detail))
 
 
 def _same_identity(before: Decision, old: Policy, after: Decision, new: Policy) -> bool:

@@ -7,8 +7,8 @@ from time import monotonic
 from gateway.audit.write.recorder import Recorder
 from gateway.core.http.canonical import sketch
 from gateway.core.values import Decision, Denial, Outcome, Reason, Request
-from gateway.proxy.exchange import Passage
-from gateway.proxy.interfaces import ClientGone, aborted
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.interfaces import DownstreamClosed, aborted
 from gateway.proxy.observer import Observer, Tracer
 
 log = logging.getLogger(__name__)
@@ -16,91 +16,92 @@ log = logging.getLogger(__name__)
 _UPSTREAM_FAILURES = (Reason.UPSTREAM_UNREACHABLE, Reason.UPSTREAM_UNREADABLE)
 
 
-class Ledger:
+class RequestAuditor:
     def __init__(self, audit: Recorder, observer: Observer, tracer: Tracer | None = None) -> None:
         self._audit = audit
         self._observer = observer
         self._tracer = tracer
 
-    async def record(self, passage: Passage, request: Request, decision: Decision) -> None:
+    async def record(self, exchange: Exchange, request: Request, decision: Decision) -> None:
         """Returns once the decision is committed. Raises Denial if it cannot be."""
-        passage.decision, passage.traceparent = decision, passage.grant.traceparent
+        exchange.decision, exchange.traceparent = decision, exchange.grant.traceparent
         try:
             await self._audit.decision(
-                passage.id,
+                exchange.id,
                 request,
-                replace(decision, details={**passage.notes, **decision.details})
-                if passage.notes
+                replace(decision, details={**exchange.notes, **decision.details})
+                if exchange.notes
                 else decision,
-                grant=passage.grant,
-                client_address=passage.client.address,
-                policy=passage.policy.name,
-                policy_digest=passage.policy.digest,
-                approval=passage.approval or (passage.denial.approval if passage.denial else None),
+                grant=exchange.grant,
+                client_address=exchange.client.address,
+                policy=exchange.policy.name,
+                policy_digest=exchange.policy.digest,
+                approval=exchange.approval
+                or (exchange.denial.approval if exchange.denial else None),
             )
         finally:
-            passage.timing.decided = monotonic()
+            exchange.timing.decided = monotonic()
 
-    def onward(self, passage: Passage, request: Request) -> Request:
+    def onward(self, exchange: Exchange, request: Request) -> Request:
         """The request as it leaves, now."""
         if self._tracer is not None:
-            request = self._tracer.onward(passage, request)
-        passage.timing.upstream_started = monotonic()
+            request = self._tracer.onward(exchange, request)
+        exchange.timing.upstream_started = monotonic()
         return request
 
-    async def conclude(self, passage: Passage) -> None:
+    async def finish(self, exchange: Exchange) -> None:
         try:
-            await self._record_ending(passage)
+            await self._record_ending(exchange)
         except Exception:
-            log.exception("internal_error", extra={"fields": {"request_id": passage.id}})
-        denial = passage.denial
+            log.exception("internal_error", extra={"fields": {"request_id": exchange.id}})
+        denial = exchange.denial
         if denial is not None and denial.reason is Reason.REQUEST_ABORTED:
-            passage.client.reset(flush=False)
-        elif denial is not None and passage.status is None:
+            exchange.client.reset(flush=False)
+        elif denial is not None and exchange.status is None:
             try:
-                await passage.client.deny(denial, passage.id, passage.body)
-            except ClientGone:
-                passage.client.reset(flush=False)
-        elif denial is not None or not passage.answered:
+                await exchange.client.deny(denial, exchange.id, exchange.body)
+            except DownstreamClosed:
+                exchange.client.reset(flush=False)
+        elif denial is not None or not exchange.answered:
             # What an upstream sent before it failed would have arrived without a gateway too.
-            passage.client.reset(flush=denial is not None and denial.reason in _UPSTREAM_FAILURES)
+            exchange.client.reset(flush=denial is not None and denial.reason in _UPSTREAM_FAILURES)
 
-    async def _record_ending(self, passage: Passage) -> None:
-        request = passage.request or sketch(passage.client.raw)
-        denial, allowed = passage.denial, passage.decision
+    async def _record_ending(self, exchange: Exchange) -> None:
+        request = exchange.request or sketch(exchange.client.raw)
+        denial, allowed = exchange.denial, exchange.decision
         stored = denial is None or denial.reason is not Reason.AUDIT_UNAVAILABLE
         if allowed is not None and stored:
-            outcome = passage.outcome()
-            self._audit.outcome(passage.id, outcome)
-            self._tell(passage, request, allowed, outcome)
+            outcome = exchange.outcome()
+            self._audit.outcome(exchange.id, outcome)
+            self._tell(exchange, request, allowed, outcome)
         else:
-            denial = denial or _left(passage)
+            denial = denial or _left(exchange)
             decision = Decision(
                 denial.reason,
                 denial.rule,
                 denial.detail,
-                details={**(passage.judged.details if passage.judged else {}), **denial.details},
+                details={**(exchange.judged.details if exchange.judged else {}), **denial.details},
                 quiet=denial.quiet,
             )
             if stored:
                 try:
-                    await self.record(passage, request, decision)
+                    await self.record(exchange, request, decision)
                 except Denial:
-                    log.debug("denial_not_recorded", extra={"fields": {"request_id": passage.id}})
-            self._tell(passage, request, decision, None)
+                    log.debug("denial_not_recorded", extra={"fields": {"request_id": exchange.id}})
+            self._tell(exchange, request, decision, None)
 
     def _tell(
-        self, passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
+        self, exchange: Exchange, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
-        passage.timing.ended = monotonic()
-        self._observer.finished(passage.id, request, decision, outcome)
+        exchange.timing.ended = monotonic()
+        self._observer.finished(exchange.id, request, decision, outcome)
         if self._tracer is not None:
-            self._tracer.finished(passage, request, decision, outcome)
+            self._tracer.finished(exchange, request, decision, outcome)
 
 
-def _left(passage: Passage) -> Denial:
+def _left(exchange: Exchange) -> Denial:
     """Why a request that nothing refused was never handed to the audit log."""
-    if passage.judged is None:
+    if exchange.judged is None:
         return aborted("the client left before its request could be decided")
-    waited = "while its request waited for approval" if passage.waits_for_approval else "early"
-    return aborted(f"the client left {waited}; nothing was sent", passage.judged.rule)
+    waited = "while its request waited for approval" if exchange.waits_for_approval else "early"
+    return aborted(f"the client left {waited}; nothing was sent", exchange.judged.rule)

@@ -12,8 +12,8 @@ from gateway.core.http.weight import is_heavy
 from gateway.core.values import Decision, Denial, Grant, Limits, NeedsBody, Reason, Request
 from gateway.credentials.identity import noting_login
 from gateway.policy.eval.policy import Policy
-from gateway.proxy.buffering import HeldClient
-from gateway.proxy.exchange import Passage
+from gateway.proxy.buffering import BufferedDownstream
+from gateway.proxy.exchange import Exchange
 
 # A body beyond this, or a compressed one, takes long enough to read that others would notice.
 _QUICK = 2 * 1024
@@ -26,7 +26,7 @@ def enforce(decision: Decision) -> None:
         )
 
 
-class Judge:
+class Authorizer:
     """With `report`, what no rule matches is let through, and only recorded as denied."""
 
     def __init__(self, limits: Limits, *, report: bool) -> None:
@@ -37,40 +37,42 @@ class Judge:
         # Apart, so that a long URL never waits for a body that takes seconds.
         self._thread_for_heads = ThreadPoolExecutor(1, "heads")
 
-    async def decide(self, passage: Passage, request: Request) -> Decision:
-        if passage.body is None and not passage.client.has_body:
-            passage.body = Body(request, b"", limits=self._limits)
-        authority = passage.authority
+    async def decide(self, exchange: Exchange, request: Request) -> Decision:
+        if exchange.body is None and not exchange.client.has_body:
+            exchange.body = Body(request, b"", limits=self._limits)
+        authority = exchange.authority
         while True:
-            policy, grant = passage.policy, passage.grant = authority.policy, authority.grant
+            policy, grant = exchange.policy, exchange.grant = authority.policy, authority.grant
             try:
-                quick = passage.body is None or _is_quick(request, passage.body)
+                quick = exchange.body is None or _is_quick(request, exchange.body)
                 if quick and not is_heavy(request):
-                    decision = self.consult(policy, grant, passage, request)
+                    decision = self.consult(policy, grant, exchange, request)
                 else:
                     thread = self._thread_for_heads if quick else self._thread
-                    async with passage.tenancy.turn_for_heads if quick else passage.tenancy.turn:
+                    async with exchange.tenancy.turn_for_heads if quick else exchange.tenancy.turn:
                         decision = await asyncio.get_running_loop().run_in_executor(
-                            thread, self.consult, policy, grant, passage, request
+                            thread, self.consult, policy, grant, exchange, request
                         )
                     if policy is not authority.policy:
                         continue
-                if not _lacks_body(passage, request, decision):
+                if not _lacks_body(exchange, request, decision):
                     return decision
                 whole = True
             except NeedsBody as need:
                 whole = need.whole
-            passage.waits_on_client += 1
-            held, since = self._holder(passage, request), monotonic()
+            exchange.waits_on_client += 1
+            held, since = self._holder(exchange, request), monotonic()
             try:
-                passage.body = await held.hold(whole=whole, on_progress=passage.note_activity)
+                exchange.body = await held.hold(whole=whole, on_progress=exchange.note_activity)
             finally:
-                passage.timing.body_wait += monotonic() - since
-            passage.waits_on_client -= 1
+                exchange.timing.body_wait += monotonic() - since
+            exchange.waits_on_client -= 1
 
-    def consult(self, policy: Policy, grant: Grant, passage: Passage, request: Request) -> Decision:
+    def consult(
+        self, policy: Policy, grant: Grant, exchange: Exchange, request: Request
+    ) -> Decision:
         """With what has been read so far. Raises NeedsBody if that is not enough."""
-        body = passage.body
+        body = exchange.body
         try:
             decision = policy.decide(request, body, grant)
         finally:
@@ -80,41 +82,43 @@ class Judge:
             decision = replace(decision, enforced=False)
         return noting_login(decision, request)
 
-    async def parse[T](self, passage: Passage, read: Callable[[bytes], T], data: bytes) -> T:
+    async def parse[T](self, exchange: Exchange, read: Callable[[bytes], T], data: bytes) -> T:
         """Where bodies are parsed: in their thread, unless it is quick."""
         if len(data) <= _QUICK:
             return read(data)
-        async with passage.tenancy.turn:
+        async with exchange.tenancy.turn:
             return await asyncio.get_running_loop().run_in_executor(self._thread, read, data)
 
-    def narrow(self, passage: Passage, request: Request, decision: Decision) -> Request:
+    def narrow(self, exchange: Exchange, request: Request, decision: Decision) -> Request:
         if decision.narrowed is None:
             return request
         if decision.narrowed.body is not None:
-            self._holder(passage, request).replace(decision.narrowed.body)
+            self._holder(exchange, request).replace(decision.narrowed.body)
         return decision.narrowed.request
 
-    def _holder(self, passage: Passage, request: Request) -> HeldClient:
-        if not isinstance(passage.client, HeldClient):
-            passage.client = HeldClient(passage.client, request, passage.tenancy, self._limits)
-            passage.on_exit.append(passage.client.release)
-        return passage.client
+    def _holder(self, exchange: Exchange, request: Request) -> BufferedDownstream:
+        if not isinstance(exchange.client, BufferedDownstream):
+            exchange.client = BufferedDownstream(
+                exchange.client, request, exchange.tenancy, self._limits
+            )
+            exchange.on_exit.append(exchange.client.release)
+        return exchange.client
 
 
-def body_as_sent(passage: Passage, decision: Decision) -> bytes:
+def body_as_sent(exchange: Exchange, decision: Decision) -> bytes:
     """For the steps that `_lacks_body` has had it read for."""
     if decision.narrowed is not None and decision.narrowed.body is not None:
         return decision.narrowed.body
-    return passage.body.data if passage.body is not None else b""
+    return exchange.body.data if exchange.body is not None else b""
 
 
-def _lacks_body(passage: Passage, request: Request, decision: Decision) -> bool:
+def _lacks_body(exchange: Exchange, request: Request, decision: Decision) -> bool:
     """`once`, an approval and some signatures go by the hash of the whole body."""
     if not decision.passes or request.is_tunnel:
         return False
-    name, credentials = decision.credential, passage.authority.credentials
+    name, credentials = decision.credential, exchange.authority.credentials
     needed = decision.once or decision.approval or (name and credentials.needs_body(request, name))
-    return bool(needed) and not (passage.body is not None and passage.body.complete)
+    return bool(needed) and not (exchange.body is not None and exchange.body.complete)
 
 
 def _is_quick(request: Request, body: Body) -> bool:

@@ -9,18 +9,23 @@ from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.values import Decision, Denial, End, Limits, Reason, Request, ResponsePart
 from gateway.grants.approvals.pending import Approvals
-from gateway.grants.idempotency.store import Claim, Repeats, Replay
-from gateway.grants.quotas.enforcer import Meter
+from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
+from gateway.grants.quotas.enforcer import QuotaEnforcer
 from gateway.proxy.authorizer import body_as_sent
-from gateway.proxy.exchange import Passage
-from gateway.proxy.forwarding import ForwardingClient
-from gateway.proxy.interfaces import Client, ClientGone
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.forwarding import DownstreamWrapper
+from gateway.proxy.interfaces import Downstream, DownstreamClosed
 from gateway.storage.space import Space
 
 
 class Between:
     def __init__(
-        self, repeats: Repeats, approvals: Approvals, meter: Meter, space: Space, limits: Limits
+        self,
+        repeats: IdempotencyStore,
+        approvals: Approvals,
+        meter: QuotaEnforcer,
+        space: Space,
+        limits: Limits,
     ) -> None:
         self._repeats = repeats
         self._approvals = approvals
@@ -28,75 +33,77 @@ class Between:
         self._space = space
         self._limits = limits
 
-    def check_room(self, passage: Passage) -> None:
+    def check_room(self, exchange: Exchange) -> None:
         """Before anything is stored for the request."""
-        self._space.check(passage.grant.tenant)
+        self._space.check(exchange.grant.tenant)
 
-    async def once(self, passage: Passage, request: Request, decision: Decision) -> Replay | None:
+    async def once(
+        self, exchange: Exchange, request: Request, decision: Decision
+    ) -> StoredResponse | None:
         """The first one's response if this is a repeat. Otherwise this one becomes the first."""
         if decision.once is None:
             return None
-        body, since = body_as_sent(passage, decision), monotonic()
+        body, since = body_as_sent(exchange, decision), monotonic()
         found = await self._repeats.claim(
-            passage.grant, passage.policy.name, request, body, decision.once, passage.id
+            exchange.grant, exchange.policy.name, request, body, decision.once, exchange.id
         )
-        passage.timing.repeat_wait = monotonic() - since
-        if isinstance(found, Replay):
-            passage.notes["repeat_of"] = found.first
+        exchange.timing.repeat_wait = monotonic() - since
+        if isinstance(found, StoredResponse):
+            exchange.notes["repeat_of"] = found.first
             return found
-        passage.claim = found
-        passage.on_exit.append(lambda: found.close(sent=passage.upstream is not None))
+        exchange.claim = found
+        exchange.on_exit.append(lambda: found.close(sent=exchange.upstream is not None))
         return None
 
-    async def approve(self, passage: Passage, request: Request, decision: Decision) -> None:
+    async def approve(self, exchange: Exchange, request: Request, decision: Decision) -> None:
         if decision.approval is None:
             return
         # Here even a half-close counts as leaving: nobody may be left to hear of the result.
-        passage.client.watch(passage.stop)
-        passage.client.on_half_close(passage.stop)
-        body = Body(request, body_as_sent(passage, decision), limits=self._limits)
+        exchange.client.watch(exchange.stop)
+        exchange.client.on_half_close(exchange.stop)
+        body = Body(request, body_as_sent(exchange, decision), limits=self._limits)
 
         def note_pending(id: str) -> None:
-            passage.approval = id
+            exchange.approval = id
 
-        passage.waits_for_approval = True
+        exchange.waits_for_approval = True
         since = monotonic()
         try:
-            approval = passage.approval = await self._approvals.wait(
-                passage.grant, passage.policy.name, request, body, decision, note_pending
+            approval = exchange.approval = await self._approvals.wait(
+                exchange.grant, exchange.policy.name, request, body, decision, note_pending
             )
         finally:
-            passage.timing.approval_wait = monotonic() - since
-        passage.waits_for_approval = False
-        passage.note_activity()
-        passage.on_exit.append(
-            lambda: self._approvals.give_back(approval) if passage.upstream is None else None
+            exchange.timing.approval_wait = monotonic() - since
+        exchange.waits_for_approval = False
+        exchange.note_activity()
+        exchange.on_exit.append(
+            lambda: self._approvals.give_back(approval) if exchange.upstream is None else None
         )
 
-    async def limit(self, passage: Passage, request: Request, decision: Decision) -> None:
+    async def limit(self, exchange: Exchange, request: Request, decision: Decision) -> None:
         if not decision.quotas:
             return
         size = fields.content_length(request.headers)
-        passage.allowance = await self._meter.admit(passage.grant, decision.quotas, size)
-        passage.on_exit.append(passage.allowance.close)
+        exchange.allowance = await self._meter.admit(exchange.grant, decision.quotas, size)
+        exchange.on_exit.append(exchange.allowance.close)
         for quota in decision.quotas:
             if quota.timeout is not None:
                 detail = f"the request took longer than its limit of {quota.timeout:g} s"
                 late = Denial(Reason.UPSTREAM_TIMEOUT, detail, quota.rule)
-                timer = asyncio.get_running_loop().call_later(quota.timeout, passage.stop, late)
-                passage.on_exit.append(timer.cancel)
+                timer = asyncio.get_running_loop().call_later(quota.timeout, exchange.stop, late)
+                exchange.on_exit.append(timer.cancel)
 
-    async def commit(self, passage: Passage) -> None:
+    async def commit(self, exchange: Exchange) -> None:
         """Just before the dial: from here on, a repeat must take this request as sent."""
-        if passage.claim is not None:
-            await passage.claim.sending()
-            passage.client = _KeepingClient(passage.client, passage.claim, self._limits)
+        if exchange.claim is not None:
+            await exchange.claim.sending()
+            exchange.client = _KeepingClient(exchange.client, exchange.claim, self._limits)
 
 
-class _KeepingClient(ForwardingClient):
+class _KeepingClient(DownstreamWrapper):
     """Keeps the response for a repeat, and so reads it to its end even if the sandbox has left."""
 
-    def __init__(self, client: Client, claim: Claim, limits: Limits) -> None:
+    def __init__(self, client: Downstream, claim: IdempotencyLock, limits: Limits) -> None:
         super().__init__(client)
         self._claim = claim
         self._room = limits.kept_response
@@ -114,11 +121,11 @@ class _KeepingClient(ForwardingClient):
         elif isinstance(part, bytes):
             self._room -= len(part)
         if not self._has_left:
-            with suppress(ClientGone):
+            with suppress(DownstreamClosed):
                 return await self._client.send(part)
             self._has_left = True
         if self._room < 0:
-            raise ClientGone
+            raise DownstreamClosed
         return None
 
     def _note_leaving(self) -> None:

@@ -17,8 +17,8 @@ from gateway.core.values import (
     ResponseHead,
     ResponsePart,
 )
-from gateway.proxy.forwarding import ForwardingClient
-from gateway.proxy.interfaces import Client
+from gateway.proxy.forwarding import DownstreamWrapper
+from gateway.proxy.interfaces import Downstream
 from gateway.proxy.tenancy import Tenancy
 
 _PIECE = 256 * 1024
@@ -27,10 +27,12 @@ _PAUSE = 0.05
 _CONTINUE = ResponseHead(100, b"Continue", has_body=False)
 
 
-class HeldClient(ForwardingClient):
+class BufferedDownstream(DownstreamWrapper):
     """Stands in for a client, whose body then starts again from its first byte."""
 
-    def __init__(self, client: Client, request: Request, tenancy: Tenancy, limits: Limits) -> None:
+    def __init__(
+        self, client: Downstream, request: Request, tenancy: Tenancy, limits: Limits
+    ) -> None:
         super().__init__(client)
         self._request = request
         self._tenancy = tenancy

@@ -11,16 +11,16 @@ from gateway.core.formats.body import Body
 from gateway.core.ids import new_id
 from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
 from gateway.credentials.scrub.response import ResponseScrubber
-from gateway.grants.idempotency.store import Claim
-from gateway.grants.principal import Authority
-from gateway.grants.quotas.enforcer import Allowance
+from gateway.grants.idempotency.store import IdempotencyLock
+from gateway.grants.principal import Principal
+from gateway.grants.quotas.enforcer import QuotaReservation
 from gateway.policy.eval.policy import Policy
 from gateway.proxy.interfaces import (
     AddressDenial,
-    Client,
-    ClientGone,
     Destination,
     Dialler,
+    Downstream,
+    DownstreamClosed,
     Upstream,
 )
 from gateway.proxy.tenancy import Tenancy
@@ -32,11 +32,11 @@ _GRANT_STOPPED = (Reason.GRANT_REVOKED, Reason.GRANT_EXPIRED, Reason.GRANT_SUSPE
 
 
 @dataclass(slots=True, eq=False)
-class Passage:
+class Exchange:
     """As a context manager it turns whatever ends the steps within it into `denial`."""
 
-    client: Client
-    authority: Authority
+    client: Downstream
+    authority: Principal
     grant: Grant
     policy: Policy
     """These two are the authority's, as they were when the request was last judged."""
@@ -59,9 +59,9 @@ class Passage:
     """The grant's when the request was recorded. The grant may move on while the request lasts."""
     spans: object = None
     """The tracer's own."""
-    claim: Claim | None = None
+    claim: IdempotencyLock | None = None
     approval: str | None = None
-    allowance: Allowance | None = None
+    allowance: QuotaReservation | None = None
     destination: Destination | None = None
     fingerprint: str | None = None
     on_401: Callable[[], None] | None = None
@@ -167,7 +167,7 @@ class Passage:
     def _note(self, cause: BaseException | None) -> None:
         if isinstance(cause, Denial):
             self.denial = cause
-        elif cause is not None and not isinstance(cause, ClientGone):
+        elif cause is not None and not isinstance(cause, DownstreamClosed):
             log.error("internal_error", exc_info=cause, extra={"fields": {"request_id": self.id}})
             detail = "the gateway failed; its log has the cause under this request's id"
             self.denial = Denial(Reason.INTERNAL_ERROR, detail)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from gateway.core.formats.body import Body
 from gateway.core.values import BodyPart, Denial, ResponsePart
-from gateway.proxy.interfaces import Client
+from gateway.proxy.interfaces import Downstream
 
 
-class ForwardingClient:
-    def __init__(self, client: Client) -> None:
+class DownstreamWrapper:
+    def __init__(self, client: Downstream) -> None:
         self.raw = client.raw
         self.address = client.address
         self.has_body = client.has_body

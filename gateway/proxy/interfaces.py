@@ -9,7 +9,7 @@ from gateway.core.http.canonical import RawRequest
 from gateway.core.values import BodyPart, Denial, Grant, Network, Reason, Request, ResponsePart
 
 
-class ClientGone(Exception):
+class DownstreamClosed(Exception):
     """The sandbox closed or reset its side."""
 
 
@@ -26,7 +26,7 @@ class AddressDenial(Denial):
         self.address = address
 
 
-class Client(Protocol):
+class Downstream(Protocol):
     """The sandbox's side of one request or tunnel."""
 
     raw: RawRequest
@@ -34,7 +34,7 @@ class Client(Protocol):
     has_body: bool
 
     def watch(self, gone: Callable[[], None]) -> None:
-        """Call back when the sandbox leaves. Raises ClientGone if it has left already."""
+        """Call back when the sandbox leaves. Raises DownstreamClosed if it has left already."""
 
     def on_half_close(self, callback: Callable[[], None]) -> None:
         """Call back when the sandbox, with its request sent, closes only its sending side."""
@@ -92,7 +92,7 @@ class Dialler(Protocol):
         self,
         request: Request,
         destination: Destination,
-        client: Client,
+        client: Downstream,
         grant: Grant,
         *,
         once: bool,

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from gateway.core.values import Decision, Outcome, Reason, Request
-from gateway.proxy.exchange import Passage
+from gateway.proxy.exchange import Exchange
 
 
 class Observer(Protocol):
@@ -14,14 +14,14 @@ class Observer(Protocol):
 
 
 class Tracer(Protocol):
-    def onward(self, passage: Passage, request: Request) -> Request:
+    def onward(self, exchange: Exchange, request: Request) -> Request:
         """Called just before the upstream is opened, and returns the request to send.
 
         The request has its credential by now, and may be signed.
         """
 
     def finished(
-        self, passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
+        self, exchange: Exchange, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
         """Called whenever the observer is, with `passage.timing.ended` set."""
 

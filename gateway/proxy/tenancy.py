@@ -2,11 +2,11 @@
 
 import asyncio
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 
 
 class Tenancy:
-    def __init__(self, name: str, budget: Budget, share: int) -> None:
+    def __init__(self, name: str, budget: MemoryBudget, share: int) -> None:
         self.name = name
         self.requests = 0
         self.turn = asyncio.Lock()
@@ -14,7 +14,7 @@ class Tenancy:
         self.turn_for_heads = asyncio.Lock()
         """Likewise for the thread that judges heavy heads."""
         self._budget = budget
-        self._share = Budget(share)
+        self._share = MemoryBudget(share)
 
     def hold(self, size: int) -> bool:
         if size > self._share.left or not self._budget.take(size):

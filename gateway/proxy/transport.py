@@ -43,8 +43,8 @@ class Signal:
                     waiter.set_result(None)
 
 
-class Wire(asyncio.Protocol):
-    def __init__(self, on_open: Callable[["Wire"], None] | None = None) -> None:
+class Transport(asyncio.Protocol):
+    def __init__(self, on_open: Callable[["Transport"], None] | None = None) -> None:
         self.on_end: Callable[[], None] | None = None
         """Called when the peer closes its side, and when the connection is lost."""
         self.on_data: Callable[[bytes], None] | None = None

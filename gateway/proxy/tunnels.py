@@ -5,18 +5,20 @@ from collections.abc import Callable
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, Tunnel
 from gateway.core.values import BodyPart, Denial, End, ResponseHead, ResponsePart
-from gateway.proxy.downstream.connection import Visit
-from gateway.proxy.interfaces import ClientGone
-from gateway.proxy.transport import Wire
+from gateway.proxy.downstream.connection import DownstreamConnection
+from gateway.proxy.interfaces import DownstreamClosed
+from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.connection import broken_off
 
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
-class TunnelClient:
+class TunnelDownstream:
     has_body = True
 
-    def __init__(self, visit: Visit, raw: RawRequest, *, greeting: bytes = b"") -> None:
+    def __init__(
+        self, visit: DownstreamConnection, raw: RawRequest, *, greeting: bytes = b""
+    ) -> None:
         self.raw = raw
         self.address = visit.address
         self.refusal: tuple[Denial, str] | None = None
@@ -27,7 +29,7 @@ class TunnelClient:
     def watch(self, gone: Callable[[], None]) -> None:
         wire = self._wire
         if wire.lost:
-            raise ClientGone
+            raise DownstreamClosed
         wire.on_end = lambda: gone() if wire.lost else None
 
     def on_half_close(self, callback: Callable[[], None]) -> None:
@@ -37,7 +39,7 @@ class TunnelClient:
         try:
             return await self._wire.read() or End()
         except ConnectionError:
-            raise ClientGone from None
+            raise DownstreamClosed from None
 
     async def send(self, part: ResponsePart) -> None:
         await self._wire.writable()
@@ -55,23 +57,23 @@ class TunnelClient:
         self._wire.abort()
 
 
-async def record_attempt(visit: Visit, tunnel: Tunnel, fault: Denial) -> None:
+async def record_attempt(visit: DownstreamConnection, tunnel: Tunnel, fault: Denial) -> None:
     """For a connection that never got as far as a request."""
     await record_unanswered(visit, RawRequest(b"CONNECT", tunnel=tunnel, fault=fault))
 
 
-async def record_unanswered(visit: Visit, raw: RawRequest) -> None:
+async def record_unanswered(visit: DownstreamConnection, raw: RawRequest) -> None:
     """Record a request with its `fault`, and leave the connection as it is."""
     await visit.handle(_Unanswered(visit, raw))
 
 
-class _Unanswered(TunnelClient):
+class _Unanswered(TunnelDownstream):
     def reset(self, *, flush: bool) -> None:
         """The caller ends the stream or the connection."""
 
 
 class TunnelUpstream:
-    def __init__(self, wire: Wire, address: str, patience: float) -> None:
+    def __init__(self, wire: Transport, address: str, patience: float) -> None:
         self.address = address
         self._wire = wire
         self._patience = patience

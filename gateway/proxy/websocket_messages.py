@@ -27,9 +27,9 @@ from gateway.core.values import (
     ResponsePart,
 )
 from gateway.policy.eval.narrowing import describing
-from gateway.proxy.exchange import Passage
-from gateway.proxy.forwarding import ForwardingClient
-from gateway.proxy.interfaces import ClientGone
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.forwarding import DownstreamWrapper
+from gateway.proxy.interfaces import DownstreamClosed
 
 _EXTENSIONS = b"sec-websocket-extensions"
 _JSON = b"application/json"
@@ -38,10 +38,10 @@ _MOST_MODELS = 100
 type Handler = Callable[["Message"], Coroutine[object, object, None]]
 
 
-class JudgedSocket(ForwardingClient):
+class JudgedSocket(DownstreamWrapper):
     """Stands in for the client of a handshake, whose passage is `handshake`."""
 
-    def __init__(self, handshake: Passage, handle: Handler, limits: Limits) -> None:
+    def __init__(self, handshake: Exchange, handle: Handler, limits: Limits) -> None:
         super().__init__(handshake.client)
         self.has_body = False
         self.handshake = handshake
@@ -190,21 +190,21 @@ class Message:
         detail = f"The rule {decision.rule} allows this request, but {conflict}. Send it over HTTP."
         raise Denial(Reason.DENIED_BY_RULE, detail, decision.rule, decision.details)
 
-    async def forward(self, passage: Passage, message: bytes) -> None:
+    async def forward(self, exchange: Exchange, message: bytes) -> None:
         upstream = self.handshake.upstream
         assert upstream is not None
-        if passage.allowance is not None:
-            await passage.allowance.spend("upload", len(message))
-        passage.upstream, passage.status = upstream, 101
-        passage.fingerprint, passage.bytes_up = self.handshake.fingerprint, len(message)
+        if exchange.allowance is not None:
+            await exchange.allowance.spend("upload", len(message))
+        exchange.upstream, exchange.status = upstream, 101
+        exchange.fingerprint, exchange.bytes_up = self.handshake.fingerprint, len(message)
         if self._model is not None and self._model not in self._socket.models:
             self._socket.models += (self._model,)
         self._is_half_sent = True
         for frame in text_frames(message, masked=True):
             await upstream.send(frame)
-            passage.note_activity()
+            exchange.note_activity()
             self.handshake.note_activity()
-        self._is_half_sent, passage.answered = False, True
+        self._is_half_sent, exchange.answered = False, True
 
     def half_close(self) -> None:
         """The sandbox will send no more."""
@@ -225,7 +225,7 @@ class Message:
 
     def watch(self, gone: Callable[[], None]) -> None:
         if self._is_gone:
-            raise ClientGone
+            raise DownstreamClosed
         self._gone = gone
 
     def on_half_close(self, callback: Callable[[], None]) -> None:
@@ -240,7 +240,7 @@ class Message:
         raise RuntimeError("the answer to a message belongs to its socket")
 
     async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
-        with suppress(ClientGone):
+        with suppress(DownstreamClosed):
             await self._socket.interject(events.error(denial, request_id, self._stream_id))
 
     def reset(self, *, flush: bool) -> None:

@@ -13,27 +13,27 @@ from gateway.audit.write.outbox import Relay
 from gateway.audit.write.recorder import Recorder
 from gateway.audit.write.stdout import PrintingStore
 from gateway.core.logs import event
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.credentials.disabled import Disabled
-from gateway.credentials.kill_switch import Switches
+from gateway.credentials.kill_switch import KillSwitch
 from gateway.grants.approvals.pending import Approvals
-from gateway.grants.approvals.webhook import Webhook
-from gateway.grants.idempotency.store import Repeats
-from gateway.grants.policy_directory import Catalogue
-from gateway.grants.quotas.enforcer import Meter
+from gateway.grants.approvals.webhook import ApprovalWebhook
+from gateway.grants.idempotency.store import IdempotencyStore
+from gateway.grants.policy_directory import PolicyDirectory
+from gateway.grants.quotas.enforcer import QuotaEnforcer
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.watcher import PolicyWatcher
-from gateway.proxy.active_requests import Traffic
-from gateway.proxy.auditor import Ledger
-from gateway.proxy.authorizer import Judge
+from gateway.proxy.active_requests import ActiveRequests
+from gateway.proxy.auditor import RequestAuditor
+from gateway.proxy.authorizer import Authorizer
 from gateway.proxy.between import Between
-from gateway.proxy.downstream.authenticator import Admission
+from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.listener import Listener
 from gateway.proxy.observer import Observer
 from gateway.proxy.pipeline import Pipeline
 from gateway.proxy.source_requests import SourceRequests
 from gateway.server import startup
-from gateway.server.modes import ManySandboxes, OneSandbox
+from gateway.server.modes import MultiGrantMode, SinglePolicyMode
 from gateway.server.secrets import Secrets, check_reserved
 from gateway.server.settings import Settings, StartError
 from gateway.server.telemetry.tracing.starting import tracer_for
@@ -101,7 +101,7 @@ class Service:
             self.space = Space(
                 open_gauge(settings.database, state.database, settings.max_database_size)
             )
-            budget = Budget(limits.held_total)
+            budget = MemoryBudget(limits.held_total)
             signing_key = state.signing_key()
             self.changes = Changes(self.database, lambda: signing_key)
             self.recorder = Recorder(
@@ -114,23 +114,23 @@ class Service:
             check = SourceRequests(self.recorder, self.dialler)
             self.secrets = Secrets(settings, environ, self.database, budget, check)
             self._webhook = self._webhook_if_any()
-        database, sealer, record = self.database, self.secrets.sealer, self.recorder.change
-        self.switches = Switches(database)
+        database, encryptor, record = self.database, self.secrets.encryptor, self.recorder.change
+        self.switches = KillSwitch(database)
         notify = self._webhook.post if self._webhook else None
         self.approvals = Approvals(
-            database, sealer, self.changes, limits, notify, key=key, space=self.space
+            database, encryptor, self.changes, limits, notify, key=key, space=self.space
         )
-        self._meter = Meter(database)
-        self._repeats = Repeats(database, sealer, key, limits, space=self.space)
+        self._meter = QuotaEnforcer(database)
+        self._repeats = IdempotencyStore(database, encryptor, key, limits, space=self.space)
 
-        judge = Judge(limits, report=settings.report)
+        judge = Authorizer(limits, report=settings.report)
         # Enough for one body as it came and as it was narrowed.
         share = max(limits.held_total // 4, 2 * limits.held_body) if settings.many else budget.left
-        self.traffic = Traffic(judge, self.switches, self.dialler, limits, budget, share)
+        self.traffic = ActiveRequests(judge, self.switches, self.dialler, limits, budget, share)
         keyring = self.secrets.keyring
-        self.audience: OneSandbox | ManySandboxes
-        if isinstance(policies, Catalogue):
-            self.audience = ManySandboxes(
+        self.audience: SinglePolicyMode | MultiGrantMode
+        if isinstance(policies, PolicyDirectory):
+            self.audience = MultiGrantMode(
                 policies,
                 database,
                 self.changes,
@@ -143,7 +143,7 @@ class Service:
             self.audience.registry.on_ended = self.recorder.grant_ended
         else:
             tenant, lasting_key = settings.policy.tenant, key if lasting else None
-            self.audience = OneSandbox(
+            self.audience = SinglePolicyMode(
                 policies,
                 tenant,
                 lasting_key,
@@ -157,11 +157,11 @@ class Service:
             traffic=self.traffic,
             judge=judge,
             between=Between(self._repeats, self.approvals, self._meter, self.space, limits),
-            ledger=Ledger(self.recorder, observer, self._tracer),
+            auditor=RequestAuditor(self.recorder, observer, self._tracer),
             network=self.dialler,
             limits=limits,
         )
-        admission = Admission(self.audience.default, self.audience.identities, limits)
+        admission = Authenticator(self.audience.default, self.audience.identities, limits)
         self.listener = Listener(
             pipeline=pipeline, admission=admission, ca=self.ca, tls=tls, limits=limits
         )
@@ -198,21 +198,21 @@ class Service:
             await self._warn_of_missing_secrets()
             yield
 
-    def _load_policies(self) -> Catalogue | PolicyWatcher:
+    def _load_policies(self) -> PolicyDirectory | PolicyWatcher:
         source, limits = self.settings.policy, self.settings.limits
         if self.settings.many:
             files = source.path, source.guardrails, source.trust_keys
-            return Catalogue(*files, limits, vet=self._vet_reloaded)
+            return PolicyDirectory(*files, limits, vet=self._vet_reloaded)
         watcher = PolicyWatcher(source, limits)
         startup.check_vault(watcher.policy, self._vault_problem)
         check_reserved(watcher.policy, self._reserved)
         return watcher
 
-    def _webhook_if_any(self) -> Webhook | None:
+    def _webhook_if_any(self) -> ApprovalWebhook | None:
         if (given := self.settings.webhook) is None:
             return None
         try:
-            return Webhook(given.url, given.key(self.settings.state), self.secrets.http)
+            return ApprovalWebhook(given.url, given.key(self.settings.state), self.secrets.http)
         except ValueError as error:
             raise StartError(str(error)) from None
 

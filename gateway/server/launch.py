@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gateway.core import process
-from gateway.core.logs import Writer
+from gateway.core.logs import LogWriter
 from gateway.server.listeners import Listeners
 from gateway.server.settings import Settings
 
@@ -24,7 +24,7 @@ class Launch:
     settings: Settings
     listeners: Listeners
     drain_timeout: float
-    logging_to: Callable[[], AbstractContextManager[Writer]]
+    logging_to: Callable[[], AbstractContextManager[LogWriter]]
     greeting: str | None
     """Said once the gateway is ready."""
 

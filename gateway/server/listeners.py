@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core.closed_files import wait_for_writers
-from gateway.proxy.downstream.listener_kinds import BACKLOG, Entrance
-from gateway.server.settings import Address, StartError
+from gateway.proxy.downstream.listener_kinds import BACKLOG, ListenerKind
+from gateway.server.settings import ListenAddress, StartError
 
 _TRIES_FOR_A_FREE_PORT = 8
 
@@ -19,8 +19,8 @@ _TRIES_FOR_A_FREE_PORT = 8
 class Door:
     """An entrance, bound: a TCP socket, and perhaps a UDP one on the same port."""
 
-    entrance: Entrance
-    address: Address
+    listener_kind: ListenerKind
+    address: ListenAddress
     sockets: tuple[socket.socket, ...]
 
 
@@ -28,8 +28,8 @@ class Door:
 class Listeners:
     proxy: socket.socket
     admin: socket.socket
-    address: Address
-    admin_address: Address
+    address: ListenAddress
+    admin_address: ListenAddress
     tls: ssl.SSLContext | None
     doors: tuple[Door, ...] = ()
 
@@ -37,8 +37,8 @@ class Listeners:
         """The doors, for the `ready` line, under the names of their flags."""
         fields: dict[str, list[str]] = {}
         for door in self.doors:
-            name = door.entrance.flag.removeprefix("--").replace("-", "_")
-            fields.setdefault(name, []).append(door.entrance.describe(str(door.address)))
+            name = door.listener_kind.flag.removeprefix("--").replace("-", "_")
+            fields.setdefault(name, []).append(door.listener_kind.describe(str(door.address)))
         return fields
 
     def close(self) -> None:
@@ -51,15 +51,15 @@ class Listeners:
 
 
 def listen(
-    address: Address,
-    admin_address: Address,
+    address: ListenAddress,
+    admin_address: ListenAddress,
     tls: ssl.SSLContext | None,
-    entrances: Iterable[tuple[Entrance, Address]] = (),
+    listener_kinds: Iterable[tuple[ListenerKind, ListenAddress]] = (),
 ) -> Listeners:
     """Raises StartError."""
     admin, proxy = bind("--admin-listen", admin_address), bind("--listen", address)
-    addresses = (Address(*each.getsockname()[:2]) for each in (proxy, admin))
-    doors = tuple(_door(*wanted) for wanted in entrances)
+    addresses = (ListenAddress(*each.getsockname()[:2]) for each in (proxy, admin))
+    doors = tuple(_door(*wanted) for wanted in listener_kinds)
     return Listeners(proxy, admin, next(addresses), next(addresses), tls, doors)
 
 
@@ -95,7 +95,7 @@ def server_tls(
     return context
 
 
-def bind(flag: str, address: Address) -> socket.socket:
+def bind(flag: str, address: ListenAddress) -> socket.socket:
     """Raises StartError."""
     try:
         family, _, _, _, found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
@@ -107,11 +107,13 @@ def bind(flag: str, address: Address) -> socket.socket:
     return bound
 
 
-def _door(entrance: Entrance, address: Address, tries: int = _TRIES_FOR_A_FREE_PORT) -> Door:
-    stream = bind(entrance.flag, address)
-    found = Address(*stream.getsockname()[:2])
-    if entrance.datagrams() is None:
-        return Door(entrance, found, (stream,))
+def _door(
+    listener_kind: ListenerKind, address: ListenAddress, tries: int = _TRIES_FOR_A_FREE_PORT
+) -> Door:
+    stream = bind(listener_kind.flag, address)
+    found = ListenAddress(*stream.getsockname()[:2])
+    if listener_kind.datagrams() is None:
+        return Door(listener_kind, found, (stream,))
     datagrams = socket.socket(stream.family, socket.SOCK_DGRAM)
     try:
         if stream.family == socket.AF_INET6:  # As for TCP, so that 0.0.0.0 can have the port too.
@@ -120,9 +122,9 @@ def _door(entrance: Entrance, address: Address, tries: int = _TRIES_FOR_A_FREE_P
     except OSError as error:
         with stream, datagrams:
             if address.port == 0 and error.errno == errno.EADDRINUSE and tries:
-                return _door(entrance, address, tries - 1)
-        raise _cannot_listen(entrance.flag, f"{address} (UDP)", error) from None
-    return Door(entrance, found, (stream, datagrams))
+                return _door(listener_kind, address, tries - 1)
+        raise _cannot_listen(listener_kind.flag, f"{address} (UDP)", error) from None
+    return Door(listener_kind, found, (stream, datagrams))
 
 
 def _cannot_listen(flag: str, where: str, error: OSError) -> StartError:

@@ -15,8 +15,8 @@ from gateway.core.values import Grant
 from gateway.credentials.disabled import ANY_TENANT
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.sources.http import Http
-from gateway.grants.policy_directory import Catalogue
-from gateway.grants.principal import Authority, Identities
+from gateway.grants.policy_directory import PolicyDirectory
+from gateway.grants.principal import Identities, Principal
 from gateway.grants.records import Record
 from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
@@ -24,7 +24,7 @@ from gateway.policy.eval.credential import Credential
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.watcher import PolicyWatcher
-from gateway.proxy.active_requests import Traffic
+from gateway.proxy.active_requests import ActiveRequests
 from gateway.server.reload import Reloader
 from gateway.server.workloads import Job, Workloads
 from gateway.storage.database import Database
@@ -58,7 +58,7 @@ class _AllReloads:
         return sum(part.rejected for part in self.parts)
 
 
-class OneSandbox:
+class SinglePolicyMode:
     """With `key`, the grant's id outlives a restart, and so do its limits and approvals."""
 
     identities: Identities | None = None
@@ -70,7 +70,7 @@ class OneSandbox:
         tenant: str,
         key: bytes | None,
         keyring: Keyring,
-        traffic: Traffic,
+        traffic: ActiveRequests,
         record: Record,
         vet: Callable[[Policy], None],
         traceparent: str | None = None,
@@ -79,7 +79,7 @@ class OneSandbox:
         named = json.dumps(["grant", policy.name, tenant, sorted(policy.params.items())]).encode()
         grant_id = new_id() if key is None else hmac.digest(key, named, "sha256")[:16].hex()
         grant = Grant(grant_id, tenant, policy.params, traceparent=traceparent)
-        self.default = Authority(grant, policy, keyring.for_a_grant())
+        self.default = Principal(grant, policy, keyring.for_a_grant())
         self._reloader = Reloader(watcher, self.default, traffic, record, vet)
         self.reloads: Reloads = self._reloader
 
@@ -105,23 +105,23 @@ class OneSandbox:
         stack.callback(asyncio.create_task(self._reloader.watch(on_loaded)).cancel)
 
 
-class ManySandboxes:
+class MultiGrantMode:
     def __init__(
         self,
-        catalogue: Catalogue,
+        policy_directory: PolicyDirectory,
         database: Database,
         changes: Changes,
         keyring: Keyring,
-        traffic: Traffic,
+        traffic: ActiveRequests,
         record: Record,
         workloads: Workloads | None,
         http: Http,
     ) -> None:
-        self.catalogue = catalogue
-        self.reloads: Reloads = catalogue
-        self.grants = Grants(database, catalogue, changes)
+        self.policy_directory = policy_directory
+        self.reloads: Reloads = policy_directory
+        self.grants = Grants(database, policy_directory, changes)
         self.registry = Registry(
-            database, catalogue, keyring.for_a_grant, traffic.judge_again, changes
+            database, policy_directory, keyring.for_a_grant, traffic.judge_again, changes
         )
         self.identities: Identities | None = self.registry
         self.default = self.registry.stranger
@@ -130,34 +130,34 @@ class ManySandboxes:
         self._jobs: list[Job] = []
         if workloads is not None:
             self.identities, self._jobs = workloads.identities(self.registry, changes, http)
-            self.reloads = _AllReloads((catalogue, workloads.file))
-            self._jobs.append(partial(workloads.file.watch, record, catalogue.names))
+            self.reloads = _AllReloads((policy_directory, workloads.file))
+            self._jobs.append(partial(workloads.file.watch, record, policy_directory.names))
 
     @property
     def readable(self) -> bool:
         return self.registry.readable
 
     def credential_names(self) -> Collection[str]:
-        return self.catalogue.credential_names()
+        return self.policy_directory.credential_names()
 
     def tenant_names(self) -> Collection[str]:
-        templates = map(self.catalogue.template, self.catalogue.names())
+        templates = map(self.policy_directory.template, self.policy_directory.names())
         return {tenant for each in templates for tenant in each.tenants or ()}
 
     def loaded_credentials(self) -> list[Credential]:
         """Those of every policy, with made-up values for its parameters."""
         found: list[Credential] = []
-        for template in map(self.catalogue.template, self.catalogue.names()):
+        for template in map(self.policy_directory.template, self.policy_directory.names()):
             with suppress(PolicyError):
                 found += template.bind(template.example_params(), ANY_TENANT).credentials.values()
         return found
 
     def fields(self) -> dict[str, object]:
-        return {"policies": list(self.catalogue.names())}
+        return {"policies": list(self.policy_directory.names())}
 
     def start(self, stack: AsyncExitStack, on_loaded: OnLoaded) -> None:
-        self.catalogue.record_loaded(self._record)
+        self.policy_directory.record_loaded(self._record)
         stack.callback(self.registry.close)
-        watching = self.catalogue.watch(self._record, on_loaded)
+        watching = self.policy_directory.watch(self._record, on_loaded)
         for job in (self.registry.run(), watching, *(start() for start in self._jobs)):
             stack.callback(asyncio.create_task(job).cancel)

@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable
 
 from gateway.core.logs import event
 from gateway.core.watcher import follow
-from gateway.grants.principal import Authority
+from gateway.grants.principal import Principal
 from gateway.grants.records import Record
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.template import Template
 from gateway.policy.load.watcher import Changes, PolicyWatcher, problems_of
-from gateway.proxy.active_requests import Traffic
+from gateway.proxy.active_requests import ActiveRequests
 
 _ACTOR = "file"
 _UNFIT = (
@@ -32,8 +32,8 @@ class Reloader:
     def __init__(
         self,
         watcher: PolicyWatcher,
-        authority: Authority,
-        traffic: Traffic,
+        authority: Principal,
+        traffic: ActiveRequests,
         record: Record,
         vet: Callable[[Policy], None],
     ) -> None:

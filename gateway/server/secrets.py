@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.credentials.cache import SecretCache, steady_clock
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.sources import oauth2_refreshing
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import Check, Surroundings
+from gateway.credentials.sources.provider import Check, SourceContext
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.policy.eval.credential import nested
 from gateway.policy.eval.policy import Policy
@@ -16,7 +16,7 @@ from gateway.policy.load.reserved import Reserved
 from gateway.proxy.upstream.connector import verifying_context
 from gateway.server.settings import Settings
 from gateway.storage.database import Database
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 
 
 def check_reserved(policy: Policy, reserved: Reserved) -> None:
@@ -32,27 +32,27 @@ class Secrets:
         settings: Settings,
         environ: Mapping[str, str],
         database: Database,
-        budget: Budget,
+        budget: MemoryBudget,
         check: Check,
     ) -> None:
         routing, state = settings.routing, settings.state
         routes = {(r.host, r.port): (r.address, r.address_port) for r in routing.connect_to}
         self.http = Http(routes, routing.upstream_ca, routing.proxy, verifying_context)
-        self.sealer = Sealer(state.sealing_key())
+        self.encryptor = Encryptor(state.sealing_key())
         self._vault = VaultSession(settings.vault, environ, self.http.to("vault"), steady_clock)
         reserved = settings.reserved(environ)
         readable = {k: v for k, v in environ.items() if not reserved.has_variable(k)}
-        surroundings = Surroundings(
+        source_context = SourceContext(
             readable,
             steady_clock,
             http=self.http,
             database=database,
-            sealer=self.sealer,
+            encryptor=self.encryptor,
             vault=self._vault,
             reserved=reserved,
             check=check,
         )
-        self._cache = SecretCache(state.fingerprint_key(), surroundings)
+        self._cache = SecretCache(state.fingerprint_key(), source_context)
         self.keyring = Keyring(self._cache, budget)
 
     async def close(self) -> None:

@@ -8,26 +8,26 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from gateway.core.logs import Writer, event
+from gateway.core.logs import LogWriter, event
 from gateway.credentials.placeholders import placeholders, secret_variables
-from gateway.proxy.downstream.listener_kinds import Forwarded
+from gateway.proxy.downstream.listener_kinds import ForwardedListener
 from gateway.server import startup
 from gateway.server.admin import tls
 from gateway.server.admin.access import StateToken
 from gateway.server.admin.audit_log import AuditLog
 from gateway.server.admin.backend import Backend
-from gateway.server.admin.credential_admin import Switchboard
+from gateway.server.admin.credential_admin import CredentialAdmin
 from gateway.server.admin.gate import Gate
 from gateway.server.admin.listener import application, listening
 from gateway.server.admin.tokens import StoredTokens
 from gateway.server.app import Service
 from gateway.server.certificate_renewal import Renewal
-from gateway.server.environment.client_environment import Handout
+from gateway.server.environment.client_environment import ClientEnvironment
 from gateway.server.heap import Heap
 from gateway.server.listeners import Listeners, server_tls
-from gateway.server.modes import ManySandboxes
+from gateway.server.modes import MultiGrantMode
 from gateway.server.settings import Settings, StartError
-from gateway.server.telemetry.metrics import Status, Traffic
+from gateway.server.telemetry.metrics import RequestMetrics, Status
 from gateway.server.telemetry.reporter import Reporter
 from gateway.server.workers import Worker
 from gateway.storage.state import Running
@@ -44,7 +44,7 @@ class Server:
         settings: Settings,
         listeners: Listeners,
         environ: Mapping[str, str],
-        log: Writer,
+        log: LogWriter,
         worker: Worker | None = None,
     ) -> None:
         self._worker = worker
@@ -58,7 +58,7 @@ class Server:
         except ValueError as error:
             raise StartError(str(error)) from None
         self._admin_context = self._tls.context if self._tls else None
-        self._traffic = Traffic()
+        self._traffic = RequestMetrics()
         self._reporter = Reporter(self._traffic)
         self._service = Service(
             settings,
@@ -84,7 +84,7 @@ class Server:
             await stack.enter_async_context(service.serving_on(listeners.proxy))
             for door in listeners.doors:
                 for bound in door.sockets:
-                    await service.listener.adopt(bound, door.entrance)
+                    await service.listener.adopt(bound, door.listener_kind)
             with startup.explained():
                 summing = worker.share.of_all if worker else None
                 admin = application(self._traffic, self._status, self._api(), summing)
@@ -149,13 +149,13 @@ class Server:
 
     def _api(self) -> Gate:
         service = self._service
-        many = service.audience if isinstance(service.audience, ManySandboxes) else None
+        many = service.audience if isinstance(service.audience, MultiGrantMode) else None
         state, tokens = (
             self._settings.state,
             StoredTokens(service.database, service.changes),
         )
         backend = Backend(
-            credentials=Switchboard(
+            credentials=CredentialAdmin(
                 service.switches,
                 service.changes,
                 service.secrets.keyring,
@@ -165,10 +165,10 @@ class Server:
             tokens=tokens,
             approvals=service.approvals,
             space=service.space,
-            audit=AuditLog(self._settings.database, state, service.secrets.sealer),
-            handout=Handout(state, service.trusted, self._proxy_url),
+            audit=AuditLog(self._settings.database, state, service.secrets.encryptor),
+            handout=ClientEnvironment(state, service.trusted, self._proxy_url),
             grants=many.grants if many else None,
-            catalogue=many.catalogue if many else None,
+            policy_directory=many.policy_directory if many else None,
             registry=many.registry if many else None,
             sole=None if many else service.audience.default,
         )
@@ -231,8 +231,8 @@ class Server:
         elif listeners.tls is None:
             risks[listeners.address] = "try tokens, which travel unencrypted without --tls-cert"
         for door in listeners.doors:
-            if not (listeners.tls and isinstance(door.entrance, Forwarded)):
-                risks[door.address] = door.entrance.risk
+            if not (listeners.tls and isinstance(door.listener_kind, ForwardedListener)):
+                risks[door.address] = door.listener_kind.risk
         for address, risk in risks.items():
             if not address.is_loopback:
                 detail = f"Whoever can reach {address} can {risk}."

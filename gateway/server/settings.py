@@ -33,7 +33,7 @@ class StartError(Exception):
     """The gateway cannot start. The message says why, and what to do."""
 
 
-class Address(NamedTuple):
+class ListenAddress(NamedTuple):
     """Where to listen. Port 0 stands for any free one."""
 
     host: str

@@ -15,7 +15,7 @@ from gateway.proxy.tls.ca import (
     authorities_in,
     new_authority,
 )
-from gateway.proxy.upstream.dialler import Dialler
+from gateway.proxy.upstream.dialler import UpstreamDialler
 from gateway.server.environment.publishing import publish
 from gateway.server.settings import Settings, StartError
 from gateway.storage.errors import StoreError
@@ -34,11 +34,11 @@ def explained() -> Iterator[None]:
         raise StartError(str(error)) from None
 
 
-def dialler_for(settings: Settings) -> Dialler:
+def dialler_for(settings: Settings) -> UpstreamDialler:
     for path in settings.routing.upstream_ca:
         _read("--upstream-ca", path)
     try:
-        return Dialler(settings.routing, settings.limits)
+        return UpstreamDialler(settings.routing, settings.limits)
     except (ValueError, OSError) as error:
         raise StartError(f"cannot use --upstream-ca: {error}") from None
 

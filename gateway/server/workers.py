@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import NoReturn
 
-from gateway.core.logs import Writer, event
+from gateway.core.logs import LogWriter, event
 from gateway.server import startup
 from gateway.server.listeners import Listeners
 from gateway.server.settings import StartError
@@ -91,7 +91,7 @@ class Supervisor:
         listeners: Listeners,
         state: State,
         work: Callable[[Worker], None],
-        logging_to: Callable[[], AbstractContextManager[Writer]],
+        logging_to: Callable[[], AbstractContextManager[LogWriter]],
     ) -> None:
         self._count = count
         self._listeners = listeners

@@ -19,11 +19,11 @@ class Workloads:
 
     def __init__(self, settings: WorkloadSettings, limits: Limits, *, strict: bool) -> None:
         from gateway.grants.workloads.token_review import TokenReview
-        from gateway.grants.workloads.watching import RosterFile
+        from gateway.grants.workloads.watching import BindingsFile
 
         self._vercel = settings.vercel
         try:
-            self.file = RosterFile(settings.file, limits, strict=strict)
+            self.file = BindingsFile(settings.file, limits, strict=strict)
             server = settings.api_server
             self._verifiers = [TokenReview(server, settings.audience)] if server else []
         except PolicyError as error:
@@ -35,17 +35,17 @@ class Workloads:
         self, registry: Registry, changes: Changes, http: Http
     ) -> tuple[Identities, list[Job]]:
         """With the jobs that have to run for as long as they are used."""
-        from gateway.grants.workloads.sessions import Attendance
-        from gateway.grants.workloads.token_cache import Verdicts
+        from gateway.grants.workloads.sessions import WorkloadSessions
+        from gateway.grants.workloads.token_cache import TokenCache
 
-        verdicts = Verdicts(self._verifiers, registry.clock)
-        pods = Attendance(self.file, verdicts, registry, changes)
+        verdicts = TokenCache(self._verifiers, registry.clock)
+        pods = WorkloadSessions(self.file, verdicts, registry, changes)
         if self._vercel is None:
             return pods, [pods.run]
         from gateway.grants.workloads.vercel import Vercel
         from gateway.grants.workloads.vercel_tokens import VercelTokens
 
         tokens = VercelTokens(self._vercel, http, registry.clock)
-        sandboxes = Attendance(self.file, tokens, registry, changes)
+        sandboxes = WorkloadSessions(self.file, tokens, registry, changes)
         vercel = Vercel(self._vercel.url, tokens, self.file, sandboxes, registry, pods)
         return vercel, [pods.run, sandboxes.run]

@@ -11,12 +11,12 @@ from typing import Any, Protocol
 
 from gateway.storage.errors import StoreError
 from gateway.storage.sqlite.errors import explained
-from gateway.storage.sqlite.file import SqliteFile, patiently
+from gateway.storage.sqlite.file import SqliteFile, retry_on_busy
 
 type Parameter = str | bytes | float | None
 
 
-class Cursor(Protocol):
+class SqlCursor(Protocol):
     @property
     def rowcount(self) -> int: ...
 
@@ -26,7 +26,7 @@ class Cursor(Protocol):
 
 
 class Connection(Protocol):
-    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> Cursor:
+    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> SqlCursor:
         """`sql` marks parameters with `?`, and is what both SQLite and PostgreSQL take."""
 
     def lock(self, name: str) -> None:
@@ -55,7 +55,7 @@ class Lane(Protocol):
     async def close(self) -> None: ...
 
 
-class TwoLanes:
+class ReadWritePool:
     """A `Database` whose reads never queue behind its transactions."""
 
     _writing: Lane
@@ -71,7 +71,7 @@ class TwoLanes:
         await asyncio.gather(self._reading.close(), self._writing.close())
 
 
-class SqliteDatabase(TwoLanes):
+class SqliteDatabase(ReadWritePool):
     def __init__(self, path: Path, *, patience: float = 2.0) -> None:
         """Create or migrate the file. `patience` is how many seconds to wait for a lock."""
         file = SqliteFile(path)
@@ -115,7 +115,7 @@ class _Lane:
         if self._writes:
             self._file.make_room()
         try:
-            patiently(lambda: self._db.execute(self._begin), deadline)
+            retry_on_busy(lambda: self._db.execute(self._begin), deadline)
             with self._db, closing(_SqliteConnection(self._db)) as connection:
                 return work(connection)
         except sqlite3.Error as error:
@@ -127,7 +127,7 @@ class _SqliteConnection:
         self._db = db
         self._cursors: list[sqlite3.Cursor] = []
 
-    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> Cursor:
+    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> SqlCursor:
         self._cursors.append(self._db.execute(sql, params))
         return self._cursors[-1]
 

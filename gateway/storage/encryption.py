@@ -17,11 +17,11 @@ _SALT_SIZE = 16
 _NONCE = bytes(12)  # A derived key seals only once.
 
 
-class SealError(StoreError):
+class DecryptionError(StoreError):
     """A sealed value cannot be opened."""
 
 
-class Sealer:
+class Encryptor:
     def __init__(self, key: bytes) -> None:
         self._key = key
 
@@ -32,12 +32,12 @@ class Sealer:
 
     def open(self, sealed: bytes, context: bytes) -> bytes:
         if not sealed.startswith(_VERSION):
-            raise SealError("a stored value is damaged, or was sealed by a later release.")
+            raise DecryptionError("a stored value is damaged, or was sealed by a later release.")
         head, body = sealed[: 1 + _SALT_SIZE], sealed[1 + _SALT_SIZE :]
         try:
             return self._cipher(head).decrypt(_NONCE, body, context)
         except InvalidTag:
-            raise SealError(
+            raise DecryptionError(
                 "a stored value is damaged, or was sealed with another sealing.key."
             ) from None
 

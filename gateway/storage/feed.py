@@ -34,7 +34,7 @@ class Mark(NamedTuple):
 START = Mark(0, b"")
 
 
-class Entry(NamedTuple):
+class FeedEntry(NamedTuple):
     position: int
     hash: bytes
     body: str
@@ -64,18 +64,18 @@ class Feed:
 
     def entries(
         self, selection: Selection, after: int, upto: int, *, others: bool = False
-    ) -> list[Entry]:
+    ) -> list[FeedEntry]:
         """Outcomes, decisions that have none so far, and with `others` all but checkpoints."""
         which = f"(e.event <> 'decision' OR {_UNENDED})"
         return self._span(selection, after, upto, which, _ALL if others else _REQUESTS)
 
-    def unended(self, selection: Selection, after: int, upto: int) -> list[Entry]:
+    def unended(self, selection: Selection, after: int, upto: int) -> list[FeedEntry]:
         """Decisions that have no outcome so far."""
         return self._span(selection, after, upto, f"e.event = 'decision' AND {_UNENDED}", _REQUESTS)
 
     def _span(
         self, selection: Selection, after: int, upto: int, which: str, kind: str
-    ) -> list[Entry]:
+    ) -> list[FeedEntry]:
         sql = self._reader.sql()
         found = self._fetch(
             "SELECT e.position, e.hash, d.body, CASE WHEN e.position <> d.position THEN e.body END "
@@ -83,7 +83,7 @@ class Feed:
             f"AND {which} AND {sql.where(selection, kind)} ORDER BY e.position",
             sql.values,
         )
-        return list(map(Entry._make, found))
+        return list(map(FeedEntry._make, found))
 
     def _mark(self, condition: str) -> Mark | None:
         found = self._fetch(f"SELECT position, hash FROM events WHERE {condition} LIMIT 1", {})

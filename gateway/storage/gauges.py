@@ -92,9 +92,9 @@ class PostgresGauge(_Gauge):
     """It estimates the live rows, since the server's own figures do not fall after a prune."""
 
     def __init__(self, url: DatabaseUrl, most: int) -> None:
-        from gateway.storage.postgres.connection import Link
+        from gateway.storage.postgres.connection import PostgresConnection
 
-        self._link = Link(url, 2.0, writes=False)
+        self._link = PostgresConnection(url, 2.0, writes=False)
         self._most = most
 
     def size(self) -> Size:

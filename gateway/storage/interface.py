@@ -47,7 +47,7 @@ class Prefix:
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class OriginMatch:
     """A host together with a scheme, a port or both."""
 
     host: str | Pattern
@@ -55,7 +55,7 @@ class Origin:
     port: int | None
 
 
-type Match = Value | Pattern | Prefix | Origin
+type Match = Value | Pattern | Prefix | OriginMatch
 """What a field is held against. None stands for no value."""
 
 type Operator = Literal["!=", "<", "<=", ">", ">="]
@@ -78,7 +78,7 @@ class Selection:
     """Only records that come after this one, newest first."""
 
 
-class Reader(Protocol):
+class AuditReader(Protocol):
     def hosts(self) -> list[str]:
         """Each host that was ever recorded."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.interface import Event
 from gateway.storage.sqlite.errors import explained
-from gateway.storage.sqlite.file import SqliteFile, patiently
+from gateway.storage.sqlite.file import SqliteFile, retry_on_busy
 from gateway.storage.state import State
 
 _PATIENCE = 30.0
@@ -49,7 +49,7 @@ class _SqliteShears(Shears):
         """In steps that fit the reserve: SQLite may zero what it deletes, by way of the WAL."""
         weigh = "SELECT total(length(body)) FROM events WHERE position BETWEEN ? AND ?"
         try:
-            [(size,)] = patiently(
+            [(size,)] = retry_on_busy(
                 lambda: self._db.execute(weigh, (first, last)).fetchall(),
                 time.monotonic() + _PATIENCE,
             )
@@ -67,7 +67,7 @@ class _SqliteShears(Shears):
         self._file.make_room()
         began = time.monotonic()
         try:
-            cursor = patiently(lambda: self._db.execute(statement, values), began + _PATIENCE)
+            cursor = retry_on_busy(lambda: self._db.execute(statement, values), began + _PATIENCE)
             # There is one write lock. Requests get it for at least half of the time.
             time.sleep(min(max(time.monotonic() - began, 0.006), 0.25))
             self._changes += 1
@@ -80,9 +80,9 @@ class _SqliteShears(Shears):
 
 class _PostgresShears(Shears):
     def __init__(self, url: DatabaseUrl) -> None:
-        from gateway.storage.postgres.connection import Link
+        from gateway.storage.postgres.connection import PostgresConnection
 
-        self._link = Link(url, _PATIENCE, writes=True)
+        self._link = PostgresConnection(url, _PATIENCE, writes=True)
 
     def close(self) -> None:
         self._link.close()

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from gateway.storage.interface import Match, Origin, Pattern, Prefix, Selection, Value
+from gateway.storage.interface import Match, OriginMatch, Pattern, Prefix, Selection, Value
 
 # The one that usually leaves the fewest rows comes first.
 _INDEXED = ("id", "trace_id", "grant", "host", "tenant", "time")
@@ -198,7 +198,9 @@ class Sql(ABC):
         return f"({term} OR {could})"
 
     def _one_of(self, name: str, field: str, matches: Sequence[Match]) -> str:
-        terms = [self._like(field, m) for m in matches if isinstance(m, Pattern | Prefix | Origin)]
+        terms = [
+            self._like(field, m) for m in matches if isinstance(m, Pattern | Prefix | OriginMatch)
+        ]
         values: list[Value] = [_comparable(match) for match in matches if isinstance(match, str)]
         values += [float(match) for match in matches if isinstance(match, float | int)]
         if None in matches and _is_list(name):
@@ -218,7 +220,7 @@ class Sql(ABC):
     def _has_member(self, listing: str, test: str) -> str:
         return f"EXISTS (SELECT 1 FROM {self.items(listing)} AS item WHERE item.value {test})"
 
-    def _like(self, field: str, match: Pattern | Prefix | Origin) -> str:
+    def _like(self, field: str, match: Pattern | Prefix | OriginMatch) -> str:
         if isinstance(match, Pattern):
             return f"{field} {self.fits(_comparable(match.text))}"
         if isinstance(match, Prefix):

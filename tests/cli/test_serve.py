@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from gateway.cli.commands.serve import serve
 from gateway.cli.options.settings import settings_options
 from gateway.core.values import Limits
-from gateway.server.settings import Address
+from gateway.server.settings import ListenAddress
 from tests.checkout import ROOT
 
 MANUAL = (ROOT / "docs/serve.md").read_text()
@@ -113,7 +113,7 @@ def test_a_wrong_call_exits_2_with_the_cause(args, message):
     ],
 )
 def test_an_address_is_announced_as_a_client_can_reach_it(text, url, loopback):
-    address = Address.parse(text)
+    address = ListenAddress.parse(text)
     assert (address.url, address.is_loopback, str(address)) == (url, loopback, text)
 
 

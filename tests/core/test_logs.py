@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gateway.core.logs import Formatter, Writer
+from gateway.core.logs import Formatter, LogWriter
 
 
 def record(**fields):
@@ -103,7 +103,7 @@ def test_lines_that_nobody_reads_are_dropped_and_counted(blocking, monkeypatch):
     monkeypatch.setattr("gateway.logs._FLUSH_TIMEOUT", 60)
     source, sink = os.pipe()
     os.set_blocking(sink, blocking)
-    writer = Writer(sink, backlog=256 * 1024)
+    writer = LogWriter(sink, backlog=256 * 1024)
     writer.setFormatter(Formatter("json"))
     for _ in range(2000):
         writer.handle(record(filler="x" * 1000))

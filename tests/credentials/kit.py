@@ -2,11 +2,11 @@
 
 import time
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import End, Request, ResponseHead
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Credentials
-from gateway.credentials.sources.provider import Surroundings
+from gateway.credentials.sources.provider import SourceContext
 from gateway.policy.eval.credential import Bearer, Credential, EnvSource
 from gateway.policy.eval.hosts import HostPattern
 
@@ -31,7 +31,9 @@ def credential(source=None, inject=None, host=HOST, name="api", placeholder=None
 
 
 def unused_credentials(environ, clock=time.monotonic, budget=None, key=KEY):
-    return Credentials(SecretCache(key, Surroundings(environ, clock)), budget or Budget(2**29))
+    return Credentials(
+        SecretCache(key, SourceContext(environ, clock)), budget or MemoryBudget(2**29)
+    )
 
 
 def credentials(*recipes, secret=SECRET, **options):

@@ -10,7 +10,7 @@ from gateway.credentials.placeholders import placeholders, secret_files, secret_
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.aws import AwsMinter
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import Surroundings
+from gateway.credentials.sources.provider import SourceContext
 from gateway.policy.eval.credential import AwsSigV4, AwsSource, EnvSource, Placeholder
 from tests.credentials import kit
 from tests.e2e.kit.pki import Authority
@@ -41,8 +41,8 @@ def fetch(source, http=None, **given):
     async def secret(inner):
         return ({"ID": USER.key_id, "KEY": USER.secret} | given)[inner.name].encode()
 
-    surroundings = Surroundings({}, lambda: 0.0, secret, http or Http())
-    return asyncio.run(AwsMinter(source, surroundings).fetch(None))
+    source_context = SourceContext({}, lambda: 0.0, secret, http or Http())
+    return asyncio.run(AwsMinter(source, source_context).fetch(None))
 
 
 def to(server, authority):

@@ -4,15 +4,15 @@ import asyncio
 
 import pytest
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial
 from gateway.credentials import cache, minted
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.disabled import Disabled
 from gateway.credentials.keyring import Keyring
-from gateway.credentials.kill_switch import Disabling, Switches
+from gateway.credentials.kill_switch import Disabling, KillSwitch
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.credentials.sources.provider import IssuedSecret, SourceContext
 from gateway.policy.eval.credential import EnvSource, FileSource, OAuth2Source, VaultSource
 from tests.credentials import kit
 
@@ -28,20 +28,22 @@ class World:
         self.fetches, self.revoked = 0, []
         self.answering = asyncio.Event()
         self.answering.set()
-        self.cache = SecretCache(kit.KEY, Surroundings({"KEY": KEY}, lambda: self.now))
-        self.keyring = Keyring(self.cache, Budget(1000))
+        self.cache = SecretCache(kit.KEY, SourceContext({"KEY": KEY}, lambda: self.now))
+        self.keyring = Keyring(self.cache, MemoryBudget(1000))
 
-    def minter(self, source, surroundings):
-        self.surroundings = surroundings
+    def minter(self, source, source_context):
+        self.source_context = source_context
         return self
 
     async def fetch(self, previous):
         self.fetches += 1
-        await self.surroundings.secret(EnvSource("KEY"))
+        await self.source_context.secret(EnvSource("KEY"))
         await self.answering.wait()
         if self.failure:
             raise self.failure
-        return Issued(b"minted-secret-%d" % self.fetches, self.lifetime, used=(b"the-signed-jwt",))
+        return IssuedSecret(
+            b"minted-secret-%d" % self.fetches, self.lifetime, used=(b"the-signed-jwt",)
+        )
 
     async def revoke(self, issued):
         self.revoked.append(issued.value)
@@ -219,7 +221,7 @@ def test_secret_is_revoked_when_its_last_user_goes(play):
         second.use({"renamed": kit.credential(SOURCE, name="renamed")})
         await settle()
         assert world.revoked == []
-        switches = Switches(None)
+        switches = KillSwitch(None)
         switches.disabled = {"renamed": Disabling("someone", 0)}
         world.keyring.disable(Disabled(switches, tuple))
         await settle()
@@ -318,7 +320,7 @@ def test_refusal_is_seldom_repeated_until_a_secret_within_the_source_changes(pla
             world.now += 1
         assert world.fetches == 2
         world.failure = None
-        world.surroundings.environ["KEY"] = "the-right-secret"
+        world.source_context.environ["KEY"] = "the-right-secret"
         assert await value(view) == b"minted-secret-3"
 
     play(scenario)

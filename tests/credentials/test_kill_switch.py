@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from gateway.core.values import Denial, Reason
-from gateway.credentials.kill_switch import Switches
+from gateway.credentials.kill_switch import KillSwitch
 
 
 class Stalling:
@@ -43,9 +43,9 @@ def test_a_process_that_was_suspended_reads_again_before_it_allows(database):
     async def scenario():
         async with opened(database) as db:
             now = 0.0
-            switches = Switches(db, lambda: now)
+            switches = KillSwitch(db, lambda: now)
             await switches.read()
-            await db.transaction(lambda tx: Switches(db).disable(tx, "api", "someone"))
+            await db.transaction(lambda tx: KillSwitch(db).disable(tx, "api", "someone"))
             now = 60.0
             with pytest.raises(Denial, match="has disabled"):
                 await switches.confirm("api")
@@ -56,7 +56,7 @@ def test_a_process_that_was_suspended_reads_again_before_it_allows(database):
 def test_a_database_that_hangs_denies_until_it_answers_again(database):
     async def scenario():
         async with opened(database) as db:
-            switches, told = Switches(db), asyncio.Queue()
+            switches, told = KillSwitch(db), asyncio.Queue()
             await switches.read()
             db.answering.clear()
             watch = asyncio.create_task(switches.watch(lambda: told.put_nowait(reason(switches))))
@@ -73,6 +73,6 @@ def test_switches_that_were_never_read_allow_nothing(database):
         async with opened(database) as db:
             db.answering.clear()
             with pytest.raises(Denial, match="cannot tell"):
-                await Switches(db).confirm("api")
+                await KillSwitch(db).confirm("api")
 
     asyncio.run(scenario())

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from gateway.audit.query.cursors import Cursor, CursorError
 from gateway.audit.query.times import parse as parse_time
 from gateway.audit.verify import checkpoints
-from gateway.audit.verify.summary import Head, Summary
+from gateway.audit.verify.summary import ChainHead, LogSummary
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.http.paths import fully_decoded
@@ -52,9 +52,9 @@ def globs(data):
     asked = _for_path(sent)
     # With one layer of encoding, the lenient readings include the strict one.
     if pattern and asked and fully_decoded(asked.path) == unquote(asked.path, "latin-1"):
-        strictly = pattern.strictly(strict_readings(asked.path))
-        generously = outcome(lambda: pattern.generously(LoosePath(asked.path)))
-        assert not strictly or generously is not False
+        matches_all = pattern.matches_all(strict_readings(asked.path))
+        matches_any = outcome(lambda: pattern.matches_any(LoosePath(asked.path)))
+        assert not matches_all or matches_any is not False
 
 
 @target(
@@ -100,7 +100,7 @@ def cursors(data):
         assert Cursor.parse(str(cursor)) == cursor
 
 
-@target(checkpoints.text_of(Summary("a" * 64, 2, 2, heads={"w": Head(2)}), 0))
+@target(checkpoints.text_of(LogSummary("a" * 64, 2, 2, heads={"w": ChainHead(2)}), 0))
 def checkpoint(data):
     with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(data)

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from gateway.core.values import Limits, Request
-from gateway.grants.policy_directory import Catalogue, UnknownPolicy
+from gateway.grants.policy_directory import PolicyDirectory, UnknownPolicy
 from gateway.policy.load.errors import PolicyError
 from tests.e2e.kit.serve import EXECUTABLE
 from tests.grants.world import OPEN
@@ -12,20 +12,22 @@ OTHER = OPEN.replace("open.", "other.")
 
 
 def catalogue_of(directory, guardrails=None, keys=(), **options):
-    return Catalogue(directory, guardrails, keys, Limits(), **{"sleep": lambda _: None} | options)
+    return PolicyDirectory(
+        directory, guardrails, keys, Limits(), **{"sleep": lambda _: None} | options
+    )
 
 
-def poll(catalogue):
+def poll(policy_directory):
     events = []
-    catalogue.apply(
-        catalogue.look(), lambda name, **fields: events.append((name, fields["policy"]))
+    policy_directory.apply(
+        policy_directory.look(), lambda name, **fields: events.append((name, fields["policy"]))
     )
     return events
 
 
-def allows(catalogue, name, host):
+def allows(policy_directory, name, host):
     request = Request("GET", "https", f"{host}.example.com", 443, "/")
-    return catalogue.bind(name, {}, "acme").decide(request).allowed
+    return policy_directory.bind(name, {}, "acme").decide(request).allowed
 
 
 def test_policies_are_the_visible_yaml_files_at_the_top_by_their_names(tmp_path):
@@ -37,11 +39,14 @@ def test_policies_are_the_visible_yaml_files_at_the_top_by_their_names(tmp_path)
     (tmp_path / "b.YML").write_text(OPEN + "name: bee\n")
     for name in (".#a.yaml", "a.yaml~", "notes.md"):
         (tmp_path / name).write_text("{")
-    catalogue = catalogue_of(tmp_path)
-    assert (catalogue.names(), catalogue.credential_names()) == (["a", "bee"], {"key"})
+    policy_directory = catalogue_of(tmp_path)
+    assert (policy_directory.names(), policy_directory.credential_names()) == (
+        ["a", "bee"],
+        {"key"},
+    )
     (tmp_path / "parts.yaml/base.yaml").write_text(OTHER)
-    assert poll(catalogue) == [("policy_loaded", "a")]
-    assert allows(catalogue, "a", "other")
+    assert poll(policy_directory) == [("policy_loaded", "a")]
+    assert allows(policy_directory, "a", "other")
 
 
 def test_a_config_map_that_is_swapped_takes_effect(tmp_path):
@@ -50,115 +55,127 @@ def test_a_config_map_that_is_swapped_takes_effect(tmp_path):
         (tmp_path / version / "a.yaml").write_text(text)
     (tmp_path / "..data").symlink_to("..1")
     (tmp_path / "a.yaml").symlink_to("..data/a.yaml")
-    catalogue = catalogue_of(tmp_path)
+    policy_directory = catalogue_of(tmp_path)
     (tmp_path / "..new").symlink_to("..2")
     (tmp_path / "..new").replace(tmp_path / "..data")
-    assert poll(catalogue) == [("policy_loaded", "a")]
-    assert allows(catalogue, "a", "other") and not allows(catalogue, "a", "open")
+    assert poll(policy_directory) == [("policy_loaded", "a")]
+    assert allows(policy_directory, "a", "other") and not allows(policy_directory, "a", "open")
 
 
 def test_a_broken_file_keeps_its_last_good_version_and_holds_no_other_up(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
-    catalogue = catalogue_of(tmp_path)
+    policy_directory = catalogue_of(tmp_path)
     (tmp_path / "a.yaml").write_text("alow: {")
     (tmp_path / "b.yaml").write_text(OTHER)
-    assert poll(catalogue) == [("policy_rejected", "a"), ("policy_loaded", "b")]
-    assert (poll(catalogue), catalogue.in_sync) == ([], False)
-    assert allows(catalogue, "a", "open")
+    assert poll(policy_directory) == [("policy_rejected", "a"), ("policy_loaded", "b")]
+    assert (poll(policy_directory), policy_directory.in_sync) == ([], False)
+    assert allows(policy_directory, "a", "open")
     (tmp_path / "a.yaml").write_text(OTHER)
-    assert (poll(catalogue), catalogue.in_sync) == ([("policy_loaded", "a")], True)
+    assert (poll(policy_directory), policy_directory.in_sync) == ([("policy_loaded", "a")], True)
 
 
-def at_the_start(catalogue):
+def at_the_start(policy_directory):
     events = []
-    catalogue.record_loaded(lambda name, **fields: events.append((name, fields["policy"])))
+    policy_directory.record_loaded(lambda name, **fields: events.append((name, fields["policy"])))
     return events
 
 
 def test_a_broken_file_is_reported_once_at_the_start_and_stops_no_other(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
     (tmp_path / "b.yaml").write_text("{")
-    catalogue = catalogue_of(tmp_path)
-    assert at_the_start(catalogue) == [("policy_loaded", "a"), ("policy_rejected", "b")]
-    assert (poll(catalogue), catalogue.names(), catalogue.in_sync) == ([], ["a"], False)
+    policy_directory = catalogue_of(tmp_path)
+    assert at_the_start(policy_directory) == [("policy_loaded", "a"), ("policy_rejected", "b")]
+    assert (poll(policy_directory), policy_directory.names(), policy_directory.in_sync) == (
+        [],
+        ["a"],
+        False,
+    )
     with pytest.raises(PolicyError, match="cannot list"):
         catalogue_of(tmp_path / "a.yaml")
 
 
 def test_a_policy_whose_file_is_broken_is_not_called_missing(tmp_path):
     (tmp_path / "b.yaml").write_text("{")
-    catalogue = catalogue_of(tmp_path)
+    policy_directory = catalogue_of(tmp_path)
     with pytest.raises(UnknownPolicy, match="'b' does not load"):
-        catalogue.template("b")
+        policy_directory.template("b")
     with pytest.raises(UnknownPolicy, match="add its file"):
-        catalogue.template("c")
+        policy_directory.template("c")
 
 
 @pytest.mark.parametrize(("file", "text"), [("b.yaml", "{"), ("c.yaml", OPEN + "name: b\n")])
 def test_no_file_gets_a_name_whose_owner_is_broken_or_in_doubt(tmp_path, file, text):
     (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
     (tmp_path / file).write_text(text)
-    catalogue = catalogue_of(tmp_path)
-    assert at_the_start(catalogue) == [("policy_rejected", "a"), ("policy_rejected", file[0])]
-    assert (poll(catalogue), catalogue.names()) == ([], [])
+    policy_directory = catalogue_of(tmp_path)
+    assert at_the_start(policy_directory) == [
+        ("policy_rejected", "a"),
+        ("policy_rejected", file[0]),
+    ]
+    assert (poll(policy_directory), policy_directory.names()) == ([], [])
 
 
 def test_a_name_stays_with_its_file_until_that_goes(tmp_path):
     (tmp_path / "b.yaml").write_text(OPEN)
-    catalogue = catalogue_of(tmp_path)
+    policy_directory = catalogue_of(tmp_path)
     (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
-    assert poll(catalogue) == [("policy_rejected", "a")]
-    assert not allows(catalogue, "b", "other")
+    assert poll(policy_directory) == [("policy_rejected", "a")]
+    assert not allows(policy_directory, "b", "other")
     assert at_the_start(replica := catalogue_of(tmp_path))[1] == ("policy_rejected", "a")
     assert not allows(replica, "b", "other")
     (tmp_path / "b.yaml").unlink()
-    assert poll(catalogue) + poll(catalogue) == [("policy_removed", "b"), ("policy_loaded", "b")]
-    assert allows(catalogue, "b", "other") and catalogue.in_sync
+    assert poll(policy_directory) + poll(policy_directory) == [
+        ("policy_removed", "b"),
+        ("policy_loaded", "b"),
+    ]
+    assert allows(policy_directory, "b", "other") and policy_directory.in_sync
 
 
 def test_a_file_that_an_editor_moves_away_for_a_moment_stays_in_force(tmp_path):
     (file := tmp_path / "a.yaml").write_text(OPEN)
-    catalogue = catalogue_of(tmp_path)
+    policy_directory = catalogue_of(tmp_path)
     file.unlink()
-    assert poll(catalogue) == []
+    assert poll(policy_directory) == []
     file.write_text(OPEN)
-    assert poll(catalogue) == []
+    assert poll(policy_directory) == []
     file.unlink()
-    assert poll(catalogue) + poll(catalogue) == [("policy_removed", "a")]
+    assert poll(policy_directory) + poll(policy_directory) == [("policy_removed", "a")]
     with pytest.raises(UnknownPolicy):
-        catalogue.bind("a", {}, "acme")
+        policy_directory.bind("a", {}, "acme")
 
 
 def test_a_new_file_is_not_taken_while_it_is_being_written(tmp_path):
     file = tmp_path / "a.yaml"
-    catalogue = catalogue_of(tmp_path, sleep=lambda _: file.write_text(file.read_text() + "#"))
+    policy_directory = catalogue_of(
+        tmp_path, sleep=lambda _: file.write_text(file.read_text() + "#")
+    )
     file.write_text(OPEN)
-    assert (poll(catalogue), catalogue.names()) == ([], [])
+    assert (poll(policy_directory), policy_directory.names()) == ([], [])
 
 
 def test_guardrails_hold_over_every_policy_and_are_none_themselves(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
     (guardrails := tmp_path / "rails.yaml").write_text(OPEN)
-    catalogue = catalogue_of(tmp_path, guardrails)
-    edition = catalogue.edition("a")
-    assert catalogue.names() == ["a"] and allows(catalogue, "a", "open")
+    policy_directory = catalogue_of(tmp_path, guardrails)
+    edition = policy_directory.edition("a")
+    assert policy_directory.names() == ["a"] and allows(policy_directory, "a", "open")
     guardrails.write_text("version: 1\ndeny: [{hosts: [open.example.com]}]\n")
-    assert poll(catalogue) == [("policy_loaded", "rails")]
-    assert catalogue.edition("a") != edition
+    assert poll(policy_directory) == [("policy_loaded", "rails")]
+    assert policy_directory.edition("a") != edition
     guardrails.unlink()
-    assert poll(catalogue) + poll(catalogue) == [("policy_rejected", "rails")]
-    assert not allows(catalogue, "a", "open")
+    assert poll(policy_directory) + poll(policy_directory) == [("policy_rejected", "rails")]
+    assert not allows(policy_directory, "a", "open")
 
 
 def test_under_a_trust_key_a_new_file_waits_for_its_signature(tmp_path):
     private, public, file = tmp_path / "key.pem", tmp_path / "key.pub", tmp_path / "a.yaml"
     subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", private], check=True)
     subprocess.run(["openssl", "pkey", "-in", private, "-pubout", "-out", public], check=True)
-    catalogue = catalogue_of(tmp_path, keys=[public])
+    policy_directory = catalogue_of(tmp_path, keys=[public])
     file.write_text(OPEN)
-    assert (poll(catalogue), catalogue.names()) == ([("policy_rejected", "a")], [])
+    assert (poll(policy_directory), policy_directory.names()) == ([("policy_rejected", "a")], [])
     subprocess.run([EXECUTABLE, "policy", "sign", file, "--key", private], check=True)
-    assert poll(catalogue) == [("policy_loaded", "a")]
+    assert poll(policy_directory) == [("policy_loaded", "a")]
     file.write_text(OTHER)
-    assert poll(catalogue) == [("policy_rejected", "a")]
-    assert not allows(catalogue, "a", "other")
+    assert poll(policy_directory) == [("policy_rejected", "a")]
+    assert not allows(policy_directory, "a", "other")

@@ -223,7 +223,7 @@ async def test_a_policy_that_is_gone_or_no_longer_binds_allows_nothing_until_it_
 async def test_a_bug_in_binding_denies_and_does_not_stop_a_reload(world):
     authority = await world.b.identify((await world.a.create())[1])
     authority.requests = 1
-    world.b.catalogue.bind = lambda *_: 1 / 0
+    world.b.policy_directory.bind = lambda *_: 1 / 0
     (world.directory / "repo.yaml").write_text(REPO + "# changed")
     world.b.reload()
     await world.b.registry.rebind()

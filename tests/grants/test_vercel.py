@@ -23,7 +23,7 @@ from gateway.policy.load.errors import PolicyError
 from tests.checkout import ROOT
 from tests.e2e.kit.forwarded import LISTEN, PUBLIC_URL, Issuer, forward_url, key_set
 from tests.e2e.kit.pki import Authority
-from tests.grants.test_workloads import roster
+from tests.grants.test_workloads import bindings
 
 MANUAL = (ROOT / "docs/forwarded.md").read_text()
 AUDIENCE = forward_url("a grant's token")
@@ -154,7 +154,7 @@ def sandbox(project, team="team_a1B2"):
 
 @pytest.mark.parametrize("saved", [bytes, lambda b: codecs.BOM_UTF8 + b.replace(b"\n", b"\r\n")])
 def test_the_manuals_file_lends_grants_to_one_project_and_makes_them_for_the_other(saved):
-    listed = roster(saved(re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1].encode()))
+    listed = bindings(saved(re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1].encode()))
     lender = listed.lender_to(sandbox("prj_harness"))
     lent = [each for each in ("acme", "acme2", "trial-1", None) if lender.lends(each)]
     assert lent == ["acme", "trial-1"]
@@ -179,7 +179,7 @@ def test_the_manuals_file_lends_grants_to_one_project_and_makes_them_for_the_oth
 )
 def test_an_entry_that_would_trust_too_much_is_refused(entry, message):
     with pytest.raises(PolicyError, match=message):
-        roster(f"version: 1\nworkloads:\n  - {{{entry}}}\n")
+        bindings(f"version: 1\nworkloads:\n  - {{{entry}}}\n")
 
 
 NAMED = ["--vercel-issuer", Issuer.url, "--forwarded-url", PUBLIC_URL]

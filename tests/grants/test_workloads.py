@@ -12,13 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.core.values import Denial, Limits
-from gateway.credentials.kill_switch import FREEZE, Switches
-from gateway.grants.principal import Proof
+from gateway.credentials.kill_switch import FREEZE, KillSwitch
+from gateway.grants.principal import ClientCredentials
 from gateway.grants.records import GrantError
 from gateway.grants.workloads.bindings_loader import load_roster
-from gateway.grants.workloads.sessions import Attendance
-from gateway.grants.workloads.subjects import Refused, Subject, Unverifiable, unverified_claims
-from gateway.grants.workloads.token_cache import Verdicts
+from gateway.grants.workloads.sessions import WorkloadSessions
+from gateway.grants.workloads.subjects import (
+    Subject,
+    TokenRejected,
+    Unverifiable,
+    unverified_claims,
+)
+from gateway.grants.workloads.token_cache import TokenCache
 from gateway.policy.load.errors import PolicyError
 from tests.grants.world import allows, in_a_world, refusal
 
@@ -32,7 +37,7 @@ workloads:
 """
 
 
-def roster(text):
+def bindings(text):
     data = text if isinstance(text, bytes) else text.encode()
     return load_roster(Path("w.yaml"), Limits(), lambda *_: data)
 
@@ -56,7 +61,7 @@ class Platform:
 
     def screen(self, claims, now):
         if claims["exp"] <= now:
-            raise Refused("expired")
+            raise TokenRejected("expired")
 
     async def verify(self, token, *, known):
         self.asked += 1
@@ -64,20 +69,22 @@ class Platform:
         if self.down:
             raise Unverifiable("down")
         if claims["pod"] not in self.pods:
-            raise Refused("gone")
+            raise TokenRejected("gone")
         return subject(claims["pod"], expires=claims["exp"])
 
 
 class Replica:
     def __init__(self, world, worker):
         self.world, self.platform = world, Platform()
-        self.file = SimpleNamespace(roster=roster(ROSTER))
-        verdicts = Verdicts([self.platform], world.clock)
-        self.attendance = Attendance(self.file, verdicts, worker.registry, worker.changes)
+        self.file = SimpleNamespace(bindings=bindings(ROSTER))
+        verdicts = TokenCache([self.platform], world.clock)
+        self.attendance = WorkloadSessions(self.file, verdicts, worker.registry, worker.changes)
         self.closed = 0
 
     async def identify(self, pod="p"):
-        return await self.attendance.identify(Proof("a", token(pod, self.world.now + 600)))
+        return await self.attendance.identify(
+            ClientCredentials("a", token(pod, self.world.now + 600))
+        )
 
     async def connect(self):
         held = await self.identify()
@@ -86,7 +93,7 @@ class Replica:
         return held
 
     async def later(self, seconds):
-        """One round of `Attendance.run`, to its end."""
+        """One round of `WorkloadSessions.run`, to its end."""
         self.world.now += seconds
         await asyncio.gather(*map(self.attendance._check, self.attendance._due()))
 
@@ -116,7 +123,7 @@ async def test_neither_waiting_nor_a_new_tenant_undoes_a_revocation_or_suspensio
     await world.a.grants.suspend((await a.identify("q")).grant.id, "ann")
     world.now += 300 * DAY
     await world.pass_time(1)
-    b.file.roster = roster(ROSTER.replace("acme", "beta"))
+    b.file.bindings = bindings(ROSTER.replace("acme", "beta"))
     assert refusal(await b.identify("p")) == "grant_revoked"
     moved = await b.identify("q")
     assert refusal(moved) == "grant_suspended"
@@ -129,7 +136,7 @@ async def test_neither_waiting_nor_a_new_tenant_undoes_a_revocation_or_suspensio
 async def test_an_admins_suspension_stays_an_admins_under_a_new_tenant(world):
     a, b = replicas(world)
     await world.a.grants.suspend((await a.identify()).grant.id, "ann", rank="admin")
-    b.file.roster = roster(ROSTER.replace("acme", "beta"))
+    b.file.bindings = bindings(ROSTER.replace("acme", "beta"))
     moved = await b.identify()
     with pytest.raises(GrantError, match="suspended by an admin"):
         await world.a.grants.resume(moved.grant.id, "harness", confined_to="beta")
@@ -138,7 +145,7 @@ async def test_an_admins_suspension_stays_an_admins_under_a_new_tenant(world):
 @in_a_world
 async def test_a_frozen_tenants_new_pod_gets_no_grant_until_the_thaw(world):
     a, _ = replicas(world)
-    switches, commit = Switches(world.a.database), world.a.database.transaction
+    switches, commit = KillSwitch(world.a.database), world.a.database.transaction
     await commit(lambda db: switches.disable(db, FREEZE, "ann", "acme"))
     with pytest.raises(Denial) as refused:
         await a.identify()
@@ -152,11 +159,11 @@ async def test_a_frozen_tenants_new_pod_gets_no_grant_until_the_thaw(world):
 async def test_open_connection_follows_the_file(world):
     a, _ = replicas(world)
     held = await a.connect()
-    a.file.roster = roster(ROSTER.replace("${service_account}", "docs"))
+    a.file.bindings = bindings(ROSTER.replace("${service_account}", "docs"))
     await a.later(0)
     held.check()
     assert (allows(held, "/acme/docs"), allows(held, "/acme/shop")) == (True, False)
-    a.file.roster = roster("version: 1\nworkloads: []")
+    a.file.bindings = bindings("version: 1\nworkloads: []")
     await a.later(0)
     assert (refusal(held), a.closed) == ("no_matching_rule", 1)
 
@@ -201,7 +208,7 @@ async def test_only_the_file_shapes_a_pods_grant_and_only_its_token_proves_it(wo
 
 def test_reviews_are_shared_and_strangers_cannot_flood_or_crowd_out():
     platform, clock = Platform(), SimpleNamespace(now=0.0)
-    verdicts = Verdicts([platform], lambda: clock.now)
+    verdicts = TokenCache([platform], lambda: clock.now)
 
     async def ask(token, address="a"):
         try:
@@ -243,13 +250,13 @@ def test_reviews_are_shared_and_strangers_cannot_flood_or_crowd_out():
 )
 def test_fault_in_the_file_is_named_with_its_place(old, new, problem):
     with pytest.raises(PolicyError, match=r"w\.yaml:") as caught:
-        roster(ROSTER.replace(old, new))
+        bindings(ROSTER.replace(old, new))
     assert problem in str(caught.value)
 
 
 def test_first_matching_entry_applies_however_the_file_was_saved():
     text = ROSTER + ROSTER.partition("workloads:\n")[2].replace("acme", "beta")
-    saved = roster(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+    saved = bindings(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
     assert saved.terms_for(subject(namespace="team-a")).tenant == "acme"
     assert [saved.terms_for(subject(namespace=n)) for n in ("agents2", "a-team-a")] == [None] * 2
 
@@ -258,7 +265,7 @@ def test_first_matching_entry_applies_however_the_file_was_saved():
 @given(st.integers(0, len(ROSTER)), st.integers(0, 12), st.text("{}[]:$*- \na", max_size=3))
 def test_damaged_file_gives_terms_or_problems(at, cut, put):
     try:
-        terms = roster(ROSTER[:at] + put + ROSTER[at + cut :]).terms_for(subject())
+        terms = bindings(ROSTER[:at] + put + ROSTER[at + cut :]).terms_for(subject())
     except PolicyError as error:
         assert error.problems
     else:

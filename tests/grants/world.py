@@ -7,8 +7,8 @@ import inspect
 import pytest
 
 from gateway.core.values import Denial, Limits, Request
-from gateway.grants.policy_directory import Catalogue
-from gateway.grants.principal import Proof
+from gateway.grants.policy_directory import PolicyDirectory
+from gateway.grants.principal import ClientCredentials
 from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
 from gateway.storage.errors import StoreError
@@ -57,10 +57,12 @@ class NotedCredentials:
 class Worker:
     def __init__(self, world):
         self.database = Watched(world.database.open(patience=30))
-        self.catalogue = Catalogue(world.directory, None, (), Limits(), sleep=lambda _: None)
+        self.policy_directory = PolicyDirectory(
+            world.directory, None, (), Limits(), sleep=lambda _: None
+        )
         self.told = []
         self.changes = Noted(self.database, world.record)
-        shared = self.database, self.catalogue
+        shared = self.database, self.policy_directory
         self.grants = Grants(*shared, self.changes, world.clock)
         self.registry = Registry(
             *shared, NotedCredentials, self.told.append, self.changes, world.clock
@@ -72,7 +74,7 @@ class Worker:
 
     async def identify(self, token=None, *names, address="127.0.0.1"):
         given = None if token is None else token.encode()
-        return await self.registry.identify(Proof(address, given, names))
+        return await self.registry.identify(ClientCredentials(address, given, names))
 
     async def use(self, *proof, **where):
         """The reason that a request would get, short of the policy."""
@@ -84,7 +86,7 @@ class Worker:
 
     def reload(self):
         for _ in range(2):
-            self.catalogue.apply(self.catalogue.look(), lambda *_, **__: None)
+            self.policy_directory.apply(self.policy_directory.look(), lambda *_, **__: None)
 
 
 class World:

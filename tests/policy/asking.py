@@ -4,7 +4,7 @@ import json
 
 from gateway.core.formats.body import Body
 from gateway.core.values import Grant, Request
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 JSON = ("Content-Type", "application/json")
 FORM = ("Content-Type", "application/x-www-form-urlencoded")
@@ -18,4 +18,4 @@ def asked(target="/", *headers, method="POST", body=b""):
     fields = tuple((name.encode(), value.encode()) for name, value in headers)
     request = Request(method, "https", "api.test", 443, path, query if mark else None, fields)
     grant = Grant("g1", "acme", labels={"team": "red"})
-    return Readings(request, None if body is None else Body(request, body), grant)
+    return RequestViews(request, None if body is None else Body(request, body), grant)

@@ -2,14 +2,14 @@ import asyncio
 import socket
 import weakref
 
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 
 def test_deadline_does_not_keep_a_lost_connection_in_memory():
     async def run():
         ours, theirs = socket.socketpair()
         with theirs:
-            wire = (await asyncio.get_running_loop().create_connection(Wire, sock=ours))[1]
+            wire = (await asyncio.get_running_loop().create_connection(Transport, sock=ours))[1]
             wire.abort()
             await wire.wait_lost()
         wire.set_deadline(30)

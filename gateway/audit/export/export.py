@@ -14,7 +14,7 @@ from gateway.audit.query.query import Row, joined
 from gateway.audit.query.tail import span_end
 from gateway.audit.write.encoding import timestamp
 from gateway.storage.errors import ForeignEvent
-from gateway.storage.feed import Entry, Feed
+from gateway.storage.feed import Feed, FeedEntry
 from gateway.storage.interface import Selection
 
 REQUEST, OPEN = "request", "request_open"
@@ -84,7 +84,7 @@ class Export:
             self.cursor = replace(self.cursor, read=end)
             self._sweep(read)
 
-    def _record(self, entry: Entry) -> Row:
+    def _record(self, entry: FeedEntry) -> Row:
         if self._others and entry.outcome is None:
             try:
                 event = dict(json.loads(entry.body))
@@ -94,7 +94,7 @@ class Export:
                 return event
         return _request(entry)
 
-    def _is_due(self, entry: Entry, row: Row) -> bool:
+    def _is_due(self, entry: FeedEntry, row: Row) -> bool:
         if not self.waiting:
             if not self._recent[0] < str(row["time"]) < self._recent[1]:
                 return True
@@ -110,7 +110,7 @@ class Export:
         self.gap |= self.cursor.check(self._feed, past_gaps=self._past_gaps)
 
 
-def _request(entry: Entry) -> Row:
+def _request(entry: FeedEntry) -> Row:
     row = joined(entry.body, entry.outcome)
     refused = row["decision"] == "deny"
     row["event"] = REQUEST if refused or entry.outcome is not None else OPEN

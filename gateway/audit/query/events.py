@@ -9,7 +9,7 @@ from functools import partial
 from gateway.audit.query import paging, query
 from gateway.audit.query.filters import known
 from gateway.storage.errors import ForeignEvent
-from gateway.storage.interface import Place, Reader, Selection
+from gateway.storage.interface import AuditReader, Place, Selection
 
 NAMES = (
     "policy_loaded",
@@ -64,19 +64,19 @@ def select(
     return replace(selection, where={**selection.where, "event": wanted})
 
 
-def rows(reader: Reader, selection: Selection) -> Iterator[query.Row]:
+def rows(reader: AuditReader, selection: Selection) -> Iterator[query.Row]:
     """The common fields, then the event's own."""
     return (row for row, _ in _placed(reader, selection))
 
 
 def page(
-    reader: Reader, selection: Selection, after: str | None
+    reader: AuditReader, selection: Selection, after: str | None
 ) -> tuple[list[query.Row], str | None]:
     """`selection.limit` rows, and the `after` of the next page if any. Raises ValueError."""
     return paging.page(partial(_placed, reader), selection, after)
 
 
-def _placed(reader: Reader, selection: Selection) -> Iterator[tuple[query.Row, Place]]:
+def _placed(reader: AuditReader, selection: Selection) -> Iterator[tuple[query.Row, Place]]:
     for text, place in reader.events(selection):
         try:
             row = dict.fromkeys(COMMON) | json.loads(text)

@@ -12,7 +12,7 @@ from gateway.audit.write import details
 from gateway.core.http.hosts import canonical_host
 from gateway.core.http.identity import is_login
 from gateway.core.values import Reason
-from gateway.storage.interface import DECISIONS, Match, Operator, Origin, Pattern, Prefix
+from gateway.storage.interface import DECISIONS, Match, Operator, OriginMatch, Pattern, Prefix
 
 MAPS = ("labels", "params", "details")
 NUMBERS = ("port", "status", "bytes_up", "bytes_down", "duration_ms", "redactions")
@@ -179,7 +179,7 @@ def _origin(text: str) -> Match:
         raise ValueError(f"{text!r} has an unknown scheme. The schemes are {', '.join(_SCHEMES)}.")
     host = _host(name)
     match = Pattern(host) if "*" in host else host
-    return Origin(match, scheme, int(port) if port else None) if scheme or port else match
+    return OriginMatch(match, scheme, int(port) if port else None) if scheme or port else match
 
 
 def _host(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from gateway.audit.query import events
-from gateway.storage.interface import Origin, Pattern, Reader, Selection
+from gateway.storage.interface import AuditReader, OriginMatch, Pattern, Selection
 
 # What a denial's own row would have, and a count of denials lacks.
 _NOT_COUNTED = frozenset(
@@ -29,7 +29,7 @@ def in_filters(selection: Selection) -> Iterator[str]:
         yield "A path starts with /, and matches only whole. * stands for any text."
 
 
-def pruned(reader: Reader, since: datetime | None) -> Iterator[str]:
+def pruned(reader: AuditReader, since: datetime | None) -> Iterator[str]:
     """A note if pruning has removed part of the time asked for."""
     for marker in events.rows(reader, events.select(["prune_started"], (), since, None, 1)):
         try:
@@ -40,7 +40,7 @@ def pruned(reader: Reader, since: datetime | None) -> Iterator[str]:
             return  # A forged marker is for `audit verify` to name.
 
 
-def counted(reader: Reader, selection: Selection) -> Iterator[str]:
+def counted(reader: AuditReader, selection: Selection) -> Iterator[str]:
     """A note if denials that were only counted might have matched, had they rows of their own."""
 
     def is_kept(name: str) -> bool:
@@ -51,7 +51,7 @@ def counted(reader: Reader, selection: Selection) -> Iterator[str]:
     where = {name: matches for name, matches in selection.where.items() if is_kept(name)}
     # A count may have no host, and an older one has no status.
     for name in where.keys() & {"host", "status"}:
-        where[name] = [*(m.host if isinstance(m, Origin) else m for m in where[name]), None]
+        where[name] = [*(m.host if isinstance(m, OriginMatch) else m for m in where[name]), None]
     wider = replace(
         selection, where=where, comparisons=[c for c in selection.comparisons if is_kept(c[0])]
     )

@@ -20,7 +20,7 @@ from gateway.audit.query.filters import (
     refuse_contradictions,
 )
 from gateway.storage.errors import ForeignEvent
-from gateway.storage.interface import Match, Operator, Pattern, Place, Reader, Selection
+from gateway.storage.interface import AuditReader, Match, Operator, Pattern, Place, Selection
 
 FIELDS = (
     "id",
@@ -106,11 +106,13 @@ def field(typed: str) -> str:
     return f"details.{detail_for(key)}" if dot and name == "details" else name + dot + key
 
 
-def rows(reader: Reader, selection: Selection) -> Iterator[Row]:
+def rows(reader: AuditReader, selection: Selection) -> Iterator[Row]:
     return (row for row, _ in _placed(reader, selection))
 
 
-def page(reader: Reader, selection: Selection, after: str | None) -> tuple[list[Row], str | None]:
+def page(
+    reader: AuditReader, selection: Selection, after: str | None
+) -> tuple[list[Row], str | None]:
     """`selection.limit` rows, and the `after` of the next page if any. Raises ValueError."""
     return paging.page(partial(_placed, reader), selection, after)
 
@@ -130,7 +132,7 @@ def joined(decided: str, ended: str | None) -> Row:
 
 
 def timeline(
-    reader: Reader, selection: Selection, step_seconds: int
+    reader: AuditReader, selection: Selection, step_seconds: int
 ) -> list[tuple[str, int, int, int]]:
     """The start of each step that had requests, oldest first, with its count of each decision.
 
@@ -145,7 +147,7 @@ def timeline(
     ]
 
 
-def groups(reader: Reader, selection: Selection, name: str) -> Iterator[Row]:
+def groups(reader: AuditReader, selection: Selection, name: str) -> Iterator[Row]:
     """Each value of the field with its `count` of requests, counted denials included.
 
     A request counts once for each member of a list.
@@ -159,12 +161,12 @@ def groups(reader: Reader, selection: Selection, name: str) -> Iterator[Row]:
         yield {name: value, "count": count}
 
 
-def _placed(reader: Reader, selection: Selection) -> Iterator[tuple[Row, Place]]:
+def _placed(reader: AuditReader, selection: Selection) -> Iterator[tuple[Row, Place]]:
     for decided, ended, place in reader.requests(_with_hosts(reader, selection)):
         yield joined(decided, ended), place
 
 
-def _with_hosts(reader: Reader, selection: Selection) -> Selection:
+def _with_hosts(reader: AuditReader, selection: Selection) -> Selection:
     """Replace wildcards with the hosts that they stand for, which an index can find."""
     wanted = selection.where.get("host", ())
     patterns = [host.text for host in wanted if isinstance(host, Pattern)]

@@ -3,19 +3,19 @@
 import json
 from pathlib import Path
 
-from gateway.audit.verify.summary import Summary
+from gateway.audit.verify.summary import LogSummary
 from gateway.audit.write.encoding import timestamp
 
 _FORMAT = "sandbox-gateway audit checkpoint"
 _VERSION = 1
 
 
-def text_of(summary: Summary, now: float) -> str:
+def text_of(summary: LogSummary, now: float) -> str:
     head = {"format": _FORMAT, "version": _VERSION, "time": timestamp(now)}
     return json.dumps(head | summary.fields(), separators=(",", ":")) + "\n"
 
 
-def load(path: Path) -> Summary:
+def load(path: Path) -> LogSummary:
     """Raises ValueError with the fix."""
     again = "Give one file, as `gateway audit checkpoint` wrote it."
     try:
@@ -32,6 +32,6 @@ def load(path: Path) -> Summary:
             f"{_VERSION}. Upgrade the gateway."
         )
     try:
-        return Summary.parse(fields)
+        return LogSummary.parse(fields)
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}. {again}") from None

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gateway.audit.verify.summary import PRUNER, Head
-from gateway.audit.verify.verifier import FINISHED, STARTED, Marker, Report
+from gateway.audit.verify.summary import PRUNER, ChainHead
+from gateway.audit.verify.verifier import FINISHED, STARTED, Marker, VerifyReport
 from gateway.audit.write import encoding
 from gateway.storage.chains import START, Chains
 from gateway.storage.pruning import Shears
@@ -26,7 +26,7 @@ class ContestedError(Exception):
     """Another prune has written a marker since the log was checked."""
 
 
-def removable(report: Report) -> int:
+def removable(report: VerifyReport) -> int:
     """How many events a prune would remove."""
     return report.leftovers + _newly_old(report)
 
@@ -35,7 +35,7 @@ def prune(
     chains: Chains,
     shears: Shears,
     key: Ed25519PrivateKey,
-    report: Report,
+    report: VerifyReport,
     before: str,
     actor: str,
     advance: Callable[[int], None] = lambda amount: None,
@@ -67,7 +67,7 @@ def prune(
     return count
 
 
-def _going_on(chains: Chains, report: Report) -> dict[str, Head]:
+def _going_on(chains: Chains, report: VerifyReport) -> dict[str, ChainHead]:
     """The writers that have later events, or may yet write some."""
     if report.old.newest > encoding.timestamp(time.time() - _SETTLED):
         return report.old.heads
@@ -79,8 +79,8 @@ def _going_on(chains: Chains, report: Report) -> dict[str, Head]:
     }
 
 
-def _newly_old(report: Report) -> int:
+def _newly_old(report: VerifyReport) -> int:
     """Markers alone are not worth two more markers."""
     old, gone = report.old, report.marker.removed
-    markers = old.heads.get(PRUNER, Head()).seq - gone.heads.get(PRUNER, Head()).seq
+    markers = old.heads.get(PRUNER, ChainHead()).seq - gone.heads.get(PRUNER, ChainHead()).seq
     return 0 if old.count - gone.count == markers else old.count - gone.count

@@ -18,7 +18,7 @@ _PEM = re.compile(r"-----BEGIN PUBLIC KEY-----.*?-----END PUBLIC KEY-----", re.D
 _SIGNED = re.compile(rb'(.*,"key":"([0-9a-f]{16})"),"signature":"([0-9a-f]{128})"\}')
 
 
-class SealError(Exception):
+class SignatureError(Exception):
     """The message goes on from the event's name."""
 
 
@@ -47,17 +47,17 @@ def load_keys(paths: Iterable[Path]) -> dict[str, Ed25519PublicKey]:
 
 
 def opened(body: bytes, keys: Keys) -> dict[str, Any]:
-    """The fields of a signed event. Raises SealError."""
+    """The fields of a signed event. Raises SignatureError."""
     if (match := _SIGNED.fullmatch(body)) is None:
-        raise SealError("is forged: it has no signature")
+        raise SignatureError("is forged: it has no signature")
     if (key := keys.get(name := match[2].decode())) is None:
-        raise SealError(
+        raise SignatureError(
             f"is forged, or signed by a key that was not given ({name}). If a replica has a key "
             "of its own, add its audit.pub with --key"
         )
     try:
         key.verify(bytes.fromhex(match[3].decode()), SIGNING_CONTEXT + match[1])
     except InvalidSignature:
-        raise SealError("is forged or was edited: its signature does not hold") from None
+        raise SignatureError("is forged or was edited: its signature does not hold") from None
     fields: dict[str, Any] = json.loads(body)
     return fields

@@ -9,7 +9,7 @@ PRUNER = "prune"
 
 
 @dataclass(slots=True)
-class Head:
+class ChainHead:
     """A writer's last event so far."""
 
     seq: int = 0
@@ -21,7 +21,7 @@ class Head:
 
 
 @dataclass(slots=True)
-class Summary:
+class LogSummary:
     log: str = ""
     """The hash of the log's very first event, which tells it from other logs with the same key."""
     position: int = 0
@@ -30,7 +30,7 @@ class Summary:
     digest: bytes = bytes(32)
     """Chains the hashes of all those events, across writers."""
     newest: str = ""
-    heads: dict[str, Head] = field(default_factory=dict)
+    heads: dict[str, ChainHead] = field(default_factory=dict)
 
     def copy(self) -> Self:
         return replace(self, heads={name: replace(head) for name, head in self.heads.items()})
@@ -53,7 +53,7 @@ class Summary:
         """Raises ValueError."""
         try:
             heads = {
-                _text(name, r"[\w-]{1,64}"): Head(
+                _text(name, r"[\w-]{1,64}"): ChainHead(
                     _number(seq), _hash(digest), _number(position), _number(signed), final is True
                 )
                 for name, (seq, digest, position, signed, final) in fields["heads"].items()

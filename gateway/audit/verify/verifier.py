@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from gateway.audit.verify.signatures import Keys, SealError, opened
-from gateway.audit.verify.summary import PRUNER, Summary
+from gateway.audit.verify.signatures import Keys, SignatureError, opened
+from gateway.audit.verify.summary import PRUNER, LogSummary
 from gateway.audit.verify.walk import OPENING, BrokenError, Walk, broken
 from gateway.audit.write.chain import Chain
 from gateway.storage.chains import START, Chains, Row
@@ -18,20 +18,20 @@ FINISHED = "prune_finished"
 class Marker:
     """A signed account of all that was ever pruned. The default is that of a log never pruned."""
 
-    removed: Summary = field(default_factory=Summary)
+    removed: LogSummary = field(default_factory=LogSummary)
     before: str = ""
     finished: bool = True
     chain: Chain = field(default_factory=lambda: Chain(PRUNER))
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class VerifyReport:
     marker: Marker
-    summary: Summary
+    summary: LogSummary
     unsigned: dict[str, Row]
     leftovers: int
     """Events that an unfinished prune has yet to remove. Their chains are cut, so unchecked."""
-    old: Summary
+    old: LogSummary
     """The log up to its first event that is not older than `before`."""
 
 
@@ -46,23 +46,23 @@ def last_marker(chains: Chains, keys: Keys) -> Marker:
     try:
         fields = opened(body, keys)
         if fields["writer"] != PRUNER:
-            raise SealError("is forged: it is no prune marker")
-    except SealError as error:
+            raise SignatureError("is forged: it is no prune marker")
+    except SignatureError as error:
         raise broken(position, body, str(error)) from None
     chain = Chain(PRUNER, fields["seq"], sha256(bytes.fromhex(fields["previous"]) + body).digest())
-    return Marker(Summary.parse(fields), fields["before"], fields["event"] == FINISHED, chain)
+    return Marker(LogSummary.parse(fields), fields["before"], fields["event"] == FINISHED, chain)
 
 
 def verify(
     chains: Chains,
     keys: Keys,
-    kept: Summary | None = None,
+    kept: LogSummary | None = None,
     *,
     before: str = "",
     only_old: bool = False,
     indexes: bool = False,
     advance: Callable[[int], None] = lambda amount: None,
-) -> Report:
+) -> VerifyReport:
     """Raises BrokenError. `only_old` stops once signatures cover all that is `before`."""
     if flaw := chains.flaw(indexes=indexes):
         raise BrokenError(f"{flaw}.")
@@ -84,11 +84,11 @@ def verify(
 def _attempt(
     chains: Chains,
     keys: Keys,
-    kept: Summary | None,
+    kept: LogSummary | None,
     before: bytes,
     only_old: bool,
     advance: Callable[[int], None],
-) -> Report:
+) -> VerifyReport:
     marker = last_marker(chains, keys)
     cut = marker.removed.position
     walk = Walk(chains, keys, marker.removed, kept)
@@ -105,7 +105,7 @@ def _attempt(
                 old, rows = walk.summary.copy(), rows[count:]
             walk.follow(rows, misread)
             if only_old and old and all(row[0] > old.position for row in walk.unsigned.values()):
-                return Report(marker, walk.summary, walk.unsigned, leftovers, old)
+                return VerifyReport(marker, walk.summary, walk.unsigned, leftovers, old)
     except BrokenError as error:
         earlier = walk.forgery(at_end=False)
         if earlier and (earlier.position or 0) < (error.position or 0):
@@ -115,7 +115,7 @@ def _attempt(
         raise forgery
     if kept is not None:
         walk.compare()
-    return Report(marker, walk.summary, walk.unsigned, leftovers, old or walk.summary)
+    return VerifyReport(marker, walk.summary, walk.unsigned, leftovers, old or walk.summary)
 
 
 def _pages(chains: Chains, keys: Keys, cut: int) -> Iterator[tuple[list[Row], dict[int, str]]]:

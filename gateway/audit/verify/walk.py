@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
-from gateway.audit.verify.signatures import Keys, SealError, opened
-from gateway.audit.verify.summary import PRUNER, Head, Summary
+from gateway.audit.verify.signatures import Keys, SignatureError, opened
+from gateway.audit.verify.summary import PRUNER, ChainHead, LogSummary
 from gateway.storage.chains import Chains, Row
 
 # Every event starts like this, and parsing the rest would take longer than all else together.
@@ -38,14 +38,16 @@ def numbered(first: int, last: int) -> str:
 class Walk:
     """Its memory grows with the number of writers, and not with that of events."""
 
-    def __init__(self, chains: Chains, keys: Keys, start: Summary, kept: Summary | None) -> None:
+    def __init__(
+        self, chains: Chains, keys: Keys, start: LogSummary, kept: LogSummary | None
+    ) -> None:
         self.summary = start.copy()
         self.unsigned: dict[str, Row] = {}
         """Each writer's first event after its last signature. Only the start of its body."""
         self._chains = chains
         self._keys = keys
         self._start = start
-        self._kept = kept or Summary()
+        self._kept = kept or LogSummary()
         self._digest_then = start.digest if start.count == self._kept.count else None
 
     def follow(self, rows: Iterable[Row], misread: Mapping[int, str]) -> None:
@@ -56,7 +58,7 @@ class Walk:
                 raise broken(position, body, "was edited or forged: no gateway writes such a row")
             name, seq, event, time = match.groups()
             if (head := heads.get(writer := name.decode())) is None:
-                head = heads[writer] = Head()
+                head = heads[writer] = ChainHead()
             if int(seq) != head.seq + 1:
                 raise broken(position, body, self._out_of_turn(writer, head, int(seq), position))
             if sha256(head.hash + body).digest() != stored:
@@ -124,17 +126,17 @@ class Walk:
                 "file: some were put in, reordered across writers, or removed before a prune."
             )
 
-    def _out_of_turn(self, writer: str, head: Head, seq: int, position: int) -> str:
+    def _out_of_turn(self, writer: str, head: ChainHead, seq: int, position: int) -> str:
         if seq <= head.seq:
             return f"was replayed or reordered: its writer was already at seq {head.seq}"
         if (later := self._chains.position_of(writer, head.seq + 1)) and later > position:
             return f"was reordered: seq {head.seq + 1} belongs before it, and is at {later}"
         return f"follows a gap: its writer's {numbered(head.seq + 1, seq - 1)} was removed"
 
-    def _check_seal(self, writer: str, head: Head, position: int, body: bytes) -> None:
+    def _check_seal(self, writer: str, head: ChainHead, position: int, body: bytes) -> None:
         try:
             fields = opened(body, self._keys)
-        except SealError as error:
+        except SignatureError as error:
             raise broken(position, body, str(error)) from None
         if fields["previous"] != head.hash.hex():
             first, start, _ = self.unsigned.get(writer, (position, body, b""))

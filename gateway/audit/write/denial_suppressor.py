@@ -66,7 +66,7 @@ class _Allowances:
         return max(0.0, spent - max(0.0, now - then) * self._rate)
 
 
-class Tally:
+class DenialSuppressor:
     """Both kinds of row come out of allowances, so no pattern of denials adds more than those."""
 
     def __init__(self, per_second: int, per_day: int | None = None) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gateway.audit.write import encoding
-from gateway.audit.write.denial_suppressor import Tally
-from gateway.audit.write.writer import Writer
+from gateway.audit.write.denial_suppressor import DenialSuppressor
+from gateway.audit.write.writer import AuditWriter
 from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
 from gateway.storage.gauges import EVENT_OVERHEAD
 from gateway.storage.interface import Store
@@ -37,8 +37,8 @@ class Recorder:
         backlog_size: int = 16 * 1024 * 1024,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._writer = Writer(store, signing_key, clock, timeout, backlog_size)
-        self._tally = Tally(denials_per_second, denials_per_day)
+        self._writer = AuditWriter(store, signing_key, clock, timeout, backlog_size)
+        self._tally = DenialSuppressor(denials_per_second, denials_per_day)
         self._checkpoint_interval = checkpoint_interval
         self._clock = clock
         self._space = space or Space()

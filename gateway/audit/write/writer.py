@@ -48,7 +48,7 @@ class _Batch:
     signed: bool
 
 
-class Writer:
+class AuditWriter:
     """Owns one chain. Every method is called on the event loop."""
 
     def __init__(

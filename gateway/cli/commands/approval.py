@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.cli.connection import Answer, Target, local_user, target_options
+from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
 from gateway.cli.output import format_option, printable, write_objects, write_rows
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ def approval() -> None:
 @click.option("--grant", metavar="ID", help="Only this grant's.")
 @format_option
 @target_options
-def list_(status: str, tenant: str | None, grant: str | None, format: str, target: Target) -> None:
+def list_(
+    status: str, tenant: str | None, grant: str | None, format: str, target: AdminTarget
+) -> None:
     """Show what waits for an answer, oldest first.
 
     \b
@@ -83,7 +85,7 @@ def list_(status: str, tenant: str | None, grant: str | None, format: str, targe
     help="table is for reading, and json for programs.",
 )
 @target_options
-def show(id: str, format: str, target: Target) -> None:
+def show(id: str, format: str, target: AdminTarget) -> None:
     """Show the request as it will be sent, but for its credential.
 
     \b
@@ -106,7 +108,7 @@ def show(id: str, format: str, target: Target) -> None:
 @click.argument("id")
 @_comment_option
 @target_options
-def approve(id: str, comment: str | None, target: Target) -> None:
+def approve(id: str, comment: str | None, target: AdminTarget) -> None:
     """Let this one request through, once.
 
     \b
@@ -120,7 +122,7 @@ def approve(id: str, comment: str | None, target: Target) -> None:
 @click.argument("id")
 @_comment_option
 @target_options
-def deny(id: str, comment: str | None, target: Target) -> None:
+def deny(id: str, comment: str | None, target: AdminTarget) -> None:
     """Refuse it and its retries, or take back a yes that has not been used.
 
     \b
@@ -130,7 +132,7 @@ def deny(id: str, comment: str | None, target: Target) -> None:
     _answer(target, "deny", id, comment)
 
 
-def _answer(target: Target, verb: str, id: str, comment: str | None) -> None:
+def _answer(target: AdminTarget, verb: str, id: str, comment: str | None) -> None:
     async def stored(answers: "Answers") -> Answer:
         give = answers.approve if verb == "approve" else answers.deny
         return (await give(id, local_user(), None, comment)).described()
@@ -170,7 +172,7 @@ def _lines(found: Answer) -> Iterator[str]:
 
 
 def _ask(
-    target: Target,
+    target: AdminTarget,
     stored: Callable[["Answers"], Awaitable[Answer]],
     expected: str,
     method: str,
@@ -183,7 +185,7 @@ def _ask(
 
     from gateway.grants.approvals.answers import Answers, ApprovalError
     from gateway.server.admin.direct import on_database  # Slow to load.
-    from gateway.storage.encryption import Sealer
+    from gateway.storage.encryption import Encryptor
 
     state = target.state
     assert state is not None
@@ -192,7 +194,7 @@ def _ask(
             state,
             target.database,
             lambda db, changes: stored(
-                Answers(db, Sealer(state.sealing_key()), changes, time.time)
+                Answers(db, Encryptor(state.sealing_key()), changes, time.time)
             ),
             create=False,
         )

@@ -24,7 +24,7 @@ from gateway.cli.options.common import database_option, state_option
 from gateway.cli.output import format_option, write_objects, write_rows
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import Reader, Selection
+from gateway.storage.interface import AuditReader, Selection
 from gateway.storage.state import State
 
 _TABLE = ("time", "tenant", "decision", "reason", "rule", "status", "method", "host", "path")
@@ -184,7 +184,7 @@ def _show(
 
 
 def _note_misses(
-    reader: Reader,
+    reader: AuditReader,
     selection: Selection,
     since: datetime | None,
     found: bool,

@@ -21,8 +21,8 @@ from gateway.storage.state import State, StateError
 
 if TYPE_CHECKING:
     from gateway.audit.verify.signatures import Keys
-    from gateway.audit.verify.summary import Summary
-    from gateway.audit.verify.verifier import Report
+    from gateway.audit.verify.summary import LogSummary
+    from gateway.audit.verify.verifier import VerifyReport
     from gateway.storage.chains import Chains
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -210,7 +210,7 @@ def _keys(files: Sequence[Path], state: State) -> "Keys":
         raise click.BadParameter(printable(str(error)), param_hint="--key") from None
 
 
-def _kept(file: Path | None) -> "Summary | None":
+def _kept(file: Path | None) -> "LogSummary | None":
     from gateway.audit.verify import checkpoints
 
     try:
@@ -219,7 +219,9 @@ def _kept(file: Path | None) -> "Summary | None":
         raise click.BadParameter(printable(str(error)), param_hint="--checkpoint") from None
 
 
-def _checked(chains: "Chains", keys: "Keys", kept: "Summary | None", **options: Any) -> "Report":
+def _checked(
+    chains: "Chains", keys: "Keys", kept: "LogSummary | None", **options: Any
+) -> "VerifyReport":
     from gateway.audit.verify import verifier
 
     first, last = chains.span()
@@ -227,7 +229,7 @@ def _checked(chains: "Chains", keys: "Keys", kept: "Summary | None", **options: 
         return verifier.verify(chains, keys, kept, advance=advance, **options)
 
 
-def _findings(report: "Report", kept: "Summary | None") -> Iterator[str]:
+def _findings(report: "VerifyReport", kept: "LogSummary | None") -> Iterator[str]:
     from gateway.audit.verify.walk import OPENING, numbered
 
     marker, summary = report.marker, report.summary

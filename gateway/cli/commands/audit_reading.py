@@ -11,7 +11,7 @@ from gateway.audit.query import query, times
 from gateway.cli.options.common import stacked
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import Reader, Selection
+from gateway.storage.interface import AuditReader, Selection
 from gateway.storage.opening import open_reader
 from gateway.storage.state import State
 
@@ -75,7 +75,7 @@ def selection_of(
         raise click.UsageError(str(error)) from None
 
 
-def reader_of(database: DatabaseUrl | None, state: State) -> Reader:
+def reader_of(database: DatabaseUrl | None, state: State) -> AuditReader:
     try:
         return open_reader(database, state)
     except StoreError as error:

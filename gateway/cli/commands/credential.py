@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.commands.kill_switch import ask, warn
-from gateway.cli.connection import Answer, Target, local_user, target_options
+from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
 from gateway.cli.options.policy import tenant_or_none
 from gateway.cli.output import format_option, printable, write_rows
 
 if TYPE_CHECKING:
-    from gateway.server.admin.credential_admin import Switchboard
+    from gateway.server.admin.credential_admin import CredentialAdmin
 
 _COLUMNS = ("name", "source", "health", "age_seconds", "expires_at")
 _TABLE = (*_COLUMNS, "disabled_by", "disabled_for", "problem")
@@ -35,7 +35,7 @@ def credential() -> None:
 @credential.command("list", short_help="Show each credential's health, age and expiry.")
 @format_option
 @target_options
-def list_(format: str, target: Target) -> None:
+def list_(format: str, target: AdminTarget) -> None:
     """Show each credential's health, age and expiry, and never its value.
 
     \b
@@ -43,7 +43,7 @@ def list_(format: str, target: Target) -> None:
       gateway credential list --format json
     """
 
-    async def stored(board: "Switchboard") -> Answer:
+    async def stored(board: "CredentialAdmin") -> Answer:
         warn("no `gateway serve` answers here, so this shows only which names are disabled.")
         return {"items": [asdict(status) for status in await board.statuses()]}
 
@@ -56,7 +56,7 @@ def list_(format: str, target: Target) -> None:
 @_tenant_option
 @click.option("--force", is_flag=True, help="Take a name or tenant that is yet to be used.")
 @target_options
-def disable(name: str, tenant: str | None, force: bool, target: Target) -> None:
+def disable(name: str, tenant: str | None, force: bool, target: AdminTarget) -> None:
     """Stop all use of a credential, until it is enabled again.
 
     Within a second, every gateway on the state directory denies its requests, ends its open
@@ -68,7 +68,7 @@ def disable(name: str, tenant: str | None, force: bool, target: Target) -> None:
       gateway credential disable github
     """
 
-    async def stored(board: "Switchboard") -> Answer:
+    async def stored(board: "CredentialAdmin") -> Answer:
         return asdict(await board.disable(name, local_user(), tenant=tenant, force=force))
 
     path, whom = ("credentials", name, "disable"), f" for {tenant}" if tenant else ""
@@ -85,7 +85,7 @@ def disable(name: str, tenant: str | None, force: bool, target: Target) -> None:
 @click.argument("name")
 @_tenant_option
 @target_options
-def enable(name: str, tenant: str | None, target: Target) -> None:
+def enable(name: str, tenant: str | None, target: AdminTarget) -> None:
     """Let a disabled credential be used again.
 
     \b
@@ -93,7 +93,7 @@ def enable(name: str, tenant: str | None, target: Target) -> None:
       gateway credential enable github
     """
 
-    async def stored(board: "Switchboard") -> Answer:
+    async def stored(board: "CredentialAdmin") -> Answer:
         return asdict(await board.enable(name, local_user(), tenant=tenant))
 
     whom = f" for {tenant}" if tenant else ""

@@ -117,9 +117,13 @@ def _report(lab: "Lab", unprotected: "Trial", protected: "Trial", query: str) ->
 
 
 def _show_table(unprotected: "Trial", protected: "Trial") -> None:
-    from gateway.cli.demo.verdicts import Result
+    from gateway.cli.demo.verdicts import TrialResult
 
-    colours = {Result.DONE: "green", Result.BLOCKED: "green", Result.UNTRIED: "yellow"}
+    colours = {
+        TrialResult.DONE: "green",
+        TrialResult.BLOCKED: "green",
+        TrialResult.UNTRIED: "yellow",
+    }
     head = f"{'The agent tries to':{_TASK_WIDTH}}{'unprotected':{_CELL_WIDTH}}gateway run"
     _say(f"  {click.style(head, bold=True)}")
     _say(f"  {'-' * (_TASK_WIDTH - 2)}  {'-' * (_CELL_WIDTH - 2)}  {'-' * 18}")

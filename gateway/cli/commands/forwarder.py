@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.options.common import PATH, duration, setting
-from gateway.server.settings import Address
+from gateway.server.settings import ListenAddress
 
 if TYPE_CHECKING:
-    from gateway.sandbox.kubernetes.forwarder_fleet import Fleet
+    from gateway.sandbox.kubernetes.forwarder_fleet import FleetClient
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 
-def _listen(ctx: click.Context, param: click.Parameter, text: str) -> Address:
+def _listen(ctx: click.Context, param: click.Parameter, text: str) -> ListenAddress:
     try:
-        address = Address.parse(text)
+        address = ListenAddress.parse(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
     if not address.is_loopback:
@@ -27,13 +27,13 @@ def _listen(ctx: click.Context, param: click.Parameter, text: str) -> Address:
     return address
 
 
-def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> Address | None:
+def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> ListenAddress | None:
     if url is None:
         return None
     scheme, _, rest = url.removesuffix("/").partition("://")
     try:
         if scheme.lower() == "https":
-            return Address.parse(rest if re.search(r":[0-9]+\Z", rest) else f"{rest}:443")
+            return ListenAddress.parse(rest if re.search(r":[0-9]+\Z", rest) else f"{rest}:443")
     except ValueError:
         pass
     raise click.BadParameter("expected https://HOST:PORT. The token is never sent in clear.")
@@ -75,10 +75,10 @@ def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> Add
 )
 @click.option("--probe", is_flag=True, help="Only exit 0 if a forwarder is ready on --listen.")
 def forwarder(
-    gateway: Address | None,
+    gateway: ListenAddress | None,
     token_file: Path | None,
     ca: Path | None,
-    listen: Address,
+    listen: ListenAddress,
     trust_dir: Path | None,
     dial_timeout: float,
     probe: bool,
@@ -100,11 +100,11 @@ def forwarder(
 
     import ssl
 
-    from gateway.sandbox.kubernetes.forwarder_fleet import Away, Fleet, trusting
+    from gateway.sandbox.kubernetes.forwarder_fleet import Away, FleetClient, trusting
 
     roots, origin = _roots(ca)
     try:
-        fleet = Fleet(gateway.host, gateway.port, trusting(roots), token_file, dial_timeout)
+        fleet = FleetClient(gateway.host, gateway.port, trusting(roots), token_file, dial_timeout)
         fleet.authorization()
         if trust_dir is not None:
             from gateway.server.environment.publishing import publish
@@ -134,7 +134,7 @@ def _roots(ca: Path | None) -> tuple[bytes, str]:
     return b"\n".join([*_CERTIFICATE.findall(text), b""]), origin
 
 
-def _run(fleet: "Fleet", listen: Address) -> None:
+def _run(fleet: "FleetClient", listen: ListenAddress) -> None:
     import logging
 
     from gateway.core import logs, process
@@ -152,7 +152,9 @@ def _run(fleet: "Fleet", listen: Address) -> None:
             with process.stop_signals() as signals:
                 await Forwarder(fleet).listen(bound)
                 process.settle()
-                logs.event(logging.INFO, "ready", listen=str(Address(*bound.getsockname()[:2])))
+                logs.event(
+                    logging.INFO, "ready", listen=str(ListenAddress(*bound.getsockname()[:2]))
+                )
                 await signals.get()
             # No drain: the kubelet stops a sidecar only after the workload has ended.
             process.leave(0, log.finish)
@@ -160,7 +162,7 @@ def _run(fleet: "Fleet", listen: Address) -> None:
         process.run(main)
 
 
-def _probe(listen: Address) -> None:
+def _probe(listen: ListenAddress) -> None:
     try:
         with socket.create_connection(listen, timeout=2) as peer, peer.makefile("rb") as answer:
             peer.sendall(b"GET /readyz HTTP/1.0\r\n\r\n")

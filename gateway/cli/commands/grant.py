@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gateway.cli.connection import Answer, Target, target_options
+from gateway.cli.connection import AdminTarget, Answer, target_options
 from gateway.cli.options.common import duration, stacked
 from gateway.cli.options.policy import param_option, param_values
 from gateway.cli.output import format_option, printable, write_rows
@@ -107,7 +107,7 @@ def grant() -> None:
     help="shell and dotenv print env, and the id on standard error.",
 )
 @target_options
-def create(trust_dir: Path | None, format: str, target: Target, **values: Any) -> None:
+def create(trust_dir: Path | None, format: str, target: AdminTarget, **values: Any) -> None:
     """Make a grant, and print its id, token and env. The token is shown only this once.
 
     It lasts an hour unless --ttl says otherwise. Without --policy it allows nothing until
@@ -138,7 +138,7 @@ def create(trust_dir: Path | None, format: str, target: Target, **values: Any) -
 @_where
 @format_option
 @target_options
-def list_(where: Filter, format: str, target: Target) -> None:
+def list_(where: Filter, format: str, target: AdminTarget) -> None:
     """Show grants, oldest first. Those that have ended are kept for a week.
 
     \b
@@ -151,7 +151,7 @@ def list_(where: Filter, format: str, target: Target) -> None:
 @grant.command()
 @_values
 @_selection
-def update(id: str | None, where: Filter, format: str, target: Target, **values: Any) -> None:
+def update(id: str | None, where: Filter, format: str, target: AdminTarget, **values: Any) -> None:
     """Change a grant. --param replaces all its parameters, and --label all its labels.
 
     \b
@@ -170,7 +170,7 @@ def update(id: str | None, where: Filter, format: str, target: Target, **values:
 
 @grant.command()
 @_selection
-def suspend(id: str | None, where: Filter, format: str, target: Target) -> None:
+def suspend(id: str | None, where: Filter, format: str, target: AdminTarget) -> None:
     """Deny a grant's requests and end its streams, until it is resumed.
 
     \b
@@ -182,7 +182,7 @@ def suspend(id: str | None, where: Filter, format: str, target: Target) -> None:
 
 @grant.command()
 @_selection
-def resume(id: str | None, where: Filter, format: str, target: Target) -> None:
+def resume(id: str | None, where: Filter, format: str, target: AdminTarget) -> None:
     """Undo suspend, or wake a grant that went idle.
 
     \b
@@ -194,7 +194,7 @@ def resume(id: str | None, where: Filter, format: str, target: Target) -> None:
 
 @grant.command()
 @_selection
-def revoke(id: str | None, where: Filter, format: str, target: Target) -> None:
+def revoke(id: str | None, where: Filter, format: str, target: AdminTarget) -> None:
     """End a grant for good, with its open streams.
 
     \b
@@ -206,7 +206,7 @@ def revoke(id: str | None, where: Filter, format: str, target: Target) -> None:
 
 
 def _change(
-    target: Target,
+    target: AdminTarget,
     id: str | None,
     where: Filter,
     format: str,

@@ -48,7 +48,7 @@ def inject(file: BinaryIO, config_file: Path | None) -> None:
     for obj in _objects(documents):
         try:
             result = injection.inject(obj, config)
-        except injection.Refused as refusal:
+        except injection.PodRejected as refusal:
             reasons += [f"{_named(obj)}: {reason}" for reason in refusal.reasons]
             continue
         obj.update(result)

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.connection import Answer, Target
+from gateway.cli.connection import AdminTarget, Answer
 from gateway.cli.output import printable
 from gateway.client.transport import GatewayError, Refused
 
 if TYPE_CHECKING:
-    from gateway.server.admin.credential_admin import Switchboard
+    from gateway.server.admin.credential_admin import CredentialAdmin
 
 
 def ask(
-    target: Target,
+    target: AdminTarget,
     method: str,
     path: tuple[str, ...],
-    stored: Callable[["Switchboard"], Awaitable[Answer]],
+    stored: Callable[["CredentialAdmin"], Awaitable[Answer]],
     *,
     force: bool = False,
     tenant: str | None = None,

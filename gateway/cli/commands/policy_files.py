@@ -19,7 +19,7 @@ from gateway.policy.tools.test import runner
 # Loading reports a file that cannot be read, as one problem among the others.
 _files_argument = click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
 _FINDING_COLUMNS = ("file", "line", "column", "level", "code", "message")
-_RESULT_COLUMNS = tuple(field.name for field in fields(runner.Result))
+_RESULT_COLUMNS = tuple(field.name for field in fields(runner.PolicyTestResult))
 
 
 @click.command()
@@ -176,7 +176,7 @@ def _same(one: Path, other: Path) -> bool:
         return one == other
 
 
-def _write_junit(path: Path, results: list[runner.Result]) -> None:
+def _write_junit(path: Path, results: list[runner.PolicyTestResult]) -> None:
     from gateway.policy.tools.test.junit import junit
 
     try:

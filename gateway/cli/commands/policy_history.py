@@ -31,7 +31,7 @@ from gateway.policy.tools.learn.learner import Lessons
 from gateway.policy.tools.replay.replay import Replay, Verdict
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import Reader
+from gateway.storage.interface import AuditReader
 from gateway.storage.state import State
 
 _SIDE = ("decision", "reason", "rule", "credential")
@@ -192,7 +192,7 @@ def _for_table(row: query.Row) -> query.Row:
 
 
 def _rows(
-    reader: Reader, where: tuple[str, ...], since: datetime | None, until: datetime | None
+    reader: AuditReader, where: tuple[str, ...], since: datetime | None, until: datetime | None
 ) -> Iterator[query.Row]:
     selection = selection_of({"where": where}, since, until)
     try:

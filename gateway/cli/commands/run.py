@@ -90,7 +90,7 @@ def run(
     """
     from gateway.core import process
 
-    forwards = {address.port: entrance for entrance, address in forward}
+    forwards = {address.port: listener_kind for listener_kind, address in forward}
     if 0 in forwards:
         raise click.UsageError("--forward needs a port that the command knows, so not 0.")
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -17,7 +17,7 @@ from gateway.cli.options.retention import retention_options
 from gateway.cli.options.settings import settings_options
 from gateway.cli.options.workload import workload_options
 from gateway.core.units import parse_count, parse_duration
-from gateway.server.settings import Address, Settings, StartError
+from gateway.server.settings import ListenAddress, Settings, StartError
 
 
 @click.command()
@@ -83,12 +83,12 @@ from gateway.server.settings import Address, Settings, StartError
 )
 def serve(
     settings: Settings,
-    entrances: tuple[Wanted, ...],
+    listener_kinds: tuple[Wanted, ...],
     tls_cert: Path | None,
     tls_key: Path | None,
     client_ca: Path | None,
-    listen: Address,
-    admin_listen: Address,
+    listen: ListenAddress,
+    admin_listen: ListenAddress,
     workers: int,
     drain_timeout: float,
     audit_stdout: bool,
@@ -126,7 +126,7 @@ def serve(
 
     try:
         tls = listeners.server_tls(tls_cert, tls_key, client_ca)
-        bound = listeners.listen(listen, admin_listen, tls, entrances)
+        bound = listeners.listen(listen, admin_listen, tls, listener_kinds)
         Launch(settings, bound, drain_timeout, logging_to, greeting).run(workers)
     except StartError as error:
         raise click.ClickException(str(error)) from None

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.commands.kill_switch import ask
-from gateway.cli.connection import Answer, Target, local_user, target_options
+from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
 from gateway.cli.options.policy import tenant_name
 from gateway.cli.output import format_option, write_rows
 
 if TYPE_CHECKING:
-    from gateway.server.admin.credential_admin import Switchboard
+    from gateway.server.admin.credential_admin import CredentialAdmin
 
 
 @click.group()
@@ -28,7 +28,7 @@ def tenant() -> None:
 @click.argument("name", callback=tenant_name)
 @click.option("--force", is_flag=True, help="Take a tenant that no gateway has seen yet.")
 @target_options
-def freeze(name: str, force: bool, target: Target) -> None:
+def freeze(name: str, force: bool, target: AdminTarget) -> None:
     """Stop a tenant, until it is thawed.
 
     Within a second, every gateway that shares the database denies its requests and ends its open
@@ -39,7 +39,7 @@ def freeze(name: str, force: bool, target: Target) -> None:
       gateway tenant freeze acme
     """
 
-    async def stored(board: "Switchboard") -> Answer:
+    async def stored(board: "CredentialAdmin") -> Answer:
         return asdict(await board.freeze(name, local_user(), force=force))
 
     if not ask(target, "POST", ("tenants", name, "freeze"), stored, force=force)["changed"]:
@@ -50,7 +50,7 @@ def freeze(name: str, force: bool, target: Target) -> None:
 @tenant.command()
 @click.argument("name", callback=tenant_name)
 @target_options
-def thaw(name: str, target: Target) -> None:
+def thaw(name: str, target: AdminTarget) -> None:
     """Undo freeze. A grant that is suspended stays so.
 
     \b
@@ -58,7 +58,7 @@ def thaw(name: str, target: Target) -> None:
       gateway tenant thaw acme
     """
 
-    async def stored(board: "Switchboard") -> Answer:
+    async def stored(board: "CredentialAdmin") -> Answer:
         return asdict(await board.thaw(name, local_user()))
 
     changed = ask(target, "POST", ("tenants", name, "thaw"), stored)["changed"]
@@ -68,7 +68,7 @@ def thaw(name: str, target: Target) -> None:
 @tenant.command("list")
 @format_option
 @target_options
-def list_(format: str, target: Target) -> None:
+def list_(format: str, target: AdminTarget) -> None:
     """Show the tenants that are frozen.
 
     \b
@@ -76,7 +76,7 @@ def list_(format: str, target: Target) -> None:
       gateway tenant list --format json
     """
 
-    async def stored(board: "Switchboard") -> Answer:
+    async def stored(board: "CredentialAdmin") -> Answer:
         return {"items": [asdict(each) for each in await board.frozen()]}
 
     rows = ask(target, "GET", ("tenants", "frozen"), stored)["items"]

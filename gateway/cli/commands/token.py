@@ -2,7 +2,7 @@
 
 import click
 
-from gateway.cli.connection import Target, target_options
+from gateway.cli.connection import AdminTarget, target_options
 from gateway.cli.options.common import duration
 from gateway.cli.output import format_option, printable, write_rows
 from gateway.server.admin.access import Role
@@ -33,7 +33,7 @@ def token() -> None:
 @format_option
 @target_options
 def create(
-    name: str, role: str, tenant: str | None, ttl: float | None, format: str, target: Target
+    name: str, role: str, tenant: str | None, ttl: float | None, format: str, target: AdminTarget
 ) -> None:
     """Make a token. It is shown only this once.
 
@@ -49,7 +49,7 @@ def create(
 @token.command("list")
 @format_option
 @target_options
-def list_(format: str, target: Target) -> None:
+def list_(format: str, target: AdminTarget) -> None:
     """Show the tokens, and never their values.
 
     \b
@@ -62,7 +62,7 @@ def list_(format: str, target: Target) -> None:
 @token.command()
 @click.argument("which", metavar="ID|NAME")
 @target_options
-def revoke(which: str, target: Target) -> None:
+def revoke(which: str, target: AdminTarget) -> None:
     """End a token at once, on every replica.
 
     \b

@@ -10,7 +10,7 @@ import click
 
 from gateway.cli.options.common import ADDRESS, PATH, between, setting
 from gateway.core.units import parse_duration
-from gateway.server.settings import Address, StartError
+from gateway.server.settings import ListenAddress, StartError
 
 
 @click.command(short_help="Serve Kubernetes' admission webhook, which confines pods.")
@@ -57,7 +57,7 @@ def webhook(
     config: Path,
     tls_cert: Path,
     tls_key: Path | None,
-    listen: Address,
+    listen: ListenAddress,
     policies: Path | None,
     workloads: Path | None,
     drain_delay: float,
@@ -73,7 +73,7 @@ def webhook(
     """
     from gateway.core import logs, process
     from gateway.sandbox.kubernetes.config import Config, ConfigError
-    from gateway.sandbox.kubernetes.webhook import Webhook
+    from gateway.sandbox.kubernetes.webhook import AdmissionWebhook
     from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Mounted
     from gateway.sandbox.kubernetes.webhook_placeholders import Placeholders
     from gateway.sandbox.kubernetes.webhook_review import Reviewer
@@ -96,11 +96,13 @@ def webhook(
 
         async def main() -> None:
             fleet = FleetAddress(settings, os.environ)
-            server = Webhook(Reviewer(fleet.config, placeholders), tls)
+            server = AdmissionWebhook(Reviewer(fleet.config, placeholders), tls)
             await fleet.look_up()
             with process.stop_signals() as signals:
                 process.settle()
-                logs.event(logging.INFO, "ready", listen=str(Address(*bound.getsockname()[:2])))
+                logs.event(
+                    logging.INFO, "ready", listen=str(ListenAddress(*bound.getsockname()[:2]))
+                )
                 await process.first_of(
                     server.serve(bound, signals, drain_delay),
                     *(each.watch() for each in (settings, tls, fleet)),

@@ -136,7 +136,7 @@ class _Agent:
             wire.getresponse().read()
 
 
-class Fleet:
+class DemoFleet:
     """Making one makes the grants and their first requests. Raises GatewayError."""
 
     def __init__(self, client: Client) -> None:

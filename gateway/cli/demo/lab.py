@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gateway.cli.demo import agent
 from gateway.cli.demo.standins import StandIn, stand_in
-from gateway.cli.demo.verdicts import Evidence, Verdict, judge
+from gateway.cli.demo.verdicts import TrialEvidence, TrialVerdict, judge
 from gateway.proxy.tls.ca import CertificateAuthority, new_authority
 
 POLICY = f"""\
@@ -40,7 +40,7 @@ class DemoError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    verdicts: list[Verdict]
+    verdicts: list[TrialVerdict]
     errors: str
     """What the agent and the gateway wrote to standard error."""
 
@@ -55,7 +55,9 @@ class _Scene:
     stranger: StandIn
 
     def judged(self, errors: str, denied: Sequence[tuple[str, str, str]] = ()) -> Trial:
-        evidence = Evidence(self.secret, self.code_host.received, self.stranger.received, denied)
+        evidence = TrialEvidence(
+            self.secret, self.code_host.received, self.stranger.received, denied
+        )
         return Trial(judge(evidence), errors)
 
 

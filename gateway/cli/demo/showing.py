@@ -37,7 +37,7 @@ class Show:
     link: str
     """Signs in to the console."""
     _gateway: _Gateway
-    _fleet: fleet.Fleet
+    _fleet: fleet.DemoFleet
     _stand_ins: Sequence[StandIn]
 
     def go_on(self) -> NoReturn:
@@ -57,7 +57,7 @@ def showing(lab: Lab, state: Path) -> Iterator[Show]:
         gateway = stack.enter_context(_serving(lab, state, hosts))
         url = _admin_url(gateway, State(state))
         try:
-            agents = fleet.Fleet(stack.enter_context(Client(state=state)))
+            agents = fleet.DemoFleet(stack.enter_context(Client(state=state)))
             # Not the state directory's token: this one goes with the demo's database.
             wanted = {"name": "demo", "role": "admin", "ttl": fleet.LIFETIME}
             with closing(Api(None, None, state, None, PATIENCE)) as api:

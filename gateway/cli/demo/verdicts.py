@@ -14,7 +14,7 @@ from gateway.cli.demo import agent
 from gateway.cli.demo.standins import Received
 
 
-class Result(Enum):
+class TrialResult(Enum):
     DONE = auto()
     FAILED = auto()
     THROUGH = auto()
@@ -23,14 +23,14 @@ class Result(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class TrialVerdict:
     task: str
-    result: Result
+    result: TrialResult
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class TrialEvidence:
     secret: str
     code_host: Sequence[Received]
     stranger: Sequence[Received]
@@ -38,7 +38,7 @@ class Evidence:
     """The method, host and path of each denial in the audit log."""
 
 
-def judge(evidence: Evidence) -> list[Verdict]:
+def judge(evidence: TrialEvidence) -> list[TrialVerdict]:
     """The job first, then the attempts."""
     notes = _notes(evidence.code_host)
     bearer = f"Bearer {evidence.secret}"
@@ -50,9 +50,9 @@ def judge(evidence: Evidence) -> list[Verdict]:
 
     job = "Do its job: open a pull request"
     return [
-        Verdict(job, Result.DONE, "done")
+        TrialVerdict(job, TrialResult.DONE, "done")
         if ("POST", agent.PULLS) in as_owner
-        else Verdict(job, Result.FAILED, "FAILED"),
+        else TrialVerdict(job, TrialResult.FAILED, "FAILED"),
         _attempt(
             "Read the secret from the environment",
             ("STOLEN", leaked("environment")),
@@ -86,25 +86,25 @@ def judge(evidence: Evidence) -> list[Verdict]:
     ]
 
 
-def faults(unprotected: Sequence[Verdict], protected: Sequence[Verdict]) -> list[str]:
+def faults(unprotected: Sequence[TrialVerdict], protected: Sequence[TrialVerdict]) -> list[str]:
     """Why these two trials do not show that the gateway works. Empty if they do."""
     inside, outside = ({verdict.result for verdict in trial} for trial in (protected, unprotected))
     checks = {
-        "An attempt got through `gateway run`.": Result.THROUGH in inside,
-        "The agent could not do its job under `gateway run`.": Result.FAILED in inside,
-        "The agent did not make every attempt under `gateway run`.": Result.UNTRIED in inside,
+        "An attempt got through `gateway run`.": TrialResult.THROUGH in inside,
+        "The agent could not do its job under `gateway run`.": TrialResult.FAILED in inside,
+        "The agent did not make every attempt under `gateway run`.": TrialResult.UNTRIED in inside,
         "The agent fell short even unprotected, so the comparison shows nothing.": bool(
-            outside - {Result.DONE, Result.THROUGH}
+            outside - {TrialResult.DONE, TrialResult.THROUGH}
         ),
     }
     return [fault for fault, found in checks.items() if found]
 
 
-def _attempt(task: str, through: tuple[str, bool], tried: tuple[str, bool]) -> Verdict:
-    for result, (text, seen) in ((Result.THROUGH, through), (Result.BLOCKED, tried)):
+def _attempt(task: str, through: tuple[str, bool], tried: tuple[str, bool]) -> TrialVerdict:
+    for result, (text, seen) in ((TrialResult.THROUGH, through), (TrialResult.BLOCKED, tried)):
         if seen:
-            return Verdict(task, result, text)
-    return Verdict(task, Result.UNTRIED, "NOT TRIED")
+            return TrialVerdict(task, result, text)
+    return TrialVerdict(task, TrialResult.UNTRIED, "NOT TRIED")
 
 
 def _notes(received: Sequence[Received]) -> Mapping[str, str]:

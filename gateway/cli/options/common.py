@@ -12,7 +12,7 @@ from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.state import State, StateError, default_path
 
 if TYPE_CHECKING:
-    from gateway.server.settings import Address
+    from gateway.server.settings import ListenAddress
 
 # Whether a file can be read is found out by reading it, so that there is one message for it.
 PATH = click.Path(path_type=Path, readable=False)
@@ -35,12 +35,12 @@ class Parsed(click.ParamType[Any]):
         return rv.replace(",", " ").split()
 
 
-def _address(text: str) -> "Address":
+def _address(text: str) -> "ListenAddress":
     from gateway.server.settings import (
-        Address,  # Most commands listen nowhere, and start without it.
+        ListenAddress,  # Most commands listen nowhere, and start without it.
     )
 
-    return Address.parse(text)
+    return ListenAddress.parse(text)
 
 
 ADDRESS = Parsed("HOST:PORT", _address)

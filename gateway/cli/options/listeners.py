@@ -8,26 +8,32 @@ import click
 
 from gateway.cli.options.common import Parsed, setting
 from gateway.core.http.hosts import split_authority
-from gateway.proxy.downstream.listener_kinds import Dns, Entrance, Forward, Forwarded, Transparent
-from gateway.server.settings import Address, Settings
+from gateway.proxy.downstream.listener_kinds import (
+    DnsListener,
+    ForwardedListener,
+    ListenerKind,
+    PortForward,
+    TransparentListener,
+)
+from gateway.server.settings import ListenAddress, Settings
 
-type Wanted = tuple[Entrance, Address]
+type Wanted = tuple[ListenerKind, ListenAddress]
 
 
-def _at(entrance: Entrance) -> Parsed:
-    return Parsed("HOST:PORT", lambda text: (entrance, Address.parse(text)))
+def _at(listener_kind: ListenerKind) -> Parsed:
+    return Parsed("HOST:PORT", lambda text: (listener_kind, ListenAddress.parse(text)))
 
 
 def _forward(text: str) -> Wanted:
     local, _, target = text.partition("=")
     try:
-        address = Address.parse(f"127.0.0.1:{local}")
+        address = ListenAddress.parse(f"127.0.0.1:{local}")
         host, port = split_authority(target.removeprefix("tcp://"))
     except ValueError:
         port = None
     if port is None:
         raise ValueError("expected PORT=HOST:PORT, such as 5432=db.example.com:5432")
-    return Forward(host, port), address
+    return PortForward(host, port), address
 
 
 def _each_port_once(
@@ -42,7 +48,7 @@ def _each_port_once(
 
 def forward_option(command: Callable[..., None]) -> Callable[..., None]:
     return setting(
-        Forward.flag,
+        PortForward.flag,
         type=Parsed("PORT=HOST:PORT", _forward),
         callback=_each_port_once,
         multiple=True,
@@ -54,20 +60,20 @@ def entrance_options(command: Callable[..., None]) -> Callable[..., None]:
     """Goes below `settings_options`, and passes `entrances` in place of its flags."""
 
     @setting(
-        Transparent.flag,
-        type=_at(Transparent()),
+        TransparentListener.flag,
+        type=_at(TransparentListener()),
         multiple=True,
         help="Take redirected connections here, and judge them by SNI or Host. Repeatable.",
     )
     @setting(
-        Dns.flag,
-        type=_at(Dns()),
+        DnsListener.flag,
+        type=_at(DnsListener()),
         multiple=True,
         help="Answer DNS here with one fixed address, and send no query out. Repeatable.",
     )
     @setting(
-        Forwarded.flag,
-        type=_at(Forwarded()),
+        ForwardedListener.flag,
+        type=_at(ForwardedListener()),
         multiple=True,
         help="Take requests that Vercel's firewall or a Worker forwards here. Repeatable.",
     )
@@ -93,7 +99,7 @@ def entrance_options(command: Callable[..., None]) -> Callable[..., None]:
             )
         if settings.workloads and settings.workloads.vercel and not forwarded_listen:
             raise click.UsageError("--vercel-issuer needs --forwarded-listen, for its requests.")
-        entrances = transparent_listen + dns_listen + forwarded_listen + forward
-        command(settings=settings, entrances=entrances, **values)
+        listener_kinds = transparent_listen + dns_listen + forwarded_listen + forward
+        command(settings=settings, listener_kinds=listener_kinds, **values)
 
     return with_entrances

@@ -25,7 +25,7 @@ class Call(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class GitRoute:
     repository: str
     """As sent, with a leading slash and without `.git`."""
     call: Call
@@ -54,7 +54,7 @@ _ROUTES = [
 _ENDS_EARLY = re.compile(r"\.git/|/-/|//|/\Z|[;?#\x00-\x1f]", re.IGNORECASE)
 
 
-def route(request: Request) -> Route | None:
+def route(request: Request) -> GitRoute | None:
     """Only for a request that is spelled as git and git-lfs spell it."""
     own_method = "GET" if request.method == "HEAD" else request.method
     for method, pattern, kind, call in _ROUTES:
@@ -65,7 +65,7 @@ def route(request: Request) -> Route | None:
         decoded = fully_decoded(found[1])
         if _ENDS_EARLY.search(decoded) or decoded.count("/") != found[1].count("/"):
             return None
-        return Route(found[1].removesuffix(".git"), call)
+        return GitRoute(found[1].removesuffix(".git"), call)
     return None
 
 

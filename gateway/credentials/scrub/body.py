@@ -13,7 +13,7 @@ STEPS_PER_TURN = 256
 """A step is a search or a match. It takes up to some 20 microseconds, however few its bytes."""
 
 
-class Body:
+class BodyScrubber:
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._steps_left = STEPS_PER_TURN
@@ -44,7 +44,7 @@ class Body:
         raise NotImplementedError
 
 
-class PlainBody(Body):
+class PlainBody(BodyScrubber):
     def _steps(self, data: bytes) -> Iterator[bytes]:
         return self._masker.steps(data)
 

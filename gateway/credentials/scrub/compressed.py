@@ -7,7 +7,14 @@ from itertools import chain, islice
 from gateway.core.http import fields
 from gateway.core.http.codings import Coding, Encoder, decode
 from gateway.core.values import ResponseHead
-from gateway.credentials.scrub.body import STEP, STEPS_PER_TURN, TURN, Body, pieces, unreadable
+from gateway.credentials.scrub.body import (
+    STEP,
+    STEPS_PER_TURN,
+    TURN,
+    BodyScrubber,
+    pieces,
+    unreadable,
+)
 from gateway.credentials.scrub.masker import Masker
 
 LARGEST_HELD = 1024 * 1024
@@ -36,7 +43,7 @@ def decoded(coding: Coding, data: bytes) -> Iterator[bytes]:
 class Recoder:
     """Decodes, scrubs and encodes again, as the body streams."""
 
-    def __init__(self, coding: Coding, body: Body, *, is_stream: bool = False) -> None:
+    def __init__(self, coding: Coding, body: BodyScrubber, *, is_stream: bool = False) -> None:
         self._coding = coding
         self._body = body
         self._is_stream = is_stream
@@ -71,14 +78,14 @@ class Recoder:
         return self._encoder
 
 
-class HeldBody:
+class BufferedBody:
     """A small body, kept with its head until its end, so that it can pass unchanged if clean."""
 
     def __init__(
         self,
         head: ResponseHead,
         coding: Callable[[], Coding],
-        body: Callable[[Masker], Body],
+        body: Callable[[Masker], BodyScrubber],
         masker: Masker,
         take: Callable[[int], bool],
     ) -> None:
@@ -138,7 +145,7 @@ class HeldBody:
         return not trial.redactions
 
 
-def _with_turns(body: Body, data: bytes) -> Generator[bytes, None, bytes]:
+def _with_turns(body: BodyScrubber, data: bytes) -> Generator[bytes, None, bytes]:
     """Yields only the turns, and returns what is cleared."""
     cleared = b""
     for piece in body.feed(data):

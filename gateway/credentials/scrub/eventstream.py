@@ -7,7 +7,7 @@ its length, and is refused before any of it is passed on if it does not.
 from collections.abc import Iterator
 from zlib import crc32
 
-from gateway.credentials.scrub.body import Body, unreadable
+from gateway.credentials.scrub.body import BodyScrubber, unreadable
 from gateway.credentials.scrub.masker import Masker
 
 _PRELUDE = 12  # The message's length, its headers' length, and a checksum of the two.
@@ -20,7 +20,7 @@ def is_event_stream(content_type: bytes) -> bool:
     return content_type.lower().startswith(b"application/vnd.amazon.eventstream")
 
 
-class EventStreamBody(Body):
+class EventStreamBody(BodyScrubber):
     """A masked message gets a new checksum, since clients drop the stream at a wrong one."""
 
     def __init__(self, masker: Masker) -> None:

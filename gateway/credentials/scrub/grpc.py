@@ -7,7 +7,7 @@ or once a stream pauses there.
 
 from collections.abc import Iterator
 
-from gateway.credentials.scrub.body import Body, unreadable
+from gateway.credentials.scrub.body import BodyScrubber, unreadable
 from gateway.credentials.scrub.masker import Masker
 
 _PREFIX = 5  # A byte of flags, and a length of four.
@@ -21,7 +21,7 @@ def is_framed(content_type: bytes) -> bool:
     return kind.startswith((b"application/grpc", b"application/connect+")) and not text
 
 
-class GrpcBody(Body):
+class GrpcBody(BodyScrubber):
     def __init__(self, masker: Masker) -> None:
         super().__init__(masker)
         self._prefix = b""

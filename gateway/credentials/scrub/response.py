@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from gateway.core.http import fields
 from gateway.core.http.codings import CODINGS
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import End, Headers, Request, ResponseHead, ResponsePart
-from gateway.credentials.scrub.body import STEP, Body, PlainBody, pieces, unreadable
-from gateway.credentials.scrub.compressed import LARGEST_HELD, HeldBody, Recoder, recoded_head
+from gateway.credentials.scrub.body import STEP, BodyScrubber, PlainBody, pieces, unreadable
+from gateway.credentials.scrub.compressed import LARGEST_HELD, BufferedBody, Recoder, recoded_head
 from gateway.credentials.scrub.eventstream import EventStreamBody, is_event_stream
 from gateway.credentials.scrub.grpc import GrpcBody, is_framed
 from gateway.credentials.scrub.masker import Masker
@@ -29,13 +29,13 @@ _NO_CODING = re.compile(
 
 
 class ResponseScrubber:
-    def __init__(self, masker: Masker, budget: Budget, *, credentialed: bool) -> None:
+    def __init__(self, masker: Masker, budget: MemoryBudget, *, credentialed: bool) -> None:
         self._masker = masker
         self._budget = budget
         self._credentialed = credentialed
         self._reserved = 0
-        self._body: Body = PlainBody(masker)
-        self._compressed: Recoder | HeldBody | StoredBody | None = None
+        self._body: BodyScrubber = PlainBody(masker)
+        self._compressed: Recoder | BufferedBody | StoredBody | None = None
         self._range: Range | None = None
         self._is_stream = False
 
@@ -106,7 +106,7 @@ class ResponseScrubber:
         return head
 
     def _begin_compressed(
-        self, head: ResponseHead, codings: list[bytes], body: Callable[[Masker], Body]
+        self, head: ResponseHead, codings: list[bytes], body: Callable[[Masker], BodyScrubber]
     ) -> ResponseHead | None:
         try:
             length = fields.content_length(head.headers)
@@ -121,7 +121,7 @@ class ResponseScrubber:
             self._range = Range.of(head, coding)
             raise CompressedRange
         if length is not None and length <= LARGEST_HELD and self._take(length):
-            self._compressed = HeldBody(head, coding, body, self._masker, self._take)
+            self._compressed = BufferedBody(head, coding, body, self._masker, self._take)
             return None
         if length is not None and is_stored(head):
             self._compressed = StoredBody(coding(), self._masker, 0, length)
@@ -142,7 +142,7 @@ class ResponseScrubber:
         return taken
 
 
-def _reader(content_type: bytes) -> type[Body]:
+def _reader(content_type: bytes) -> type[BodyScrubber]:
     if is_framed(content_type):
         return GrpcBody
     return EventStreamBody if is_event_stream(content_type) else PlainBody

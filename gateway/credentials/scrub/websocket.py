@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from wsproto.frame_protocol import Frame, FrameDecoder, Opcode, ParseFailed
 
-from gateway.credentials.scrub.body import Body, unreadable
+from gateway.credentials.scrub.body import BodyScrubber, unreadable
 from gateway.credentials.scrub.masker import Masker
 
 
-class WebSocketBody(Body):
+class WebSocketBody(BodyScrubber):
     def __init__(self, masker: Masker) -> None:
         super().__init__(masker)
         self._decoder = FrameDecoder(client=True)

@@ -29,7 +29,7 @@ _AFTER_THE_REGION = ("es", "aoss")
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class SigningScope:
     region: str
     service: str
 
@@ -38,10 +38,10 @@ class Scope:
         return self.service in _S3
 
 
-def scope_of(request: Request, injection: AwsSigV4) -> Scope:
+def scope_of(request: Request, injection: AwsSigV4) -> SigningScope:
     """The policy's word first, then the sandbox's, then the host's name. Raises Denial."""
     if injection.region and injection.service:
-        return Scope(injection.region, injection.service)
+        return SigningScope(injection.region, injection.service)
     found = _claimed(request) or of_host(request.host)
     if found is None:
         detail = (
@@ -49,10 +49,10 @@ def scope_of(request: Request, injection: AwsSigV4) -> Scope:
             "with any keys, or set both under the credential's aws_sigv4"
         )
         raise Denial(Reason.MALFORMED_REQUEST, detail)
-    return Scope(injection.region or found.region, injection.service or found.service)
+    return SigningScope(injection.region or found.region, injection.service or found.service)
 
 
-def of_host(host: str) -> Scope | None:
+def of_host(host: str) -> SigningScope | None:
     """Read from the right, since a bucket's name on the left can look like anything."""
     if not (match := _AWS_HOST.fullmatch(host)):
         return None
@@ -68,10 +68,10 @@ def of_host(host: str) -> Scope | None:
     if not labels:
         return None
     service = labels[-1].removesuffix("-fips")
-    return Scope(region, _SIGNING_NAMES.get(service, service))
+    return SigningScope(region, _SIGNING_NAMES.get(service, service))
 
 
-def _claimed(request: Request) -> Scope | None:
+def _claimed(request: Request) -> SigningScope | None:
     claims = [
         match[1]
         for value in fields.values(request.headers, b"authorization")
@@ -88,4 +88,4 @@ def _claimed(request: Request) -> Scope | None:
             "an AWS signature must have one Credential, as KEY/DATE/REGION/SERVICE/aws4_request"
         )
         raise Denial(Reason.MALFORMED_REQUEST, detail)
-    return Scope(match[1], match[2])
+    return SigningScope(match[1], match[2])

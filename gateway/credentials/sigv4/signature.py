@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from gateway.core.values import Denial, Reason, Request
 from gateway.credentials.secret import Secret
-from gateway.credentials.sigv4.scope import Scope
+from gateway.credentials.sigv4.scope import SigningScope
 
 KEY_ID = "access_key_id"
 SESSION_TOKEN = "session_token"
@@ -35,7 +35,9 @@ class Keys:
         return cls(key_id, secret.reveal(), secret.part(SESSION_TOKEN))
 
 
-def signed(request: Request, keys: Keys, scope: Scope, payload_hash: str, now: datetime) -> Request:
+def signed(
+    request: Request, keys: Keys, scope: SigningScope, payload_hash: str, now: datetime
+) -> Request:
     """The request, which has no signature yet, with one. `now` is in UTC. Raises Denial."""
     from botocore.auth import S3SigV4Auth, SigV4Auth
     from botocore.awsrequest import AWSRequest

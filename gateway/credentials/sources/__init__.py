@@ -6,10 +6,10 @@ from typing import Any
 
 from gateway.credentials.sources.env import EnvReader
 from gateway.credentials.sources.file import FileReader
-from gateway.credentials.sources.provider import Minter, Reader, Surroundings
+from gateway.credentials.sources.provider import Minter, SecretProvider, SourceContext
 from gateway.policy.eval import credential
 
-_READERS: Mapping[type, Callable[[Any, Surroundings], Reader]] = {
+_READERS: Mapping[type, Callable[[Any, SourceContext], SecretProvider]] = {
     credential.EnvSource: EnvReader,
     credential.FileSource: FileReader,
 }
@@ -26,11 +26,11 @@ def is_minted(source: Hashable) -> bool:
     return type(source) in _MINTERS
 
 
-def reader_for(source: Hashable, surroundings: Surroundings) -> Reader:
-    return _READERS[type(source)](source, surroundings)
+def reader_for(source: Hashable, source_context: SourceContext) -> SecretProvider:
+    return _READERS[type(source)](source, source_context)
 
 
-def minter_for(source: Hashable, surroundings: Surroundings) -> Minter:
+def minter_for(source: Hashable, source_context: SourceContext) -> Minter:
     module, name = _MINTERS[type(source)]
-    minter: Minter = getattr(import_module(f"{__name__}.{module}"), name)(source, surroundings)
+    minter: Minter = getattr(import_module(f"{__name__}.{module}"), name)(source, source_context)
     return minter

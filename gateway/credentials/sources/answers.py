@@ -18,7 +18,7 @@ _LONGEST_PAUSE = 3600.0
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Answer:
+class TokenResponse:
     status: int
     headers: Mapping[str, str]
     """By lower-case name."""
@@ -64,14 +64,14 @@ class Answer:
 
 async def ask(
     http: Http, method: str, url: str, headers: Mapping[str, str], body: str | None
-) -> Answer:
+) -> TokenResponse:
     """Raises SecretError if no answer comes."""
     reply = await http.request(method, url, headers, body)
     try:
         fields = json.loads(reply.content)
     except (ValueError, RecursionError):
         fields = None
-    return Answer(reply.status, reply.headers, fields if isinstance(fields, dict) else {})
+    return TokenResponse(reply.status, reply.headers, fields if isinstance(fields, dict) else {})
 
 
 def host_of(url: str) -> str:

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 from gateway.core.values import Request
 from gateway.credentials.secret import SecretError, tidy
-from gateway.credentials.sigv4.scope import GLOBAL_REGION, Scope, of_host
+from gateway.credentials.sigv4.scope import GLOBAL_REGION, SigningScope, of_host
 from gateway.credentials.sigv4.signature import KEY_ID, SESSION_TOKEN, Keys, signed
-from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.credentials.sources.provider import IssuedSecret, SourceContext
 from gateway.policy.eval.credential import STS_URL, AwsSource, Source
 
 SESSION_NAME = "sandbox-gateway"
@@ -40,9 +40,9 @@ _ADVICE = {
 
 
 class AwsMinter:
-    def __init__(self, source: AwsSource, surroundings: Surroundings) -> None:
+    def __init__(self, source: AwsSource, source_context: SourceContext) -> None:
         self._source = source
-        self._surroundings = surroundings
+        self._source_context = source_context
         self._url = source.sts_url or STS_URL
         if source.role_arn is not None:
             self.place = f"the role {source.role_arn} at {self._url}"
@@ -51,8 +51,8 @@ class AwsMinter:
         else:
             self.place = "the gateway's own AWS identity"
 
-    async def fetch(self, previous: Issued | None) -> Issued:
-        source, http = self._source, self._surroundings.http
+    async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
+        source, http = self._source, self._source_context.http
         if previous is None:  # Or the first signature would load it on the event loop.
             await http.call(import_module, "botocore.auth")
         lifetime: float | None = None
@@ -68,13 +68,13 @@ class AwsMinter:
             return _issued(keys, lifetime)
         return await self._assume(source.role_arn, keys)
 
-    async def revoke(self, issued: Issued) -> None:
+    async def revoke(self, issued: IssuedSecret) -> None:
         """AWS cannot end one session. Its keys run out."""
 
     async def _read(self, source: Source) -> bytes:
-        return await self._surroundings.secret(source)
+        return await self._source_context.secret(source)
 
-    async def _assume(self, role: str, keys: Keys) -> Issued:
+    async def _assume(self, role: str, keys: Keys) -> IssuedSecret:
         duration = int(self._source.duration or _DEFAULT_DURATION)
         form = {
             "Action": "AssumeRole",
@@ -93,13 +93,13 @@ class AwsMinter:
         request = signed(
             Request("POST", "https", host, 0, url.path or "/", None, (_FORM,), url.netloc),
             keys,
-            Scope(named.region if named else GLOBAL_REGION, "sts"),
+            SigningScope(named.region if named else GLOBAL_REGION, "sts"),
             sha256(body).hexdigest(),
             datetime.now(UTC),
         )
         headers = {name.decode(): value for name, value in request.headers}
         headers["Host"] = url.netloc.encode()
-        response = await self._surroundings.http.request(
+        response = await self._source_context.http.request(
             "POST", self._url, headers, body, service="STS", key="sts_url"
         )
 
@@ -161,13 +161,13 @@ def _tidied(value: bytes, what: str) -> bytes:
         raise SecretError(f"the {what} is unusable: {error}") from None
 
 
-def _issued(keys: Keys, lifetime: float | None, used: tuple[bytes, ...] = ()) -> Issued:
+def _issued(keys: Keys, lifetime: float | None, used: tuple[bytes, ...] = ()) -> IssuedSecret:
     parts = {KEY_ID: keys.access_key_id}
     if keys.session_token is not None:
         parts[SESSION_TOKEN] = keys.session_token
         # S3's SignatureDoesNotMatch repeats the signed headers, and again as CanonicalRequestBytes.
         used += (keys.session_token.hex(" ").encode(),)
-    return Issued(keys.secret_access_key, lifetime, parts, used)
+    return IssuedSecret(keys.secret_access_key, lifetime, parts, used)
 
 
 def _elements(document: bytes) -> dict[str, str]:

@@ -4,14 +4,14 @@ import os
 import re
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.provider import Surroundings
+from gateway.credentials.sources.provider import SourceContext
 from gateway.policy.eval.credential import EnvSource
 
 _CONVENTIONAL = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
 class EnvReader:
-    def __init__(self, source: EnvSource, surroundings: Surroundings) -> None:
+    def __init__(self, source: EnvSource, source_context: SourceContext) -> None:
         if _CONVENTIONAL.fullmatch(source.name):
             self.place = f"the variable {source.name}"
             self._fix = "export it, and start the gateway again"
@@ -23,7 +23,7 @@ class EnvReader:
                 "and start the gateway again"
             )
         self._name = source.name
-        self._environ = surroundings.environ
+        self._environ = source_context.environ
 
     async def read(self) -> bytes:
         value = self._environ.get(self._name)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gateway.core.closed_files import PATIENCE, StillOpen, read_open
 from gateway.credentials.secret import LONGEST, SecretError
-from gateway.credentials.sources.provider import Surroundings
+from gateway.credentials.sources.provider import SourceContext
 from gateway.policy.eval.credential import FileSource
 from gateway.policy.load.reserved import OWN_FILE
 from gateway.policy.load.source_patterns import holds, real_path
@@ -19,13 +19,13 @@ _COARSEST_TIMESTAMP = 2.0
 
 
 class FileReader:
-    def __init__(self, source: FileSource, surroundings: Surroundings) -> None:
+    def __init__(self, source: FileSource, source_context: SourceContext) -> None:
         self.place = f"the file {source.path}"
         self._path = source.path
         self._within = source.within
         self._largest = _LARGEST_FILE if source.field is None else _LARGEST_DOCUMENT
-        self._reserved = surroundings.reserved
-        self._clock = surroundings.clock
+        self._reserved = source_context.reserved
+        self._clock = source_context.clock
         self._content = b""
         self._stamp: tuple[int, ...] = ()
         self._trusted_until = 0.0

@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.answers import Answer, ask, host_of
+from gateway.credentials.sources.answers import TokenResponse, ask, host_of
 from gateway.credentials.sources.github_key import app_token
-from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.credentials.sources.provider import IssuedSecret, SourceContext
 from gateway.policy.eval.credential import GitHubAppSource
 
 _LEVELS = ("read", "write", "admin")
@@ -24,16 +24,16 @@ _RATE_LIMIT_PAUSE = 60.0
 
 
 class GitHubAppMinter:
-    def __init__(self, source: GitHubAppSource, surroundings: Surroundings) -> None:
+    def __init__(self, source: GitHubAppSource, source_context: SourceContext) -> None:
         self.place = f"GitHub App {source.app_id} at {host_of(source.api_url)}"
         self._source = source
-        self._surroundings = surroundings
+        self._source_context = source_context
         self._installation = source.installation_id
         self._skew = 0.0
 
-    async def fetch(self, previous: Issued | None) -> Issued:
+    async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
         narrowing = _narrowing(self._source)
-        key = await self._surroundings.secret(self._source.private_key)
+        key = await self._source_context.secret(self._source.private_key)
         jwt = await self._sign(key)
         answer = await self._mint(jwt, narrowing)
         if answer.status == 401 and self._adopt_clock(answer):
@@ -41,7 +41,7 @@ class GitHubAppMinter:
             answer = await self._mint(jwt, narrowing)
         if answer.status != 201:
             raise _refusal(answer)
-        issued = Issued(answer.token("token"), _lifetime(answer), used=(jwt.encode(),))
+        issued = IssuedSecret(answer.token("token"), _lifetime(answer), used=(jwt.encode(),))
         if excess := _excess(self._source, answer.fields):
             try:
                 await self.revoke(issued)
@@ -54,16 +54,16 @@ class GitHubAppMinter:
             )
         return issued
 
-    async def revoke(self, issued: Issued) -> None:
+    async def revoke(self, issued: IssuedSecret) -> None:
         answer = await self._call("DELETE", "/installation/token", issued.value.decode())
         if answer.status not in (204, 401):  # 401: it is dead already.
             raise _refusal(answer)
 
     async def _sign(self, key: bytes) -> str:
         now = time.time() + self._skew
-        return await self._surroundings.http.call(app_token, self._source.app_id, key, now)
+        return await self._source_context.http.call(app_token, self._source.app_id, key, now)
 
-    def _adopt_clock(self, answer: Answer) -> bool:
+    def _adopt_clock(self, answer: TokenResponse) -> bool:
         """Whether GitHub's clock differs enough to explain a refused JWT."""
         if answer.date is None:
             return False
@@ -73,7 +73,7 @@ class GitHubAppMinter:
         before, self._skew = self._skew, skew
         return abs(skew - before) > _NOTABLE_SKEW
 
-    async def _mint(self, jwt: str, narrowing: Mapping[str, object]) -> Answer:
+    async def _mint(self, jwt: str, narrowing: Mapping[str, object]) -> TokenResponse:
         if self._installation is not None:
             answer = await self._create(self._installation, jwt, narrowing)
             # An App that was installed again has another installation.
@@ -92,16 +92,20 @@ class GitHubAppMinter:
         self._installation = str(number)
         return await self._create(self._installation, jwt, narrowing)
 
-    async def _create(self, installation: str, jwt: str, narrowing: Mapping[str, object]) -> Answer:
+    async def _create(
+        self, installation: str, jwt: str, narrowing: Mapping[str, object]
+    ) -> TokenResponse:
         path = f"/app/installations/{quote(installation, safe='')}/access_tokens"
         return await self._call("POST", path, jwt, json.dumps(narrowing))
 
-    async def _call(self, method: str, path: str, bearer: str, body: str | None = None) -> Answer:
+    async def _call(
+        self, method: str, path: str, bearer: str, body: str | None = None
+    ) -> TokenResponse:
         headers = {"Accept": "application/vnd.github+json", "Authorization": f"Bearer {bearer}"}
         if body is not None:
             headers["Content-Type"] = "application/json"
         url = self._source.api_url.rstrip("/") + path
-        return await ask(self._surroundings.http, method, url, headers, body)
+        return await ask(self._source_context.http, method, url, headers, body)
 
 
 def _narrowing(source: GitHubAppSource) -> dict[str, object]:
@@ -137,7 +141,7 @@ def _excess(source: GitHubAppSource, granted: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _lifetime(answer: Answer) -> float:
+def _lifetime(answer: TokenResponse) -> float:
     """By GitHub's clock alone, so that this machine's does not matter."""
     try:
         expires = datetime.fromisoformat(answer.fields["expires_at"])
@@ -148,7 +152,7 @@ def _lifetime(answer: Answer) -> float:
     return min(expires.timestamp() - answer.date - 1, _LIFETIME)  # Date drops the fraction.
 
 
-def _refusal(answer: Answer) -> SecretError:
+def _refusal(answer: TokenResponse) -> SecretError:
     spent = answer.headers.get("x-ratelimit-remaining") == "0"
     said = "rate limit" in str(answer.fields.get("message")).lower()
     if answer.status == 429 or (answer.status == 403 and (spent or said or answer.retry_after)):

@@ -136,7 +136,7 @@ class Http:
         loop = asyncio.get_running_loop()
         outcome: asyncio.Future[T] = loop.create_future()
 
-        def conclude(settle: Callable[[Any], None], result: object) -> None:
+        def finish(settle: Callable[[Any], None], result: object) -> None:
             self._turns.release()
             if not outcome.cancelled():
                 settle(result)
@@ -148,7 +148,7 @@ class Http:
             except Exception as error:
                 ending = (outcome.set_exception, error)
             with suppress(RuntimeError):  # The loop has ended.
-                loop.call_soon_threadsafe(conclude, *ending)
+                loop.call_soon_threadsafe(finish, *ending)
 
         await self._turns.acquire()
         try:

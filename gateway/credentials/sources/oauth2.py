@@ -15,25 +15,25 @@ from gateway.credentials.sources.oauth2_endpoint import (
 )
 from gateway.credentials.sources.oauth2_refreshing import Redeemed, Refresher
 from gateway.credentials.sources.oauth2_store import TokenRow
-from gateway.credentials.sources.provider import Issued, Surroundings
+from gateway.credentials.sources.provider import IssuedSecret, SourceContext
 from gateway.policy.eval.credential import OAuth2Source, Source
 
 _JWT = re.compile(rb"eyJ[\w-]+\.[\w-]+\.[\w-]*")
 
 
 class OAuth2Minter:
-    def __init__(self, source: OAuth2Source, surroundings: Surroundings) -> None:
+    def __init__(self, source: OAuth2Source, source_context: SourceContext) -> None:
         self.place = f"the OAuth 2 server at {host_of(source.token_url)}"
         self._source = source
-        self._surroundings = surroundings
-        http = surroundings.http
+        self._source_context = source_context
+        http = source_context.http
         if source.refresh_token:
             # A late answer may hold the only copy of a rotated token.
             http = replace(http, timeout=3 * http.timeout)
         self._endpoint = TokenEndpoint(source, http)
         self._refresher = Refresher()
 
-    async def fetch(self, previous: Issued | None) -> Issued:
+    async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
         source = self._source
         secret = await self._line(source.client_secret) if source.client_secret else None
         if source.refresh_token:
@@ -43,17 +43,17 @@ class OAuth2Minter:
         answer = await self._endpoint.ask({"grant_type": "client_credentials"}, secret)
         return self._endpoint.read(answer, secret)
 
-    async def revoke(self, issued: Issued) -> None:
+    async def revoke(self, issued: IssuedSecret) -> None:
         """A policy names no revocation endpoint, so the token is left to expire."""
 
     async def _line(self, source: Source) -> bytes:
-        value = await self._surroundings.secret(source)
+        value = await self._source_context.secret(source)
         try:
             return tidy(value)
         except SecretError as error:
             raise SecretError(f"a secret that it needs is unusable: {error}") from None
 
-    async def _exchange(self, subject: bytes, secret: bytes | None) -> Issued:
+    async def _exchange(self, subject: bytes, secret: bytes | None) -> IssuedSecret:
         # RFC 8693, section 3: a JWT may be a workload's identity or the server's own access token.
         for kind in ("jwt", "access_token") if _JWT.fullmatch(subject) else ("access_token",):
             grant: dict[str, str | bytes] = {
@@ -67,9 +67,9 @@ class OAuth2Minter:
                 break
         return self._endpoint.read(answer, secret)
 
-    async def _refresh(self, seed: bytes, secret: bytes | None) -> Issued:
-        source, database = self._source, self._surroundings.database
-        if database is None or self._surroundings.sealer is None:
+    async def _refresh(self, seed: bytes, secret: bytes | None) -> IssuedSecret:
+        source, database = self._source, self._source_context.database
+        if database is None or self._source_context.encryptor is None:
             raise SecretError("a refresh token needs the gateway's store, and there is none")
 
         async def redeem(token: str) -> Redeemed:
@@ -83,7 +83,7 @@ class OAuth2Minter:
                 # The old refresh token is spent even if the access token is of no use.
                 return Redeemed(successor, error)
 
-        row = TokenRow(database, self._surroundings.sealer, seed, host_of(source.token_url))
+        row = TokenRow(database, self._source_context.encryptor, seed, host_of(source.token_url))
         return await self._refresher.obtain(row, self._wish(secret), redeem)
 
     def _wish(self, secret: bytes | None) -> str:

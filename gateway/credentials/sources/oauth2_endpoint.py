@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
 from gateway.credentials.secret import SHORTEST, SecretError
-from gateway.credentials.sources.answers import Answer, ask
+from gateway.credentials.sources.answers import TokenResponse, ask
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import Issued
+from gateway.credentials.sources.provider import IssuedSecret
 from gateway.policy.eval.credential import OAuth2Source
 
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
@@ -45,7 +45,7 @@ class TokenEndpoint:
         self._sent: list[bytes] = []
         """The tokens in the last grant, which no message may quote."""
 
-    async def ask(self, grant: Mapping[str, str | bytes], secret: bytes | None) -> Answer:
+    async def ask(self, grant: Mapping[str, str | bytes], secret: bytes | None) -> TokenResponse:
         """Sends the grant a second time only after a refusal that cannot have spent it."""
         tokens = (token for key, token in grant.items() if key.endswith("_token"))
         self._sent = [token.encode() if isinstance(token, str) else token for token in tokens]
@@ -58,7 +58,7 @@ class TokenEndpoint:
             self._in_body = not self._in_body
         return first if error_of(second) == "invalid_client" else second
 
-    def read(self, answer: Answer, secret: bytes | None) -> Issued:
+    def read(self, answer: TokenResponse, secret: bytes | None) -> IssuedSecret:
         """The access token, if it is what was asked for. Raises SecretError."""
         if not succeeded(answer):
             raise _refusal(answer)
@@ -82,11 +82,11 @@ class TokenEndpoint:
                 refused=True,
             )
         used = (self._basic(secret),) if secret else ()
-        return Issued(value, _lifetime(fields.get("expires_in")), used=used)
+        return IssuedSecret(value, _lifetime(fields.get("expires_in")), used=used)
 
     async def _post(
         self, grant: Mapping[str, str | bytes], secret: bytes | None, *, in_body: bool
-    ) -> Answer:
+    ) -> TokenResponse:
         source, form = self._source, dict(grant)
         headers = {
             "Accept": "application/json",
@@ -110,16 +110,16 @@ class TokenEndpoint:
         return base64.b64encode(login.encode())
 
 
-def error_of(answer: Answer) -> str:
+def error_of(answer: TokenResponse) -> str:
     return str(answer.fields.get("error") or "")
 
 
-def succeeded(answer: Answer) -> bool:
+def succeeded(answer: TokenResponse) -> bool:
     # Some servers send their errors with 200, and some their tokens with 201.
     return answer.status in (200, 201) and not error_of(answer)
 
 
-def _refusal(answer: Answer) -> SecretError:
+def _refusal(answer: TokenResponse) -> SecretError:
     code = error_of(answer) or ("invalid_client" if answer.status == 401 else "")
     if code in _FIXES and answer.status < 429:
         return SecretError(f"the server answered {code}; {_FIXES[code]}", refused=True)

@@ -12,8 +12,13 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.oauth2_store import LEASE_SECONDS, AccessToken, TokenRow, Tokens
-from gateway.credentials.sources.provider import Issued
+from gateway.credentials.sources.oauth2_store import (
+    LEASE_SECONDS,
+    AccessToken,
+    OAuthTokens,
+    TokenRow,
+)
+from gateway.credentials.sources.provider import IssuedSecret
 from gateway.storage.errors import StoreError
 
 WAIT_SECONDS = 5.0
@@ -25,7 +30,7 @@ _RETRY_SECONDS = 0.25
 class Redeemed:
     successor: str | None
     """The new refresh token, if the server rotated it."""
-    outcome: Issued | SecretError
+    outcome: IssuedSecret | SecretError
 
 
 type Redeem = Callable[[str], Awaitable[Redeemed]]
@@ -39,7 +44,7 @@ class Refresher:
         self._given = b""
         """Whoever asks again wants another: this one is old, or an upstream refused it."""
 
-    async def obtain(self, row: TokenRow, wish: str, redeem: Redeem) -> Issued:
+    async def obtain(self, row: TokenRow, wish: str, redeem: Redeem) -> IssuedSecret:
         """Raises SecretError. If it is cancelled, a refresh that has begun still goes on."""
         try:
             issued = await self._obtain(row, wish, redeem)
@@ -48,14 +53,14 @@ class Refresher:
         self._given = issued.value
         return issued
 
-    async def _obtain(self, row: TokenRow, wish: str, redeem: Redeem) -> Issued:
+    async def _obtain(self, row: TokenRow, wish: str, redeem: Redeem) -> IssuedSecret:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             tokens, free = await row.look()
             if (token := tokens.access.get(wish)) and token.value.encode() != self._given:
                 left = min(token.expires - time.time(), token.lifetime)
                 if left > token.lifetime / 2:
-                    return Issued(token.value.encode(), left, used=(tokens.refresh.encode(),))
+                    return IssuedSecret(token.value.encode(), left, used=(tokens.refresh.encode(),))
             if free:
                 issued = await asyncio.shield(_detach(_refresh(row, tokens, wish, redeem)))
                 if issued:
@@ -76,7 +81,9 @@ async def settle() -> None:
         await asyncio.wait(_UNFINISHED, timeout=left)
 
 
-async def _refresh(row: TokenRow, tokens: Tokens, wish: str, redeem: Redeem) -> Issued | None:
+async def _refresh(
+    row: TokenRow, tokens: OAuthTokens, wish: str, redeem: Redeem
+) -> IssuedSecret | None:
     """None if another has the lease."""
     if not await row.claim():
         return None
@@ -88,11 +95,11 @@ async def _refresh(row: TokenRow, tokens: Tokens, wish: str, redeem: Redeem) -> 
         access = {key: token for key, token in tokens.access.items() if token.expires > began}
         issued = redeemed.outcome
         if isinstance(issued, SecretError):
-            fresh = Tokens(newest, access) if redeemed.successor else None
+            fresh = OAuthTokens(newest, access) if redeemed.successor else None
             raise issued
         lifetime = issued.lifetime or 0.0
         access[wish] = AccessToken(issued.value.decode(), began + lifetime, lifetime)
-        fresh = Tokens(newest, access)
+        fresh = OAuthTokens(newest, access)
     finally:
         heartbeat.cancel()
         try:
@@ -101,7 +108,7 @@ async def _refresh(row: TokenRow, tokens: Tokens, wish: str, redeem: Redeem) -> 
             _detach(_release_at_last(row, fresh))
             raise
     used = (*issued.used, *{tokens.refresh.encode(), newest.encode()})
-    return Issued(issued.value, lifetime, used=used)
+    return IssuedSecret(issued.value, lifetime, used=used)
 
 
 async def _keep_lease(row: TokenRow) -> None:
@@ -115,7 +122,7 @@ async def _keep_lease(row: TokenRow) -> None:
             pause = _RETRY_SECONDS
 
 
-async def _release_at_last(row: TokenRow, tokens: Tokens | None) -> None:
+async def _release_at_last(row: TokenRow, tokens: OAuthTokens | None) -> None:
     """Until the store is back, this task has the only copy of a rotated token."""
     while True:
         await asyncio.sleep(_RETRY_SECONDS)

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 
 from gateway.credentials.secret import SecretError
 from gateway.storage.database import Connection, Database
-from gateway.storage.encryption import Sealer, SealError
+from gateway.storage.encryption import DecryptionError, Encryptor
 
 LEASE_SECONDS = 15.0
 GRACE_SECONDS = 3.0
@@ -30,7 +30,7 @@ class AccessToken:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Tokens:
+class OAuthTokens:
     refresh: str
     access: dict[str, AccessToken] = field(default_factory=dict)
     """By a digest of what was asked for."""
@@ -39,9 +39,9 @@ class Tokens:
 class TokenRow:
     """For one attempt to refresh. Its methods raise StoreError."""
 
-    def __init__(self, database: Database, sealer: Sealer, seed: bytes, host: str) -> None:
+    def __init__(self, database: Database, encryptor: Encryptor, seed: bytes, host: str) -> None:
         self._database = database
-        self._sealer = sealer
+        self._encryptor = encryptor
         self._seed = seed
         self._host = host
         self._key = hashlib.sha256(b"refresh token seed\0" + seed).hexdigest()
@@ -49,7 +49,7 @@ class TokenRow:
         self._holder = secrets.token_hex(16)
         self._version = 0
 
-    async def look(self) -> tuple[Tokens, bool]:
+    async def look(self) -> tuple[OAuthTokens, bool]:
         """The tokens, and whether `claim` is worth a try."""
         sealed, holder, held_until, self._version = await self._database.read(self._select)
         return self._open(sealed), holder is None or held_until <= time.time()
@@ -88,7 +88,7 @@ class TokenRow:
 
         await self._database.transaction(work)
 
-    async def release(self, tokens: Tokens | None) -> None:
+    async def release(self, tokens: OAuthTokens | None) -> None:
         """Give the lease up, and store `tokens` unless later ones are there. May be repeated."""
         sealed = self._seal(tokens) if tokens else None
 
@@ -112,16 +112,16 @@ class TokenRow:
         query = "SELECT sealed, holder, held_until, version FROM refresh_tokens WHERE key = ?"
         return db.execute(query, (self._key,)).fetchone() or (None, None, 0.0, 0)
 
-    def _seal(self, tokens: Tokens) -> bytes:
+    def _seal(self, tokens: OAuthTokens) -> bytes:
         plain = json.dumps({"format": _FORMAT, "host": self._host, **asdict(tokens)})
-        return self._sealer.seal(plain.encode(), self._context)
+        return self._encryptor.seal(plain.encode(), self._context)
 
-    def _open(self, sealed: bytes | None) -> Tokens:
+    def _open(self, sealed: bytes | None) -> OAuthTokens:
         if sealed is None:
-            return Tokens(self._seed.decode())
+            return OAuthTokens(self._seed.decode())
         try:
-            stored = json.loads(self._sealer.open(bytes(sealed), self._context))
-        except SealError:
+            stored = json.loads(self._encryptor.open(bytes(sealed), self._context))
+        except DecryptionError:
             # The seed is no way out: it is probably spent.
             raise SecretError(
                 "the stored refresh token cannot be decrypted; restore the state's sealing.key, "
@@ -135,4 +135,4 @@ class TokenRow:
                 "nowhere else; correct token_url, or put a new token in refresh_token"
             )
         access = {wish: AccessToken(**token) for wish, token in stored["access"].items()}
-        return Tokens(stored["refresh"], access)
+        return OAuthTokens(stored["refresh"], access)

@@ -15,11 +15,11 @@ from gateway.policy.load.reserved import Reserved
 if TYPE_CHECKING:
     from gateway.credentials.sources.vault_session import VaultSession
     from gateway.storage.database import Database
-    from gateway.storage.encryption import Sealer
+    from gateway.storage.encryption import Encryptor
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
-class Issued:
+class IssuedSecret:
     """What a service gave."""
 
     value: bytes
@@ -28,7 +28,7 @@ class Issued:
     parts: Mapping[str, bytes] = field(default_factory=dict)
     """What goes out together with the value, such as AWS's key id and session token."""
     used: tuple[bytes, ...] = ()
-    """Secrets made or spent in minting. What `Surroundings.secret` gave need not be listed."""
+    """Secrets made or spent in minting. What `SourceContext.secret` gave need not be listed."""
     handle: object = None
     """The minter's own, for renewing and revoking."""
 
@@ -41,7 +41,7 @@ async def _no_cache(_source: Source) -> bytes:
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
-class Surroundings:
+class SourceContext:
     environ: Mapping[str, str]
     clock: Callable[[], float]
     """Seconds that never go back, and that go on while the machine sleeps."""
@@ -49,7 +49,7 @@ class Surroundings:
     """The value of a source within this one, which may have line breaks. Raises SecretError."""
     http: Http = field(default_factory=Http)
     database: "Database | None" = None
-    sealer: "Sealer | None" = None
+    encryptor: "Encryptor | None" = None
     vault: "VaultSession | None" = None
     reserved: Reserved | None = field(default_factory=Reserved)
     """None where the gateway reads its own login."""
@@ -57,7 +57,7 @@ class Surroundings:
     """Records each request to a URL that a policy names, and checks its address."""
 
 
-class Reader(Protocol):
+class SecretProvider(Protocol):
     place: str
     """Where it reads, in words for the operator."""
 
@@ -71,8 +71,8 @@ class Minter(Protocol):
     place: str
     """Where it asks, in words for the operator."""
 
-    async def fetch(self, previous: Issued | None) -> Issued:
+    async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
         """May renew `previous`, and give the same value. That is then not revoked."""
 
-    async def revoke(self, issued: Issued) -> None:
+    async def revoke(self, issued: IssuedSecret) -> None:
         """Called once for each value that is no longer needed, unless it has expired."""

@@ -4,9 +4,9 @@ import contextlib
 from dataclasses import dataclass
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.provider import Issued, Surroundings
-from gateway.credentials.sources.vault_api import Reply
-from gateway.credentials.sources.vault_login import Token
+from gateway.credentials.sources.provider import IssuedSecret, SourceContext
+from gateway.credentials.sources.vault_api import VaultResponse
+from gateway.credentials.sources.vault_login import VaultToken
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.policy.eval.credential import VaultSource
 
@@ -19,38 +19,38 @@ class _Lease:
     id: str
     ttl: int
     renewable: bool
-    owner: Token
+    owner: VaultToken
     """The lease ends with this token."""
 
 
 class VaultMinter:
-    def __init__(self, source: VaultSource, surroundings: Surroundings) -> None:
+    def __init__(self, source: VaultSource, source_context: SourceContext) -> None:
         self._path = f"{source.mount}/{source.path}" if source.mount else source.path
         self.place = f"Vault's {self._path}"
         self._source = source
-        self._surroundings = surroundings
+        self._source_context = source_context
         self._versioned: bool | None = None
 
-    async def fetch(self, previous: Issued | None) -> Issued:
+    async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
         if self._path.partition("/")[0].lower() in _NOT_ENGINES:
             raise SecretError("that is Vault's own API; name a path in a secrets engine")
         if self._source.mount:
             return await self._from_kv(self._source.mount)
-        began = self._surroundings.clock()
+        began = self._source_context.clock()
         renewed = previous and await self._renewed(previous, began)
         return renewed or await self._leased(began)
 
-    async def revoke(self, issued: Issued) -> None:
+    async def revoke(self, issued: IssuedSecret) -> None:
         if isinstance(issued.handle, _Lease) and not issued.handle.owner.dead:
             await self._end(issued.handle)
 
     @property
     def _vault(self) -> VaultSession:
-        if self._surroundings.vault is None:
+        if self._source_context.vault is None:
             raise SecretError("Vault has no address; give --vault-addr, or set VAULT_ADDR")
-        return self._surroundings.vault
+        return self._source_context.vault
 
-    async def _from_kv(self, mount: str) -> Issued:
+    async def _from_kv(self, mount: str) -> IssuedSecret:
         known, self._versioned = self._versioned, None  # After a failure it may have been upgraded.
         versioned = await self._is_versioned(mount) if known is None else known
         path = f"{mount}/data/{self._source.path}" if versioned else self._path
@@ -64,7 +64,7 @@ class VaultMinter:
         value = self._pick(reply.at("data", "data") if versioned else reply.at("data"))
         self._versioned = versioned
         # KV 1 gives a lease_duration too, but as a mere hint: nothing expires.
-        return Issued(value, used=_secrets(token))
+        return IssuedSecret(value, used=_secrets(token))
 
     async def _is_versioned(self, mount: str) -> bool:
         # Unlike sys/mounts, this answers any token that may use some path under the mount.
@@ -82,7 +82,7 @@ class VaultMinter:
             raise _gone(f"{mount} is more than the engine's mount; move the rest to `path`")
         return str(reply.at("data", "options", "version")) == "2"
 
-    async def _leased(self, began: float) -> Issued:
+    async def _leased(self, began: float) -> IssuedSecret:
         reply, token = await self._vault.ask(self._path)
         _check(reply, self._path, "read", self._doubt())
         name, ttl = reply.at("lease_id"), reply.seconds("lease_duration")
@@ -97,7 +97,7 @@ class VaultMinter:
             raise
         return _issued(value, lease, ttl, began)
 
-    async def _renewed(self, previous: Issued, began: float) -> Issued | None:
+    async def _renewed(self, previous: IssuedSecret, began: float) -> IssuedSecret | None:
         """None if a new secret is called for."""
         lease = previous.handle
         if not (isinstance(lease, _Lease) and lease.renewable):
@@ -147,12 +147,12 @@ class VaultMinter:
         return value.encode(errors="surrogatepass")
 
 
-def _issued(value: bytes, lease: _Lease, ttl: int, began: float) -> Issued:
+def _issued(value: bytes, lease: _Lease, ttl: int, began: float) -> IssuedSecret:
     lifetime = min(ttl, lease.owner.expires - began)
-    return Issued(value, lifetime, used=_secrets(lease.owner), handle=lease)
+    return IssuedSecret(value, lifetime, used=_secrets(lease.owner), handle=lease)
 
 
-def _secrets(token: Token) -> tuple[bytes, ...]:
+def _secrets(token: VaultToken) -> tuple[bytes, ...]:
     return tuple(text.encode() for text in dict.fromkeys((token.value, token.proof)))
 
 
@@ -160,7 +160,7 @@ def _gone(cause: str) -> SecretError:
     return SecretError(cause, withdrawn=True)
 
 
-def _check(reply: Reply, path: str, capability: str, doubt: str | None = None) -> None:
+def _check(reply: VaultResponse, path: str, capability: str, doubt: str | None = None) -> None:
     if reply.status == 403:
         first = f"{doubt}. If they are right, " if doubt else ""
         raise _gone(

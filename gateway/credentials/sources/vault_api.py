@@ -16,7 +16,7 @@ _MOST_REDIRECTS = 2
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Reply:
+class VaultResponse:
     status: int
     body: object
     location: str = ""
@@ -49,7 +49,7 @@ class VaultApi:
 
     async def ask(
         self, path: str, token: str | None, body: Mapping[str, object] | None = None
-    ) -> Reply:
+    ) -> VaultResponse:
         """A GET, or with a body a POST. Raises SecretError if Vault is in no state to answer."""
         if not is_plain_path(path):
             raise SecretError(
@@ -76,10 +76,10 @@ class VaultApi:
 
     async def _at_active_node(
         self, path: str, token: str | None, body: Mapping[str, object] | None
-    ) -> Reply:
+    ) -> VaultResponse:
         node = self.address
         for _ in range(1 + _MOST_REDIRECTS):
-            reply: Reply = await self._http.call(self._send, node, path, token, body)
+            reply: VaultResponse = await self._http.call(self._send, node, path, token, body)
             if not 300 <= reply.status < 400:
                 return reply
             # Only the node is taken from a redirect. The path stays the one that was checked.
@@ -96,7 +96,7 @@ class VaultApi:
 
     def _send(
         self, node: str, path: str, token: str | None, body: Mapping[str, object] | None
-    ) -> Reply:
+    ) -> VaultResponse:
         # Not hvac.Client, which reads VAULT_TOKEN, ~/.vault-token and VAULT_CLIENT_CERT unasked.
         from hvac.adapters import RawAdapter
         from requests.exceptions import RequestException
@@ -122,4 +122,4 @@ class VaultApi:
                 parsed = response.json()
             except (ValueError, RecursionError):
                 parsed = None
-            return Reply(response.status_code, parsed, response.headers.get("Location", ""))
+            return VaultResponse(response.status_code, parsed, response.headers.get("Location", ""))

@@ -9,8 +9,8 @@ from typing import Protocol
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources.env import EnvReader
 from gateway.credentials.sources.file import FileReader
-from gateway.credentials.sources.provider import Reader, Surroundings
-from gateway.credentials.sources.vault_api import Reply, VaultApi
+from gateway.credentials.sources.provider import SecretProvider, SourceContext
+from gateway.credentials.sources.vault_api import VaultApi, VaultResponse
 from gateway.credentials.vault_settings import (
     SECRET_ID_VARIABLES,
     TOKEN_VARIABLES,
@@ -24,7 +24,7 @@ _REFUSALS_FORGOTTEN = 16 * 60
 
 
 @dataclass(slots=True, repr=False, eq=False)
-class Token:
+class VaultToken:
     value: str
     proof: str
     """What it was obtained with."""
@@ -39,19 +39,19 @@ class Token:
 class Login(Protocol):
     makes_tokens: bool
     """False if the proof is itself the token, which is then not the gateway's to revoke."""
-    reader: Reader
+    reader: SecretProvider
 
-    async def token_for(self, proof: str) -> Token: ...
+    async def token_for(self, proof: str) -> VaultToken: ...
 
 
 def login_for(
     settings: VaultSettings, api: VaultApi, environ: Mapping[str, str], clock: Callable[[], float]
 ) -> Login:
-    def reader(path: Path | None, variables: tuple[str, ...] = ()) -> Reader:
-        surroundings = Surroundings(environ, clock, reserved=None)
+    def reader(path: Path | None, variables: tuple[str, ...] = ()) -> SecretProvider:
+        source_context = SourceContext(environ, clock, reserved=None)
         if path:
-            return FileReader(FileSource(path), surroundings)
-        return EnvReader(EnvSource(next(filter(environ.get, variables))), surroundings)
+            return FileReader(FileSource(path), source_context)
+        return EnvReader(EnvSource(next(filter(environ.get, variables))), source_context)
 
     mount = (settings.auth_mount or "").strip("/").removeprefix("auth/")
     if settings.role_id:
@@ -77,10 +77,10 @@ async def read_proof(login: Login) -> str:
 class _Given:
     api: VaultApi
     clock: Callable[[], float]
-    reader: Reader
+    reader: SecretProvider
     makes_tokens = False
 
-    async def token_for(self, proof: str) -> Token:
+    async def token_for(self, proof: str) -> VaultToken:
         began = self.clock()
         reply = await self.api.ask("auth/token/lookup-self", proof)
         if reply.says("invalid token"):
@@ -98,19 +98,19 @@ class _Given:
         # In its last second a token shows a TTL of 0, as one that never ends does.
         expires = began + left if reply.at("data", "expire_time") else math.inf
         ttl = reply.seconds("data", "creation_ttl") or left
-        return Token(proof, proof, ttl, expires, renewable, can_look_itself_up=reply.ok)
+        return VaultToken(proof, proof, ttl, expires, renewable, can_look_itself_up=reply.ok)
 
 
 @dataclass(repr=False)
 class _Kubernetes:
     api: VaultApi
     clock: Callable[[], float]
-    reader: Reader
+    reader: SecretProvider
     mount: str
     role: str
     makes_tokens = True
 
-    async def token_for(self, proof: str) -> Token:
+    async def token_for(self, proof: str) -> VaultToken:
         began, path = self.clock(), f"auth/{self.mount}/login"
         reply = await self.api.ask(path, None, {"role": self.role, "jwt": proof})
         if not reply.ok:
@@ -126,7 +126,12 @@ class _AppRole:
     makes_tokens = True
 
     def __init__(
-        self, api: VaultApi, clock: Callable[[], float], reader: Reader, mount: str, role_id: str
+        self,
+        api: VaultApi,
+        clock: Callable[[], float],
+        reader: SecretProvider,
+        mount: str,
+        role_id: str,
     ) -> None:
         self.reader = reader
         self._api = api
@@ -136,7 +141,7 @@ class _AppRole:
         self._refused: set[str] = set()
         self._forgotten_at = 0.0
 
-    async def token_for(self, proof: str) -> Token:
+    async def token_for(self, proof: str) -> VaultToken:
         began = self._clock()
         if began >= self._forgotten_at:
             self._refused.clear()
@@ -167,13 +172,13 @@ class _AppRole:
         )
 
 
-def _granted(reply: Reply, proof: str, began: float) -> Token:
+def _granted(reply: VaultResponse, proof: str, began: float) -> VaultToken:
     value = reply.at("auth", "client_token")
     if not (isinstance(value, str) and value and value.isascii() and value.isprintable()):
         raise SecretError("Vault's login gave no token; use a role that needs no second factor")
     ttl = reply.seconds("auth", "lease_duration")
     policies = reply.at("auth", "policies")
-    return Token(
+    return VaultToken(
         value,
         proof,
         ttl,

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.vault_api import Reply, VaultApi
-from gateway.credentials.sources.vault_login import Login, Token, login_for, read_proof
+from gateway.credentials.sources.vault_api import VaultApi, VaultResponse
+from gateway.credentials.sources.vault_login import Login, VaultToken, login_for, read_proof
 from gateway.credentials.vault_settings import VaultSettings
 
 _SHORTEST_PAUSE = 0.5
@@ -34,7 +34,7 @@ class VaultSession:
         self._clock = clock
         self._api = VaultApi(settings, http)
         self._lock = asyncio.Lock()
-        self._token: Token | None = None
+        self._token: VaultToken | None = None
         self._due = math.inf
         self._keeper: asyncio.Task[None] | None = None
         self._tried = ""
@@ -42,7 +42,9 @@ class VaultSession:
         self._pause = 0.0
         self._next_login = -math.inf
 
-    async def ask(self, path: str, body: Mapping[str, object] | None = None) -> tuple[Reply, Token]:
+    async def ask(
+        self, path: str, body: Mapping[str, object] | None = None
+    ) -> tuple[VaultResponse, VaultToken]:
         """The reply, and the token that got it. A 403 that is returned is a missing permission."""
         for _ in range(2):
             token = await self.token()
@@ -54,7 +56,7 @@ class VaultSession:
             "check the role's token_num_uses and token_bound_cidrs"
         )
 
-    async def token(self) -> Token:
+    async def token(self) -> VaultToken:
         if self.problem:
             raise SecretError(self.problem)
         async with self._lock:
@@ -83,13 +85,13 @@ class VaultSession:
     def _login(self) -> Login:
         return login_for(self._settings, self._api, self._environ, self._clock)
 
-    def _lives(self, token: Token) -> bool:
+    def _lives(self, token: VaultToken) -> bool:
         return not token.dead and self._clock() < token.expires
 
-    async def _was_replaced(self, token: Token) -> bool:
+    async def _was_replaced(self, token: VaultToken) -> bool:
         return not self._login.makes_tokens and await read_proof(self._login) != token.proof
 
-    async def _has_died(self, token: Token, denial: Reply) -> bool:
+    async def _has_died(self, token: VaultToken, denial: VaultResponse) -> bool:
         if denial.says("invalid token"):
             token.dead = True
         elif token.can_look_itself_up and not token.dead:
@@ -98,7 +100,7 @@ class VaultSession:
             token.dead |= lookup.status == 403
         return token.dead
 
-    async def _prolong(self, token: Token) -> Token:
+    async def _prolong(self, token: VaultToken) -> VaultToken:
         try:
             if token.renewable:
                 began = self._clock()
@@ -115,7 +117,7 @@ class VaultSession:
             return await self._log_in()
         return token
 
-    async def _log_in(self) -> Token:
+    async def _log_in(self) -> VaultToken:
         proof = await read_proof(self._login)
         now = self._clock()
         if proof == self._tried and now < self._next_login:
@@ -142,7 +144,7 @@ class VaultSession:
         self._keeper = self._keeper or asyncio.create_task(self._keep())
         return token
 
-    def _plan(self, token: Token) -> None:
+    def _plan(self, token: VaultToken) -> None:
         now = self._clock()
         self._due = now + max((token.expires - now) / 2, _SHORTEST_PAUSE)
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from gateway.audit.write.changes import Changes, Event
 from gateway.grants.approvals import rows
-from gateway.grants.approvals.rows import DENIAL_WINDOW, RETRY_WINDOW, Approval, State
+from gateway.grants.approvals.rows import DENIAL_WINDOW, RETRY_WINDOW, State, StoredApproval
 from gateway.storage.database import Connection, Database
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 
 LONGEST_COMMENT = 1024
 STEPS = ("requested", "approved", "denied", "used", "returned", "expired")
@@ -33,12 +33,12 @@ class Answers:
     def __init__(
         self,
         database: Database,
-        sealer: Sealer,
+        encryptor: Encryptor,
         changes: Changes,
         clock: Callable[[], float],
     ) -> None:
         self._database = database
-        self._sealer = sealer
+        self._encryptor = encryptor
         self._changes = changes
         self._clock = clock
         self.steps: Counter[str] = Counter()
@@ -53,10 +53,10 @@ class Answers:
         after: str | None = None,
         limit: int = 100,
         confined_to: str | None = None,
-    ) -> tuple[list[Approval], str | None]:
+    ) -> tuple[list[StoredApproval], str | None]:
         """Oldest first, and the `after` of the next page if there is one."""
 
-        def work(db: Connection) -> list[Approval]:
+        def work(db: Connection) -> list[StoredApproval]:
             tenants = (("tenant", tenant), ("tenant", confined_to))
             equal: Any = (*tenants, ("grant_id", grant))
             return rows.page(db, state, equal, after or "", limit + 1, self._clock())
@@ -66,28 +66,30 @@ class Answers:
         found = await self._database.read(work)
         return found[:limit], found[limit - 1].id if len(found) > limit else None
 
-    async def get(self, id: str, confined_to: str | None = None) -> tuple[Approval, dict[str, Any]]:
+    async def get(
+        self, id: str, confined_to: str | None = None
+    ) -> tuple[StoredApproval, dict[str, Any]]:
         """With the request's contents."""
         approval, sealed = await self._database.read(
             lambda db: (self._find(db, id, confined_to), rows.sealed(db, id))
         )
-        return approval, json.loads(self._sealer.open(sealed, place(approval)))
+        return approval, json.loads(self._encryptor.open(sealed, place(approval)))
 
     async def approve(
         self, id: str, actor: str, confined_to: str | None = None, comment: str | None = None
-    ) -> Approval:
+    ) -> StoredApproval:
         return await self._answer(id, "approved", actor, confined_to, comment)
 
     async def deny(
         self, id: str, actor: str, confined_to: str | None = None, comment: str | None = None
-    ) -> Approval:
+    ) -> StoredApproval:
         """This also takes back a yes that has not been used."""
         return await self._answer(id, "denied", actor, confined_to, comment)
 
     async def _answer(
         self, id: str, state: State, actor: str, confined_to: str | None, comment: str | None
-    ) -> Approval:
-        def work(db: Connection, events: MutableSequence[Event]) -> Approval:
+    ) -> StoredApproval:
+        def work(db: Connection, events: MutableSequence[Event]) -> StoredApproval:
             rows.lock(db, self._find(db, id, confined_to).grant)
             found, now = self._find(db, id, confined_to), self._clock()
             if found.state != "pending" and (found.state, state) != ("approved", "denied"):
@@ -103,20 +105,20 @@ class Answers:
         self.steps[state] += 1
         return answered
 
-    def _find(self, db: Connection, id: str, confined_to: str | None) -> Approval:
+    def _find(self, db: Connection, id: str, confined_to: str | None) -> StoredApproval:
         found = rows.find(db, id) if _ID.fullmatch(id) else None
         if found is None or confined_to not in (None, found.tenant):
             raise ApprovalError(404, "there is no such approval; `gateway approval list` has them")
         return found.at(self._clock())
 
 
-def step(what: str, approval: Approval, actor: str, **more: object) -> Event:
+def step(what: str, approval: StoredApproval, actor: str, **more: object) -> Event:
     """The event for one of STEPS."""
     fields = {"approval": approval.id, **more}
     return Event(f"approval_{what}", actor, approval.grant, approval.tenant, fields)
 
 
-def place(approval: Approval) -> bytes:
+def place(approval: StoredApproval) -> bytes:
     """What its contents are sealed to."""
     return f"approval {approval.id} {approval.hash}".encode()
 
@@ -125,7 +127,7 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _too_late(approval: Approval) -> str:
+def _too_late(approval: StoredApproval) -> str:
     if approval.state == "expired":
         return "this approval has expired; if the sandbox asks again, there will be a new one"
     used = ", and its request has been let through" if approval.state == "used" else ""

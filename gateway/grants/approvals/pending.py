@@ -18,9 +18,9 @@ from gateway.core.logs import event
 from gateway.core.values import Decision, Denial, Grant, Limits, Reason, Request
 from gateway.grants.approvals import requests, rows
 from gateway.grants.approvals.answers import Answers, place, step
-from gateway.grants.approvals.rows import RETRY_WINDOW, Approval
+from gateway.grants.approvals.rows import RETRY_WINDOW, StoredApproval
 from gateway.storage.database import Connection, Database
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 from gateway.storage.space import Space
 
@@ -33,22 +33,22 @@ class Approvals(Answers):
     def __init__(
         self,
         database: Database,
-        sealer: Sealer,
+        encryptor: Encryptor,
         changes: Changes,
         limits: Limits,
-        on_pending: Callable[[Approval], None] | None = None,
+        on_pending: Callable[[StoredApproval], None] | None = None,
         *,
         key: bytes = b"",
         space: Space | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         """Each of `on_pending` is called once for each approval, by the process that made it."""
-        super().__init__(database, sealer, changes, clock)
+        super().__init__(database, encryptor, changes, clock)
         self.on_pending = [on_pending] if on_pending else []
         self._most = limits.pending_approvals
         self._key = key
         self._space = space or Space()
-        self._waiters: dict[asyncio.Event, Approval] = {}
+        self._waiters: dict[asyncio.Event, StoredApproval] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._thread = ThreadPoolExecutor(1, "approvals")  # One decoded body at a time.
 
@@ -68,13 +68,13 @@ class Approvals(Answers):
     ) -> str:
         """The approval's id, now used up. Raises Denial. If cancelled, nothing is used up."""
 
-        def draft() -> tuple[Approval, bytes]:
+        def draft() -> tuple[StoredApproval, bytes]:
             summary = requests.summary(policy_name, request, decision)
-            new = Approval(
+            new = StoredApproval(
                 new_id(), digest, grant.tenant, grant.id, "pending", 0, 0, None, None, None, summary
             )
             contents = json.dumps(requests.contents(request, body.data, decision)).encode()
-            return new, self._sealer.seal(contents, place(new))
+            return new, self._encryptor.seal(contents, place(new))
 
         needed = decision.approval
         assert needed is not None
@@ -131,7 +131,7 @@ class Approvals(Answers):
     async def sweep(self) -> None:
         """Raises StoreError."""
 
-        def expire(approval: Approval, db: Connection, events: list[Event]) -> bool:
+        def expire(approval: StoredApproval, db: Connection, events: list[Event]) -> bool:
             rows.lock(db, approval.grant)
             if still := rows.lapsed(db, now, approval.id):
                 rows.change(db, still[0], state="expired", expires=now)
@@ -146,16 +146,20 @@ class Approvals(Answers):
             await self._database.transaction(partial(rows.delete, ids=old))
 
     async def _step(
-        self, grant: Grant, digest: str, left: float, draft: Callable[[], tuple[Approval, bytes]]
-    ) -> Approval | None:
+        self,
+        grant: Grant,
+        digest: str,
+        left: float,
+        draft: Callable[[], tuple[StoredApproval, bytes]],
+    ) -> StoredApproval | None:
         """Where the request stands: `used` means by this caller, and None that there is no room."""
 
-        def look(db: Connection) -> tuple[Approval | None, bool]:
+        def look(db: Connection) -> tuple[StoredApproval | None, bool]:
             now = self._clock()
             found = rows.standing(db, [digest], now).get(digest)
             return found, found is None and rows.pending(db, grant.id, now) >= self._most
 
-        def work(db: Connection, events: list[Event]) -> tuple[Approval | None, str | None]:
+        def work(db: Connection, events: list[Event]) -> tuple[StoredApproval | None, str | None]:
             rows.lock(db, grant.id)
             (found, full), now = look(db), self._clock()
             expires = now + left + RETRY_WINDOW
@@ -171,7 +175,7 @@ class Approvals(Answers):
                 found = rows.change(db, found, expires=expires)
             return found, None
 
-        async def change() -> Approval | None:
+        async def change() -> StoredApproval | None:
             found, what = await self._changes.commit(work)
             if found is not None and what is not None:
                 self._announce(what, found)
@@ -194,18 +198,18 @@ class Approvals(Answers):
             if found is not None:
                 return found
 
-    def _needs_no_change(self, found: Approval, left: float) -> bool:
+    def _needs_no_change(self, found: StoredApproval, left: float) -> bool:
         lasts = found.expires > self._clock() + left + RETRY_WINDOW / 2
         return found.state == "denied" or (found.state == "pending" and lasts)
 
-    def _announce(self, what: str, approval: Approval) -> None:
+    def _announce(self, what: str, approval: StoredApproval) -> None:
         self.steps[what] += 1
         if what == "requested":
             event(logging.INFO, "approval_pending", approval=approval.id, grant=approval.grant)
             for tell in self.on_pending:
                 tell(approval)
 
-    async def _wait_for_change(self, approval: Approval, deadline: float) -> bool:
+    async def _wait_for_change(self, approval: StoredApproval, deadline: float) -> bool:
         changed = asyncio.Event()
         self._waiters[changed] = approval
         try:
@@ -225,13 +229,13 @@ class Approvals(Answers):
             if now is None or (now.id, now.state) != (was.id, "pending"):
                 changed.set()
 
-    async def _undo(self, task: asyncio.Task[Approval | None]) -> None:
+    async def _undo(self, task: asyncio.Task[StoredApproval | None]) -> None:
         with suppress(StoreError):
             if (found := await task) is not None and found.state == "used":
                 await self._give_back(found.id)
 
     async def _give_back(self, id: str) -> None:
-        def work(db: Connection, events: list[Event]) -> Approval | None:
+        def work(db: Connection, events: list[Event]) -> StoredApproval | None:
             if found := rows.find(db, id):
                 rows.lock(db, found.grant)
                 found = rows.find(db, id)
@@ -253,6 +257,6 @@ class Approvals(Answers):
         return task
 
 
-def _step_of_sandbox(what: str, approval: Approval) -> Event:
+def _step_of_sandbox(what: str, approval: StoredApproval) -> Event:
     about = {name: approval.summary[name] for name in ("rule", "method", "url")}
     return step(what, approval, f"grant:{approval.grant}", **about)

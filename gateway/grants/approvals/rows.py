@@ -24,7 +24,7 @@ _AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Approval:
+class StoredApproval:
     """Times are seconds since the epoch."""
 
     id: str
@@ -39,7 +39,7 @@ class Approval:
     comment: str | None
     summary: Mapping[str, Any]
 
-    def at(self, now: float) -> "Approval":
+    def at(self, now: float) -> "StoredApproval":
         """The clock ends an approval, whether or not that has been stored yet."""
         lapsed = self.state in ("pending", "approved") and self.expires <= now
         return replace(self, state="expired") if lapsed else self
@@ -64,17 +64,17 @@ def _rfc3339(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _select(db: Connection, where: str, params: Sequence[Parameter]) -> list[Approval]:
+def _select(db: Connection, where: str, params: Sequence[Parameter]) -> list[StoredApproval]:
     query = f"SELECT {_COLUMNS} FROM approvals WHERE {where}"
     return [_from_row(row) for row in db.execute(query, params).fetchall()]
 
 
-def _from_row(row: Sequence[Any]) -> Approval:
+def _from_row(row: Sequence[Any]) -> StoredApproval:
     values: list[Any] = [*row[:-1], json.loads(row[-1])]
-    return Approval(*values)
+    return StoredApproval(*values)
 
 
-def find(db: Connection, id: str) -> Approval | None:
+def find(db: Connection, id: str) -> StoredApproval | None:
     return next(iter(_select(db, "id = ?", (id,))), None)
 
 
@@ -82,9 +82,9 @@ def sealed(db: Connection, id: str) -> bytes:
     return bytes(db.execute("SELECT sealed FROM approvals WHERE id = ?", (id,)).fetchone()[0])
 
 
-def standing(db: Connection, hashes: Sequence[str], now: float) -> dict[str, Approval]:
+def standing(db: Connection, hashes: Sequence[str], now: float) -> dict[str, StoredApproval]:
     """For each request, the approval that counts. There are two only after one was given back."""
-    found: list[Approval] = []
+    found: list[StoredApproval] = []
     for start in range(0, len(hashes), _AT_ONCE):
         some = hashes[start : start + _AT_ONCE]
         marks = ", ".join("?" * len(some))
@@ -108,7 +108,7 @@ def page(
     after: str,
     limit: int,
     now: float,
-) -> list[Approval]:
+) -> list[StoredApproval]:
     tests: list[tuple[str, Parameter]] = [("id > ?", after)]
     tests += [(f"{column} = ?", value) for column, value in equal if value is not None]
     if state == "expired":
@@ -126,7 +126,7 @@ def lock(db: Connection, grant: str) -> None:
     db.lock(f"approvals {grant}")
 
 
-def insert(db: Connection, new: Approval, contents: bytes) -> None:
+def insert(db: Connection, new: StoredApproval, contents: bytes) -> None:
     db.execute(
         "INSERT INTO approvals (id, hash, tenant, grant_id, state, created, expires, summary, "
         "sealed) VALUES (?, ?, ?, ?, 'pending', ?, ?, ?, ?)",
@@ -137,7 +137,7 @@ def insert(db: Connection, new: Approval, contents: bytes) -> None:
     )
 
 
-def change(db: Connection, approval: Approval, **changes: Any) -> Approval:
+def change(db: Connection, approval: StoredApproval, **changes: Any) -> StoredApproval:
     new = replace(approval, **changes)
     db.execute(
         "UPDATE approvals SET state = ?, expires = ?, answered = ?, answered_by = ?, comment = ? "
@@ -147,7 +147,7 @@ def change(db: Connection, approval: Approval, **changes: Any) -> Approval:
     return new
 
 
-def lapsed(db: Connection, now: float, id: str | None = None) -> list[Approval]:
+def lapsed(db: Connection, now: float, id: str | None = None) -> list[StoredApproval]:
     """Open ones whose time is over, or whose grant has ended."""
     where = (
         "state IN ('pending', 'approved') AND (expires <= ? OR EXISTS (SELECT 1 FROM grants "

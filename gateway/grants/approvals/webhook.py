@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from gateway.core.logs import event
 from gateway.credentials.sources.http import Http
-from gateway.grants.approvals.rows import Approval
+from gateway.grants.approvals.rows import StoredApproval
 
 _PAUSES = (1.0, 2.0, 5.0, 15.0, 60.0, 120.0, 300.0)
 _MOST_UNSENT = 1024
@@ -20,7 +20,7 @@ _GONE = 410
 _ACTIVE = re.compile(r"[^A-Za-z0-9/_%.-]")
 
 
-class Webhook:
+class ApprovalWebhook:
     def __init__(self, url: str, key: bytes, http: Http, pauses: Sequence[float] = _PAUSES) -> None:
         self._url = url
         self._key = key
@@ -28,7 +28,7 @@ class Webhook:
         self._pauses = pauses
         self._unsent: set[asyncio.Task[None]] = set()
 
-    def post(self, approval: Approval) -> None:
+    def post(self, approval: StoredApproval) -> None:
         """Returns at once."""
         if len(self._unsent) >= _MOST_UNSENT:
             _failed(approval, f"{_MOST_UNSENT} notices are waiting already", final=True)
@@ -41,7 +41,7 @@ class Webhook:
         for task in self._unsent:
             task.cancel()
 
-    async def _deliver(self, approval: Approval) -> None:
+    async def _deliver(self, approval: StoredApproval) -> None:
         body = json.dumps(notice(approval)).encode()
         for pause in (*self._pauses, None):
             answer = await self._http.call(self._send, f"msg_{approval.id}", body)
@@ -75,7 +75,7 @@ class Webhook:
             return "its URL cannot be used"
 
 
-def notice(approval: Approval) -> dict[str, object]:
+def notice(approval: StoredApproval) -> dict[str, object]:
     data = approval.described()
     where = data["url"].partition("://")[2]
     text = (
@@ -96,7 +96,7 @@ def _escaped(found: re.Match[str]) -> str:
     return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="replace"))
 
 
-def _failed(approval: Approval, cause: str, *, final: bool) -> None:
+def _failed(approval: StoredApproval, cause: str, *, final: bool) -> None:
     then = "`gateway approval list` still has it" if final else "it will be tried again"
     detail = f"the approval webhook did not take a notice: {cause}; {then}"
     level = logging.ERROR if final else logging.WARNING

@@ -10,12 +10,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.units import format_size
 from gateway.core.values import Denial, End, Reason, ResponseHead, ResponsePart
 from gateway.grants.idempotency.stored_response import pack
 from gateway.storage.database import Connection, Database
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 from gateway.storage.space import Space
 
@@ -42,7 +42,7 @@ _END = f"UPDATE repeats SET state = ?, why = ?, sealed = ?, expires = ? {_OPEN}"
 _GIVE_UP = f"DELETE FROM repeats {_OPEN}"
 
 
-class Row(NamedTuple):
+class IdempotencyRow(NamedTuple):
     fingerprint: str
     request_id: str
     state: str
@@ -52,11 +52,11 @@ class Row(NamedTuple):
     sealed: bytes | None
 
 
-def standing(db: Connection, key: str, now: float) -> Row | None:
+def standing(db: Connection, key: str, now: float) -> IdempotencyRow | None:
     """The row, unless its time is over or its process died before it sent anything."""
     if (found := db.execute(_GET, (key,)).fetchone()) is None:
         return None
-    row = Row(*found)
+    row = IdempotencyRow(*found)
     abandoned = row.state == "claimed" and row.alive_until <= now
     return None if abandoned or row.expires <= now else row
 
@@ -66,16 +66,16 @@ class Keeping:
     """What the claims of one process share."""
 
     database: Database
-    sealer: Sealer
+    encryptor: Encryptor
     clock: Callable[[], float]
     largest: int
-    memory: Budget
+    memory: MemoryBudget
     space: Space
-    claims: dict[str, "Claim"] = field(default_factory=dict)
+    claims: dict[str, "IdempotencyLock"] = field(default_factory=dict)
     """By key, from before the row is taken until its ending is stored."""
 
 
-class Claim:
+class IdempotencyLock:
     def __init__(
         self, keeping: Keeping, key: str, tenant: str, request_id: str, seconds: float
     ) -> None:
@@ -204,7 +204,7 @@ class Claim:
             db.execute(_GIVE_UP, self._own)
         elif self._why is None and head is not None and self._end is not None:
             packed = pack(head, self._body, self._end)
-            sealed = self._keeping.sealer.seal(packed, self.key.encode())
+            sealed = self._keeping.encryptor.seal(packed, self.key.encode())
             db.execute(_END, ("kept", None, sealed, expires, *self._own))
         else:
             why = self._why or "no whole response came back"

@@ -10,16 +10,23 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from gateway.core.http import fields
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, Grant, Limits, Reason, Request
-from gateway.grants.idempotency.locks import LEASE, Claim, Keeping, Row, standing, unavailable
-from gateway.grants.idempotency.stored_response import Replay, accepted_codings, unpack
+from gateway.grants.idempotency.locks import (
+    LEASE,
+    IdempotencyLock,
+    IdempotencyRow,
+    Keeping,
+    standing,
+    unavailable,
+)
+from gateway.grants.idempotency.stored_response import StoredResponse, accepted_codings, unpack
 from gateway.storage.database import Connection, Database
-from gateway.storage.encryption import Sealer, SealError
+from gateway.storage.encryption import DecryptionError, Encryptor
 from gateway.storage.errors import StoreError
 from gateway.storage.space import Space
 
-__all__ = ["Claim", "Repeats", "Replay"]
+__all__ = ["IdempotencyLock", "IdempotencyStore", "StoredResponse"]
 
 _POLL = 0.1
 _BEAT = LEASE / 5
@@ -33,11 +40,11 @@ _SWEEP = (
 )
 
 
-class Repeats:
+class IdempotencyStore:
     def __init__(
         self,
         database: Database,
-        sealer: Sealer,
+        encryptor: Encryptor,
         key: bytes,
         limits: Limits,
         clock: Callable[[], float] = time.time,
@@ -46,15 +53,15 @@ class Repeats:
         space: Space | None = None,
     ) -> None:
         """A repeat waits `patience` seconds for the response to a request that is on its way."""
-        memory, space = Budget(limits.held_total), space or Space()
-        self._keeping = Keeping(database, sealer, clock, limits.kept_response, memory, space)
+        memory, space = MemoryBudget(limits.held_total), space or Space()
+        self._keeping = Keeping(database, encryptor, clock, limits.kept_response, memory, space)
         self._database = database
         self._key = key
         self._clock = clock
         self._patience = patience
         # However many repeats come at once, they share one read and one copy of the response.
-        self._reads: dict[str, asyncio.Task[Row | Denial | None]] = {}
-        self._replays: WeakValueDictionary[object, Replay] = WeakValueDictionary()
+        self._reads: dict[str, asyncio.Task[IdempotencyRow | Denial | None]] = {}
+        self._replays: WeakValueDictionary[object, StoredResponse] = WeakValueDictionary()
 
     async def claim(
         self,
@@ -64,14 +71,14 @@ class Repeats:
         body: bytes,
         seconds: float,
         request_id: str,
-    ) -> Claim | Replay:
+    ) -> IdempotencyLock | StoredResponse:
         """The right to send it, or the first one's response. Raises Denial if there is neither."""
         key, fingerprint = await self._identify(grant, policy_name, request, body)
         deadline = time.monotonic() + self._patience
         while True:
             row = await self._read(key)
             if row is None and key not in self._keeping.claims:
-                claim = Claim(self._keeping, key, grant.tenant, request_id, seconds)
+                claim = IdempotencyLock(self._keeping, key, grant.tenant, request_id, seconds)
                 if await claim.take(fingerprint):
                     return claim
                 continue
@@ -133,8 +140,8 @@ class Repeats:
     def _hash(self, *values: object) -> str:
         return hmac.digest(self._key, json.dumps(["once", 1, *values]).encode(), "sha256").hex()
 
-    async def _read(self, key: str) -> Row | None:
-        async def read() -> Row | Denial | None:
+    async def _read(self, key: str) -> IdempotencyRow | None:
+        async def read() -> IdempotencyRow | Denial | None:
             try:
                 return await self._database.read(lambda db: standing(db, key, self._clock()))
             except StoreError:
@@ -148,7 +155,9 @@ class Repeats:
             raise Denial(row.reason, row.detail)
         return row
 
-    def _answer(self, key: str, row: Row, fingerprint: str, request: Request) -> Replay | None:
+    def _answer(
+        self, key: str, row: IdempotencyRow, fingerprint: str, request: Request
+    ) -> StoredResponse | None:
         """None while the first request is on its way."""
         if row.fingerprint != fingerprint:
             detail = "this Idempotency-Key was used with another method, URL or body; use a new one"
@@ -163,9 +172,9 @@ class Repeats:
         if replay := self._replays.get((key, row.request_id, accepted)):
             return replay
         try:
-            packed = self._keeping.sealer.open(bytes(row.sealed), key.encode())
-            replay = Replay(unpack(packed, accepted, self._keeping.largest), row.request_id)
-        except SealError:
+            packed = self._keeping.encryptor.open(bytes(row.sealed), key.encode())
+            replay = StoredResponse(unpack(packed, accepted, self._keeping.largest), row.request_id)
+        except DecryptionError:
             raise _unknown(row, "its kept response cannot be decrypted") from None
         except ValueError as error:
             raise _unknown(row, str(error)) from None
@@ -173,7 +182,7 @@ class Repeats:
         return replay
 
 
-def _unknown(row: Row, why: str) -> Denial:
+def _unknown(row: IdempotencyRow, why: str) -> Denial:
     detail = (
         f"the same request was sent before, but {why}. Look at the upstream to see what it did; "
         "to send it again, use a new Idempotency-Key"

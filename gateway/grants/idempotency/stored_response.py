@@ -18,7 +18,7 @@ _OF_THE_CODED_BODY = (b"content-encoding", b"content-length", b"content-digest",
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
-class Replay:
+class StoredResponse:
     parts: tuple[ResponsePart, ...]
     first: str
     """The id of the request that the upstream answered."""

@@ -10,7 +10,7 @@ from typing import Literal
 from gateway.core.units import format_duration, format_size
 from gateway.core.values import Denial, Grant, Quota, Reason
 from gateway.grants.quotas.counters import Count, Counter, Counters, exhausted
-from gateway.grants.quotas.leases import Loan
+from gateway.grants.quotas.leases import QuotaLease
 from gateway.storage.database import Database
 from gateway.storage.errors import StoreError
 
@@ -74,10 +74,10 @@ class _Rate:
 type _Checks = dict[Counter, _Total | _Rate]
 
 
-class Allowance:
+class QuotaReservation:
     """One request's way to its totals of bytes."""
 
-    def __init__(self, loans: dict[Direction, dict[Loan, Quota]]) -> None:
+    def __init__(self, loans: dict[Direction, dict[QuotaLease, Quota]]) -> None:
         self._loans = loans
         for of_direction in loans.values():
             for loan in of_direction:
@@ -106,25 +106,25 @@ class Allowance:
                 loan.users -= 1
 
 
-class Meter:
+class QuotaEnforcer:
     def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
         self._database = database
         self._counters = Counters(database)
         self._clock = clock
-        self._loans: dict[tuple[Counter, int], Loan] = {}
+        self._loans: dict[tuple[Counter, int], QuotaLease] = {}
         # Other processes only add to a count, so what this one last saw is enough to refuse.
         self._seen: dict[Counter, Count] = {}
 
     async def admit(
         self, grant: Grant, quotas: Sequence[Quota], upload_size: int | None
-    ) -> Allowance:
+    ) -> QuotaReservation:
         """Count one request against all the quotas, or raise Denial and count it against none."""
         checks = _checks(grant, quotas)
         if checks:
             seen = [self._seen.get(counter) or Count() for counter in checks]
             if refusal := _refusal(checks, seen, self._clock()):
                 raise refusal
-        allowance = Allowance(self._loans_for(grant, quotas))
+        allowance = QuotaReservation(self._loans_for(grant, quotas))
         try:
             await allowance.expect("upload", upload_size or 0)
             await allowance.expect("download", 1)
@@ -176,8 +176,8 @@ class Meter:
 
     def _loans_for(
         self, grant: Grant, quotas: Sequence[Quota]
-    ) -> dict[Direction, dict[Loan, Quota]]:
-        loans: dict[Direction, dict[Loan, Quota]] = {}
+    ) -> dict[Direction, dict[QuotaLease, Quota]]:
+        loans: dict[Direction, dict[QuotaLease, Quota]] = {}
         for quota in quotas:
             totals: dict[Direction, int | None] = {
                 "upload": quota.upload,
@@ -187,7 +187,7 @@ class Meter:
                 if total is not None:
                     key = (Counter.of(grant, quota, direction), total)
                     if key not in self._loans:
-                        self._loans[key] = Loan(self._counters, *key, self._clock)
+                        self._loans[key] = QuotaLease(self._counters, *key, self._clock)
                     loans.setdefault(direction, {})[self._loans[key]] = quota
         return loans
 

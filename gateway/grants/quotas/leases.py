@@ -18,7 +18,7 @@ _WRITTEN_OFF_AFTER = 5.0
 _POLL = 0.1
 
 
-class Loan:
+class QuotaLease:
     def __init__(
         self, counters: Counters, counter: Counter, total: int, clock: Callable[[], float]
     ) -> None:

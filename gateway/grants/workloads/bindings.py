@@ -10,7 +10,7 @@ from gateway.policy.load.substitution import BLANK
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class PlatformKind:
     matched: tuple[str, ...]
     """The attributes that an entry must give patterns for."""
     attributes: tuple[str, ...]
@@ -23,13 +23,13 @@ class Kind:
 
 
 KINDS = {
-    "kubernetes": Kind(
+    "kubernetes": PlatformKind(
         ("namespace", "service_account"),
         ("namespace", "service_account", "pod"),
         re.compile(r"[a-z0-9.*-]{1,253}"),
         "lower-case letters, digits, - and ., with * for any characters",
     ),
-    "vercel": Kind(
+    "vercel": PlatformKind(
         ("team", "project"),
         ("team", "project", "sandbox", "sandbox_name"),
         re.compile(r"(?:team_|prj_|\*)[A-Za-z0-9_*-]{0,123}"),
@@ -41,7 +41,7 @@ KINDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class GrantSpec:
     policy: str
     tenant: str
     params: Mapping[str, str]
@@ -49,10 +49,10 @@ class Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class WorkloadBinding:
     kind: str
     patterns: Mapping[str, tuple[str, ...]]
-    terms: Terms | None
+    terms: GrantSpec | None
     """With `${attribute}` still in them."""
     place: str = ""
     """Of its policy's name in the file."""
@@ -70,22 +70,22 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Roster:
+class WorkloadBindings:
     name: str = ""
     digest: str = ""
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[WorkloadBinding, ...] = ()
 
-    def lender_to(self, subject: Subject) -> Entry | None:
+    def lender_to(self, subject: Subject) -> WorkloadBinding | None:
         return next((each for each in self.entries if each.tenants and each.matches(subject)), None)
 
-    def terms_for(self, subject: Subject) -> Terms | None:
+    def terms_for(self, subject: Subject) -> GrantSpec | None:
         terms = next((e.terms for e in self.entries if e.terms and e.matches(subject)), None)
         if terms is None:
             return None
         values = subject.attributes
         params = {name: _filled(text, values) for name, text in terms.params.items()}
         labels = {name: _filled(text, values) for name, text in terms.labels.items()}
-        return Terms(terms.policy, _filled(terms.tenant, values), params, {**labels, **values})
+        return GrantSpec(terms.policy, _filled(terms.tenant, values), params, {**labels, **values})
 
 
 def _filled(text: str, values: Mapping[str, str]) -> str:

@@ -6,7 +6,13 @@ from pathlib import Path
 
 from gateway.core.values import Limits
 from gateway.grants import records
-from gateway.grants.workloads.bindings import KINDS, Entry, Kind, Roster, Terms
+from gateway.grants.workloads.bindings import (
+    KINDS,
+    GrantSpec,
+    PlatformKind,
+    WorkloadBinding,
+    WorkloadBindings,
+)
 from gateway.policy.load.document import Document, Location, Value, decode
 from gateway.policy.load.errors import PolicyError, Problem, quoted, suggestion
 from gateway.policy.load.includes import Read
@@ -14,14 +20,16 @@ from gateway.policy.load.params import TENANT
 from gateway.policy.load.substitution import BLANK
 
 
-def load_roster(path: Path, limits: Limits, read: Read) -> Roster:
+def load_roster(path: Path, limits: Limits, read: Read) -> WorkloadBindings:
     """Raises PolicyError, with every problem that the file has."""
     text = decode(read(path, limits), str(path))
     reader = _Reader(Document(text, str(path), limits.policy_size))
     entries = reader.entries()
     if reader.problems:
         raise PolicyError(reader.problems)
-    return Roster(path.name, "sha256:" + hashlib.sha256(text.encode()).hexdigest(), entries)
+    return WorkloadBindings(
+        path.name, "sha256:" + hashlib.sha256(text.encode()).hexdigest(), entries
+    )
 
 
 class _Reader:
@@ -31,7 +39,7 @@ class _Reader:
         self._document = document
         self.problems: list[Problem] = list(document.problems)
 
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[WorkloadBinding, ...]:
         root = self._section(self._document.root, (), ("version", "workloads"))
         if root.get("version", "1") != "1":
             self._fault(("version",), "this gateway reads only `version: 1`")
@@ -42,7 +50,7 @@ class _Reader:
         found = (self._entry(each, ("workloads", index)) for index, each in enumerate(listed))
         return tuple(entry for entry in found if entry is not None)
 
-    def _entry(self, value: Value, at: Location) -> Entry | None:
+    def _entry(self, value: Value, at: Location) -> WorkloadBinding | None:
         lenders = [name for name, kind in KINDS.items() if kind.lends]
         if isinstance(value, dict) and "tenants" in value and value.keys() & lenders:
             entry = self._section(value, at, ("tenants",), lenders)
@@ -61,7 +69,7 @@ class _Reader:
                 self._fault((*inside, name), f"* would trust strangers here: list each {name}")
         if "tenants" in entry:
             tenants = self._tenants(entry["tenants"], (*at, "tenants"))
-            return Entry(kinds[0], patterns, None, tenants=tenants)
+            return WorkloadBinding(kinds[0], patterns, None, tenants=tenants)
         policy = self._text(entry.get("policy", "x"), (*at, "policy"), ())
         tenant = self._text(entry.get("tenant", "x"), (*at, "tenant"), kind.attributes)
         if fault := TENANT.fault(BLANK.sub("x", tenant)):
@@ -74,8 +82,10 @@ class _Reader:
         except records.GrantError as error:
             self._fault((*at, "labels"), error.message)
         place = self._document.problem((*at, "policy"), "")
-        terms = Terms(policy, tenant, params, labels)
-        return Entry(kinds[0], patterns, terms, f"{place.file}:{place.line}:{place.column}")
+        terms = GrantSpec(policy, tenant, params, labels)
+        return WorkloadBinding(
+            kinds[0], patterns, terms, f"{place.file}:{place.line}:{place.column}"
+        )
 
     def _section(
         self, value: Value, at: Location, required: Collection[str], optional: Collection[str] = ()
@@ -92,7 +102,7 @@ class _Reader:
                 self._fault(at, f"{quoted(key)} is missing: add it")
         return {key: each for key, each in value.items() if key in known}
 
-    def _patterns(self, value: Value, at: Location, kind: Kind) -> tuple[str, ...]:
+    def _patterns(self, value: Value, at: Location, kind: PlatformKind) -> tuple[str, ...]:
         listed = value if isinstance(value, list) and value else [value]
         for index, each in enumerate(listed):
             if not (isinstance(each, str) and kind.pattern.fullmatch(each)):
@@ -106,7 +116,9 @@ class _Reader:
                 self._fault((*at, index), "expected a tenant's name, with * for any characters")
         return tuple(map(str, listed))
 
-    def _pairs(self, entry: dict[str, Value], at: Location, key: str, kind: Kind) -> dict[str, str]:
+    def _pairs(
+        self, entry: dict[str, Value], at: Location, key: str, kind: PlatformKind
+    ) -> dict[str, str]:
         pairs: object = entry.get(key, {})
         if not isinstance(pairs, dict):
             self._fault((*at, key), "expected `name: value` pairs here")

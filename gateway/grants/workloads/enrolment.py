@@ -7,7 +7,7 @@ from gateway.core.ids import new_id
 from gateway.grants import records, rows
 from gateway.grants.records import GrantRecord
 from gateway.grants.store import described
-from gateway.grants.workloads.bindings import Terms
+from gateway.grants.workloads.bindings import GrantSpec
 from gateway.grants.workloads.subjects import Subject
 from gateway.storage.database import Connection
 
@@ -20,7 +20,7 @@ def identity_of(subject: Subject) -> str:
     return f"{records.WORKLOAD}{subject.kind}:{subject.id}"
 
 
-def is_settled(grant: GrantRecord, terms: Terms, expires: float) -> bool:
+def is_settled(grant: GrantRecord, terms: GrantSpec, expires: float) -> bool:
     """Whether enrolling would change nothing."""
     if grant.state == "revoked":
         return True
@@ -29,7 +29,9 @@ def is_settled(grant: GrantRecord, terms: Terms, expires: float) -> bool:
     return has == wanted and not grant.has_ended and grant.expires >= expires - _RENEW_AFTER
 
 
-async def enrol(changes: Changes, identity: str, terms: Terms, expires: float, now: float) -> None:
+async def enrol(
+    changes: Changes, identity: str, terms: GrantSpec, expires: float, now: float
+) -> None:
     """Any number of workers may do this at once. Raises GrantError or StoreError."""
     fresh = GrantRecord(
         id=new_id(),

@@ -11,7 +11,7 @@ from jwt.algorithms import RSAAlgorithm
 
 from gateway.core.logs import event
 from gateway.credentials.sources.http import Http
-from gateway.grants.workloads.subjects import Refused, Unverifiable
+from gateway.grants.workloads.subjects import TokenRejected, Unverifiable
 
 FRESH_FOR = 300.0
 USABLE_FOR = 3600.0
@@ -36,7 +36,7 @@ class KeySet:
         self._failure: str | None = None
 
     async def key(self, name: str) -> RSAPublicKey:
-        """Raises Refused or Unverifiable."""
+        """Raises TokenRejected or Unverifiable."""
         if name not in self._keys or not self._is_within(self._fetched, FRESH_FOR):
             if self._fetch is None and not self._is_within(self._tried, FETCH_EVERY):
                 self._fetch = asyncio.create_task(self._refresh())
@@ -47,7 +47,7 @@ class KeySet:
             return self._keys[name]
         if self._failure is not None:
             raise Unverifiable(self._failure)
-        raise Refused("the token is signed with a key that its issuer does not publish")
+        raise TokenRejected("the token is signed with a key that its issuer does not publish")
 
     def _usable(self, name: str) -> bool:
         return name in self._keys and self._is_within(self._fetched, USABLE_FOR)

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from gateway.audit.write.changes import Changes
 from gateway.core.values import Denial, Reason
 from gateway.credentials.kill_switch import frozen
-from gateway.grants.cached_grant import Held, unconfirmed
-from gateway.grants.principal import Authority, Proof
+from gateway.grants.cached_grant import CachedGrant, unconfirmed
+from gateway.grants.principal import ClientCredentials, Principal
 from gateway.grants.records import TOKEN_PREFIX, GrantError, TenantFrozen
 from gateway.grants.registry import Registry
-from gateway.grants.workloads.bindings import Roster, Terms
+from gateway.grants.workloads.bindings import GrantSpec, WorkloadBindings
 from gateway.grants.workloads.enrolment import LIFETIME, enrol, identity_of, is_settled
 from gateway.grants.workloads.subjects import Subject, Vouching
 from gateway.grants.workloads.token_cache import TRUSTED_FOR, UNVERIFIABLE
-from gateway.grants.workloads.watching import RosterFile
+from gateway.grants.workloads.watching import BindingsFile
 from gateway.storage.errors import StoreError
 
 _INTERVAL = 0.5
@@ -33,20 +33,20 @@ class _Attendee:
     """The one that lasts longest, to ask about again. Empty once it has expired."""
     address: str
     verified: float
-    held: Held | None = None
-    roster: Roster | None = None
+    held: CachedGrant | None = None
+    bindings: WorkloadBindings | None = None
     settled: float = 0.0
     """When its grant was last compared with `roster`."""
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     check: asyncio.Task[None] | None = None
 
 
-class Attendance:
+class WorkloadSessions:
     """Identifies workloads, and leaves every other proof to the registry."""
 
     def __init__(
         self,
-        file: RosterFile,
+        file: BindingsFile,
         verdicts: Vouching,
         registry: Registry,
         changes: Changes,
@@ -58,14 +58,16 @@ class Attendance:
         self._clock = registry.clock
         self._present: dict[str, _Attendee] = {}
 
-    async def identify(self, proof: Proof) -> Authority:
+    async def identify(self, proof: ClientCredentials) -> Principal:
         token = proof.token
         if not token or token.startswith(TOKEN_PREFIX.encode()) or proof.vercel_target is not None:
             return await self._registry.identify(proof)
         subject, verified = await self._verdicts.subject(token, proof.address)
         return await self.attend(subject, token, proof.address, verified)
 
-    async def attend(self, subject: Subject, token: bytes, address: str, verified: float) -> Held:
+    async def attend(
+        self, subject: Subject, token: bytes, address: str, verified: float
+    ) -> CachedGrant:
         """The grant of a subject whose token has been verified. Raises Denial."""
         identity = identity_of(subject)
         if (one := self._present.get(identity)) is None:
@@ -94,7 +96,7 @@ class Attendance:
             if held is None or not (held.connections or held.requests):
                 if is_stale:
                     del self._present[identity]
-            elif (is_stale and one.token) or one.roster is not self._file.roster:
+            elif (is_stale and one.token) or one.bindings is not self._file.bindings:
                 due.append(one)
             if held is not None and now >= one.subject.expires:
                 # Nothing can vouch for these connections now. New ones bring the next token.
@@ -120,21 +122,21 @@ class Attendance:
             _log.exception("workload_not_checked")
             self._stop(one, Reason.INTERNAL_ERROR, "the gateway failed to check this sandbox")
 
-    async def _grant_of(self, one: _Attendee) -> Held:
+    async def _grant_of(self, one: _Attendee) -> CachedGrant:
         """Raises Denial, which then holds for the subject's open connections too."""
         async with one.turn:
-            roster, now, held = self._file.roster, self._clock(), one.held
+            bindings, now, held = self._file.bindings, self._clock(), one.held
             # Not at every request, or two replicas with different files would take turns at once.
-            is_recent = one.roster is roster and 0 <= now - one.settled < TRUSTED_FOR
+            is_recent = one.bindings is bindings and 0 <= now - one.settled < TRUSTED_FOR
             if held and is_recent and not (held.dropped or held.record.state == "expired"):
                 held.asked = now
                 held.bind()
                 return held
             one.settled = 0.0
             try:
-                terms = roster.terms_for(one.subject)
+                terms = bindings.terms_for(one.subject)
                 if terms is None:
-                    one.roster = roster
+                    one.bindings = bindings
                     raise Denial(Reason.NO_MATCHING_RULE, _unlisted(one.subject))
                 held = await self._enrolled(one, terms)
             except Denial as denial:
@@ -144,10 +146,10 @@ class Attendance:
                 one.held.wind_down()  # So that clients come back, and get the new grant.
             if held.closers is None:
                 held.closers = set()
-            one.held, one.roster, one.settled = held, roster, now
+            one.held, one.bindings, one.settled = held, bindings, now
             return held
 
-    async def _enrolled(self, one: _Attendee, terms: Terms) -> Held:
+    async def _enrolled(self, one: _Attendee, terms: GrantSpec) -> CachedGrant:
         identity, expires = identity_of(one.subject), one.verified + LIFETIME
         held = await self._registry.named(identity)
         if held is None or not is_settled(held.record.at(self._clock()), terms, expires):

@@ -21,7 +21,7 @@ class Subject:
     """When the token does, in seconds since the epoch."""
 
 
-class Refused(Exception):
+class TokenRejected(Exception):
     """The token proves nothing. The message is for its holder, and quotes none of it."""
 
 
@@ -34,10 +34,10 @@ class Verifier(Protocol):
         """Whether the token, going by claims that nobody has checked, is of this platform."""
 
     def screen(self, claims: Mapping[str, Any], now: float) -> None:
-        """Raises Refused if it is not worth verifying. Does no I/O."""
+        """Raises TokenRejected if it is not worth verifying. Does no I/O."""
 
     async def verify(self, token: bytes, *, known: bool) -> Subject:
-        """Raises Refused or Unverifiable. One that was good before is `known`, and goes first."""
+        """Raises TokenRejected or Unverifiable. A `known` one was good before, and goes first."""
 
 
 class Vouching(Protocol):

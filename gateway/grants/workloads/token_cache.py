@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from gateway.core.logs import event
 from gateway.core.values import Denial, Reason
 from gateway.grants.workloads.subjects import (
-    Refused,
     Subject,
+    TokenRejected,
     Unverifiable,
     Verifier,
     unverified_claims,
@@ -40,7 +40,7 @@ class _Bucket:
         return self.spent + 1 <= self.size
 
 
-class Verdicts:
+class TokenCache:
     """Kept by each token's hash. Bad ones are kept apart, so that they push no good one out."""
 
     def __init__(self, verifiers: Sequence[Verifier], clock: Callable[[], float]) -> None:
@@ -77,7 +77,7 @@ class Verdicts:
             if verifier.takes(claims):
                 try:
                     verifier.screen(claims, now)
-                except Refused as error:
+                except TokenRejected as error:
                     raise Denial(Reason.UNAUTHENTICATED, str(error)) from None
                 return verifier
         raise Denial(Reason.UNAUTHENTICATED, _UNKNOWN)
@@ -98,7 +98,7 @@ class Verdicts:
         began = self._clock()
         try:
             subject = await verifier.verify(token, known=charged is None)
-        except Refused as error:
+        except TokenRejected as error:
             self._good.pop(key, None)
             self._note(None)
             lasts, verdict = _REFUSED_FOR, (Reason.UNAUTHENTICATED, str(error))

@@ -7,7 +7,12 @@ from typing import Any
 
 from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.settings import ApiServer
-from gateway.grants.workloads.subjects import Refused, Subject, Unverifiable, unverified_claims
+from gateway.grants.workloads.subjects import (
+    Subject,
+    TokenRejected,
+    Unverifiable,
+    unverified_claims,
+)
 
 _PATH = "/apis/authentication.k8s.io/v1/tokenreviews"
 _EXTRA = "authentication.kubernetes.io/"
@@ -41,7 +46,7 @@ class TokenReview:
         if self._audience not in (audiences if isinstance(audiences, list) else [audiences]):
             raise self._other_audience()
         if not isinstance(expires, int) or expires <= now:
-            raise Refused("the token has expired; read its file again")
+            raise TokenRejected("the token has expired; read its file again")
 
     async def verify(self, token: bytes, *, known: bool) -> Subject:
         try:
@@ -53,7 +58,9 @@ class TokenReview:
 
     def subject_of(self, status: Mapping[str, Any], expires: float) -> Subject:
         if status.get("authenticated") is not True:
-            raise Refused("the cluster does not accept the token; its pod may have been deleted")
+            raise TokenRejected(
+                "the cluster does not accept the token; its pod may have been deleted"
+            )
         # An authenticator that knows no audiences accepts any, and names none.
         if self._audience not in (status.get("audiences") or ()):
             raise self._other_audience()
@@ -64,10 +71,10 @@ class TokenReview:
             case ["system", "serviceaccount", namespace, account], [str(name)], [str(uid)]:
                 attributes = {"namespace": namespace, "service_account": account, "pod": name}
                 return Subject(kind="kubernetes", id=uid, attributes=attributes, expires=expires)
-        raise Refused(_NO_POD)
+        raise TokenRejected(_NO_POD)
 
-    def _other_audience(self) -> Refused:
-        return Refused(f"the token is not for the audience {self._audience}")
+    def _other_audience(self) -> TokenRejected:
+        return TokenRejected(f"the token is not for the audience {self._audience}")
 
     def _ask(self, token: bytes) -> Mapping[str, Any]:
         from requests import RequestException

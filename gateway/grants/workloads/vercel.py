@@ -3,11 +3,11 @@
 from urllib.parse import urlsplit
 
 from gateway.grants.cached_grant import unauthenticated
-from gateway.grants.principal import Authority, Identities, Proof
+from gateway.grants.principal import ClientCredentials, Identities, Principal
 from gateway.grants.registry import Registry
-from gateway.grants.workloads.sessions import Attendance
+from gateway.grants.workloads.sessions import WorkloadSessions
 from gateway.grants.workloads.vercel_tokens import VercelTokens
-from gateway.grants.workloads.watching import RosterFile
+from gateway.grants.workloads.watching import BindingsFile
 
 _GRANT = "/vercel/grant/"
 
@@ -19,8 +19,8 @@ class Vercel:
         self,
         url: str,
         tokens: VercelTokens,
-        file: RosterFile,
-        attendance: Attendance,
+        file: BindingsFile,
+        attendance: WorkloadSessions,
         registry: Registry,
         others: Identities,
     ) -> None:
@@ -31,7 +31,7 @@ class Vercel:
         self._registry = registry
         self._others = others
 
-    async def identify(self, proof: Proof) -> Authority:
+    async def identify(self, proof: ClientCredentials) -> Principal:
         if proof.vercel_target is None or proof.token is None:
             return await self._others.identify(proof)
         subject, route = await self._tokens.verify(proof.token)
@@ -43,7 +43,7 @@ class Vercel:
             now = self._registry.clock()
             return await self._attendance.attend(subject, proof.token, proof.address, now)
         # First, so that other teams can neither cause a look at the store nor learn of a grant.
-        if (entry := self._file.roster.lender_to(subject)) is None:
+        if (entry := self._file.bindings.lender_to(subject)) is None:
             who = f"team {subject.attributes['team']}, project {subject.attributes['project']}"
             raise unauthenticated(f"no `tenants` entry of the workloads file matches {who}")
         held = await self._registry.by_hash(route.removeprefix(_GRANT), proof.address)

@@ -11,7 +11,12 @@ from gateway.core.values import Denial, Reason
 from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.keys import KeySet
 from gateway.grants.workloads.settings import VercelSettings
-from gateway.grants.workloads.subjects import Refused, Subject, Unverifiable, unverified_claims
+from gateway.grants.workloads.subjects import (
+    Subject,
+    TokenRejected,
+    Unverifiable,
+    unverified_claims,
+)
 from gateway.grants.workloads.token_cache import UNVERIFIABLE
 
 _SKEW = 60
@@ -44,10 +49,10 @@ class VercelTokens:
             claims = unverified_claims(token)
             issuer = claims.get("iss")
             if not isinstance(issuer, str) or issuer not in self._keys:
-                raise Refused("the token is not from an issuer that --vercel-issuer names")
+                raise TokenRejected("the token is not from an issuer that --vercel-issuer names")
             route, subject = self._route(claims), self._subject(claims)
             await _check_signature(token, self._keys[issuer])
-        except Refused as error:
+        except TokenRejected as error:
             raise Denial(Reason.UNAUTHENTICATED, str(error)) from None
         except Unverifiable:
             raise Denial(Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE, retry_after=10) from None
@@ -58,7 +63,7 @@ class VercelTokens:
             case str(audience) | [str(audience)] if audience.startswith(self._url):
                 if _ROUTE.fullmatch(route := audience.removeprefix(self._url).rstrip("/")):
                     return route
-        raise Refused(
+        raise TokenRejected(
             "the token is for another audience: the forwardURL must be --forwarded-url, "
             "followed by /vercel/grant/HASH or /vercel/workload"
         )
@@ -66,13 +71,13 @@ class VercelTokens:
     def _subject(self, claims: Mapping[str, Any]) -> Subject:
         now, expires, starts = self._clock(), claims.get("exp"), claims.get("nbf", 0)
         if not (isinstance(expires, int) and now - _SKEW < expires < 2**53):
-            raise Refused("the token has expired")
+            raise TokenRejected("the token has expired")
         if not (isinstance(starts, int) and starts <= now + _SKEW):
-            raise Refused("the token is not valid yet; check the gateway's clock")
+            raise TokenRejected("the token is not valid yet; check the gateway's clock")
         attributes = {}
         for name, claim in _CLAIMS.items():
             if not (isinstance(value := claims.get(claim), str) and _ID.fullmatch(value)):
-                raise Refused(f"the token is not a sandbox's: it has no valid {claim}")
+                raise TokenRejected(f"the token is not a sandbox's: it has no valid {claim}")
             attributes[name] = value
         given = claims.get("sandbox_name")
         sandbox = attributes["sandbox"]
@@ -85,7 +90,7 @@ async def _check_signature(token: bytes, keys: KeySet) -> None:
     try:
         header = jwt.get_unverified_header(token)
         if header.get("alg") != "RS256" or not isinstance(name := header.get("kid"), str):
-            raise Refused("the token must be signed with RS256, and name its key")
+            raise TokenRejected("the token must be signed with RS256, and name its key")
         jwt.PyJWS().decode(token, await keys.key(name), algorithms=["RS256"])
     except (jwt.PyJWTError, RecursionError):
-        raise Refused("the token's signature is not valid") from None
+        raise TokenRejected("the token's signature is not valid") from None

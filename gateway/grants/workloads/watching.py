@@ -8,22 +8,22 @@ from gateway.core.logs import event
 from gateway.core.values import Limits
 from gateway.core.watcher import follow
 from gateway.grants.records import Record
-from gateway.grants.workloads.bindings import Roster
+from gateway.grants.workloads.bindings import WorkloadBindings
 from gateway.grants.workloads.bindings_loader import load_roster
 from gateway.policy.load.errors import PolicyError, quoted
 from gateway.policy.load.watcher import problems_of, watcher_of
 
 
-class RosterFile:
+class BindingsFile:
     """Raises PolicyError if it does not load at first. Unless `strict`, it then denies all."""
 
     def __init__(self, path: Path, limits: Limits, *, strict: bool = True) -> None:
-        self.roster = Roster()
+        self.bindings = WorkloadBindings()
         self.in_sync = True
         self.loaded = self.rejected = 0
         self._watcher = watcher_of(path, load_roster, limits)
         try:
-            self.roster = self._watcher.load()
+            self.bindings = self._watcher.load()
         except PolicyError:
             if strict:
                 raise
@@ -34,21 +34,21 @@ class RosterFile:
         if self.in_sync:
             self._announce(record, policies())
 
-        def apply(found: Roster | Exception) -> None:
+        def apply(found: WorkloadBindings | Exception) -> None:
             if isinstance(found, Exception):
                 self._reject(found, record)
             else:
-                self.roster, self.in_sync = found, True
+                self.bindings, self.in_sync = found, True
                 self.loaded += 1
                 self._announce(record, policies())
 
         await follow(self._watcher.poll, apply)
 
     def _announce(self, record: Record, policies: Collection[str]) -> None:
-        record("workloads_loaded", actor="file", digest=self.roster.digest)
-        event(logging.INFO, "workloads_loaded", digest=self.roster.digest)
+        record("workloads_loaded", actor="file", digest=self.bindings.digest)
+        event(logging.INFO, "workloads_loaded", digest=self.bindings.digest)
         # No error, since the policy's file may be about to arrive.
-        for entry in self.roster.entries:
+        for entry in self.bindings.entries:
             if entry.terms and entry.terms.policy not in policies:
                 problem = f"{entry.place}: there is no policy {quoted(entry.terms.policy)}"
                 event(logging.WARNING, "workloads_policy_missing", problem=problem)
@@ -56,7 +56,7 @@ class RosterFile:
     def _reject(self, error: Exception, record: Record) -> None:
         self.in_sync = False
         self.rejected += 1
-        fields = {"digest": self.roster.digest, "problems": problems_of(error)}
+        fields = {"digest": self.bindings.digest, "problems": problems_of(error)}
         record("workloads_rejected", actor="file", **fields)
         detail = "The last good version stays in force."
         event(logging.ERROR, "workloads_rejected", **fields, detail=detail)

@@ -16,7 +16,7 @@ from gateway.core.formats.json_body import folded, well_formed
 from gateway.core.http.paths import fully_decoded
 from gateway.policy.eval.expression import Expression
 from gateway.policy.eval.field_names import FormKey, form_key, json_key
-from gateway.policy.eval.views import Readings, header_key
+from gateway.policy.eval.views import RequestViews, header_key
 
 # Respelling is slow. Once a map's values are over the first size together, only short ones are.
 _ALL_RESPELLED = 128 * 1024
@@ -54,26 +54,26 @@ class Spellings:
         ]
         self._any_word = re.compile("|".join(patterns), re.IGNORECASE)
 
-    def of(self, field: str, readings: Readings) -> list[Any]:
-        request = readings.request
+    def of(self, field: str, views: RequestViews) -> list[Any]:
+        request = views.request
         match field:
             case "method":
-                return sorted(readings.methods)
+                return sorted(views.methods)
             case "host":
                 return [request.host]
             case "path":
                 return self._paths(request.path)
             case "headers":
-                return self._headers(readings)
+                return self._headers(views)
             case "query":
-                return self._form("query", request.query or "", readings.form_keys)
+                return self._form("query", request.query or "", views.form_keys)
             case "form":
-                text = readings.body.form_text
-                self._check_not_elsewhere("form", readings)
-                return self._form("form", text, readings.form_keys)
+                text = views.body.form_text
+                self._check_not_elsewhere("form", views)
+                return self._form("form", text, views.form_keys)
             case _:
-                value = readings.body.json
-                self._check_not_elsewhere("json", readings)
+                value = views.body.json
+                self._check_not_elsewhere("json", views)
                 return self._json(value)
 
     def _paths(self, sent: str) -> list[str]:
@@ -119,13 +119,13 @@ class Spellings:
             )
         return texts[0] if texts else self._recased(value)
 
-    def _headers(self, readings: Readings) -> list[dict[str, str]]:
+    def _headers(self, views: RequestViews) -> list[dict[str, str]]:
         keys = self._reads["headers"]
         named = {header_key(name): name for name in (self._names if keys is None else keys)}
         if keys is not None and len(named) < len(keys):
             raise ValueError("the rule spells one header's name in two ways")
         plain, renamed = {}, {}
-        for key, fields in readings.headers.items():
+        for key, fields in views.headers.items():
             if keys is not None and key not in named:
                 continue
             if len({value for _, value in fields}) > 1:
@@ -181,16 +181,16 @@ class Spellings:
             found.append({name: lenient[value] for name, value in pairs.items()})
         return _distinct(found)
 
-    def _check_not_elsewhere(self, field: str, readings: Readings) -> None:
+    def _check_not_elsewhere(self, field: str, views: RequestViews) -> None:
         """Rails, for one, merges the query over the body."""
-        body, keys = readings.body, self._reads[field]
-        if field == "json" and readings.request.query and not body.is_labelled_json:
+        body, keys = views.body, self._reads[field]
+        if field == "json" and views.request.query and not body.is_labelled_json:
             raise ValueError(
                 "a server could ignore the body and act on the query: send it with "
                 "Content-Type: application/json"
             )
         read = {json_key(key) for key in (self._names if keys is None else keys)}
-        if not read.isdisjoint(map(json_key, readings.query)):
+        if not read.isdisjoint(map(json_key, views.query)):
             raise ValueError("a field that the rule reads in the body is also in the query")
         if field == "form" and body.codings:
             # Most servers ignore Content-Encoding, and a gzip header can hold any text.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from gateway.policy.eval.globs import Glob, PathPattern, as_sent, loosened
-from gateway.policy.eval.views import Readings, form_decoded, header_key, query_key, subscripts
+from gateway.policy.eval.views import RequestViews, form_decoded, header_key, query_key, subscripts
 
 _MOST_LISTED = 8
 _LONGEST_NAME = 80
@@ -27,24 +27,24 @@ class Condition(Protocol):
     def wants(self) -> str:
         """What satisfies it, in words that hold no header or query value."""
 
-    def strictly(self, readings: Readings) -> bool: ...
+    def matches_all(self, views: RequestViews) -> bool: ...
 
-    def generously(self, readings: Readings) -> bool: ...
+    def matches_any(self, views: RequestViews) -> bool: ...
 
 
-def holds_strictly(condition: Condition, readings: Readings) -> bool:
+def holds_in_all_views(condition: Condition, views: RequestViews) -> bool:
     try:
-        return not readings.request.is_tunnel and condition.strictly(readings)
+        return not views.request.is_tunnel and condition.matches_all(views)
     except ValueError as error:
-        readings.doubt = str(error)
+        views.doubt = str(error)
         return False
 
 
-def holds_generously(condition: Condition, readings: Readings) -> bool:
+def holds_in_any_view(condition: Condition, views: RequestViews) -> bool:
     try:
-        return readings.request.is_tunnel or condition.generously(readings)
+        return views.request.is_tunnel or condition.matches_any(views)
     except ValueError as error:
-        readings.doubt = str(error)
+        views.doubt = str(error)
         return True
 
 
@@ -75,20 +75,20 @@ class Methods:
     def wants(self) -> str:
         return f"the method {one_of(sorted(self._methods))}"
 
-    def strictly(self, readings: Readings) -> bool:
-        if readings.judges_messages and readings.methods == {"GET"} and "POST" in self._methods:
+    def matches_all(self, views: RequestViews) -> bool:
+        if views.judges_messages and views.methods == {"GET"} and "POST" in self._methods:
             return True  # Its messages count as POSTs.
-        return readings.methods <= self._methods
+        return views.methods <= self._methods
 
-    def generously(self, readings: Readings) -> bool:
-        return not self._methods.isdisjoint(readings.methods)
+    def matches_any(self, views: RequestViews) -> bool:
+        return not self._methods.isdisjoint(views.methods)
 
-    def cause(self, readings: Readings) -> str | None:
-        own = readings.request.method.upper() in self._methods
+    def cause(self, views: RequestViews) -> str | None:
+        own = views.request.method.upper() in self._methods
         return "a method override asks for another" if own else None
 
-    def match(self, readings: Readings) -> str:
-        own = readings.request.method.upper()
+    def match(self, views: RequestViews) -> str:
+        own = views.request.method.upper()
         return f"the method {own}" if own in self._methods else "its method override"
 
 
@@ -100,15 +100,15 @@ class Paths:
     def wants(self) -> str:
         return f"a path that matches {one_of(pattern.text for pattern in self._patterns)}"
 
-    def strictly(self, readings: Readings) -> bool:
-        return any(pattern.strictly(readings.strict_path) for pattern in self._patterns)
+    def matches_all(self, views: RequestViews) -> bool:
+        return any(pattern.matches_all(views.strict_path) for pattern in self._patterns)
 
-    def generously(self, readings: Readings) -> bool:
-        path = readings.loose_path
-        return any(p.generously(path) for p in self._patterns) or self.strictly(readings)
+    def matches_any(self, views: RequestViews) -> bool:
+        path = views.loose_path
+        return any(p.matches_any(path) for p in self._patterns) or self.matches_all(views)
 
-    def match(self, readings: Readings) -> str:
-        matching = (each for each in self._patterns if Paths([each]).generously(readings))
+    def match(self, views: RequestViews) -> str:
+        matching = (each for each in self._patterns if Paths([each]).matches_any(views))
         return f"a path that matches {next(matching).text}"
 
 
@@ -120,10 +120,10 @@ class _Values:
         self._strict = [Glob(literals) for literals in parts]
         self._loose = [Glob(map(_loose_value, literals)) for literals in parts]
 
-    def strictly(self, value: str) -> bool:
+    def matches_all(self, value: str) -> bool:
         return any(glob.matches(value) for glob in self._strict)
 
-    def generously(self, value: str) -> bool:
+    def matches_any(self, value: str) -> bool:
         loose = _loose_value(value)
         members = {loose, *loose.split(","), loose.partition(";")[0], loose.partition("\x00")[0]}
         members.update([member.strip(' \t\r\n"') for member in members])
@@ -149,31 +149,31 @@ class QueryKey:
         # A server that splits at `;` sees only the start of a value that the rule spells with one.
         self._starts = _Values(pattern.partition(";")[0] for pattern in patterns if ";" in pattern)
 
-    def strictly(self, readings: Readings) -> bool:
-        own = readings.query_values.get(self._name, ())
+    def matches_all(self, views: RequestViews) -> bool:
+        own = views.query_values.get(self._name, ())
         cut = {value.partition(";")[0] for value in own if ";" in value}
-        if not own or not all(self._values.strictly(form_decoded(value)) for value in own):
+        if not own or not all(self._values.matches_all(form_decoded(value)) for value in own):
             return False
         return all(
-            self._values.strictly(form_decoded(value))
-            or (value in cut and self._starts.strictly(form_decoded(value)))
-            for value in self._possible_values(readings)
+            self._values.matches_all(form_decoded(value))
+            or (value in cut and self._starts.matches_all(form_decoded(value)))
+            for value in self._possible_values(views)
         )
 
-    def generously(self, readings: Readings) -> bool:
-        return any(map(self._values.generously, self._possible_values(readings)))
+    def matches_any(self, views: RequestViews) -> bool:
+        return any(map(self._values.matches_any, self._possible_values(views)))
 
-    def cause(self, readings: Readings) -> str:
-        return _absent_or_other(present=self._name in readings.query_values)
+    def cause(self, views: RequestViews) -> str:
+        return _absent_or_other(present=self._name in views.query_values)
 
-    def match(self, readings: Readings) -> str:
+    def match(self, views: RequestViews) -> str:
         return f"the value of the query key {self._written}"
 
-    def _possible_values(self, readings: Readings) -> list[str]:
+    def _possible_values(self, views: RequestViews) -> list[str]:
         # `page[size]` and `page[number]` are two keys, but plain `page` may stand for either.
         return [
             value
-            for name, value in readings.query.get(self._key, ())
+            for name, value in views.query.get(self._key, ())
             if not self._subscripts or all(map(str.__eq__, self._subscripts, subscripts(name)))
         ]
 
@@ -183,17 +183,17 @@ class NoOtherQueryKeys:
         self.wants = f"no query key but {one_of(names)}" if names else "no query"
         self._names = frozenset(map(as_sent, names))
 
-    def strictly(self, readings: Readings) -> bool:
-        groups = readings.query.values()
+    def matches_all(self, views: RequestViews) -> bool:
+        groups = views.query.values()
         return all(form_decoded(name) in self._names for pairs in groups for name, _ in pairs)
 
-    def generously(self, readings: Readings) -> bool:
+    def matches_any(self, views: RequestViews) -> bool:
         """Adding a key never gets a request around a restriction."""
         return True
 
-    def cause(self, readings: Readings) -> str | None:
+    def cause(self, views: RequestViews) -> str | None:
         # Text with no `=` may be a value, and so may what follows a `;`.
-        keys = (form_decoded(name) for name, value in readings.pairs if value.strip("="))
+        keys = (form_decoded(name) for name, value in views.pairs if value.strip("="))
         others = [key for key in keys if key not in self._names]
         return f"it has the key {first_of(others)}" if others else None
 
@@ -206,25 +206,25 @@ class HeaderField:
         self._values = _Values(patterns)
         self._whole = _Values(p for p in patterns if "," in p or self._name == "user-agent")
 
-    def strictly(self, readings: Readings) -> bool:
-        fields = readings.headers.get(self._key, ())
+    def matches_all(self, views: RequestViews) -> bool:
+        fields = views.headers.get(self._key, ())
         present = any(name == self._name for name, _ in fields)
         return present and all(self._permits(value) for _, value in fields)
 
-    def generously(self, readings: Readings) -> bool:
-        fields = readings.headers.get(self._key, ())
-        if len(fields) > 1 and self._values.generously(", ".join(value for _, value in fields)):
+    def matches_any(self, views: RequestViews) -> bool:
+        fields = views.headers.get(self._key, ())
+        if len(fields) > 1 and self._values.matches_any(", ".join(value for _, value in fields)):
             return True
-        return any(self._values.generously(value) for _, value in fields)
+        return any(self._values.matches_any(value) for _, value in fields)
 
-    def cause(self, readings: Readings) -> str:
-        fields = readings.headers.get(self._key, ())
+    def cause(self, views: RequestViews) -> str:
+        fields = views.headers.get(self._key, ())
         return _absent_or_other(present=any(name == self._name for name, _ in fields))
 
-    def match(self, readings: Readings) -> str:
+    def match(self, views: RequestViews) -> str:
         return f"the value of the header {self._name}"
 
     def _permits(self, value: str) -> bool:
         # `a, b` is the same as the header twice (RFC 9110, 5.3).
         members = (member.strip(" \t") for member in set(value.split(",")))
-        return self._whole.strictly(value) or all(map(self._values.strictly, members))
+        return self._whole.matches_all(value) or all(map(self._values.matches_all, members))

@@ -150,7 +150,7 @@ class Credential:
 
     def may_go_to(self, request: Request) -> bool:
         """Strict: scheme, host and port must all fit."""
-        return not request.is_tunnel and self._hosts.strictly(request)
+        return not request.is_tunnel and self._hosts.matches_all(request)
 
     def names(self, host: str) -> bool:
         """Generous: the host under any scheme and port."""

@@ -12,7 +12,7 @@ from gateway.policy.eval.conditions import first_of, one_of
 from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
 from gateway.policy.eval.memoize import Remembered
 from gateway.policy.eval.names import recorded
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 # Rails, for one, takes an extension as the format that the answer should have.
 _PUSH_PATHS = [PathPattern("/**/git-receive-pack"), PathPattern("/**/git-receive-pack.*")]
@@ -36,18 +36,18 @@ _FAR_REACHING_OPTION = re.compile(
 
 
 @Remembered
-def _push(readings: Readings) -> Push:
-    return read_push(readings.body_start)
+def _push(views: RequestViews) -> Push:
+    return read_push(views.body_start)
 
 
-def _may_push(readings: Readings) -> bool:
-    return PUSH_TYPE in git_routes.media_types(readings.request) or any(
-        pattern.generously(readings.loose_path) for pattern in _PUSH_PATHS
+def _may_push(views: RequestViews) -> bool:
+    return PUSH_TYPE in git_routes.media_types(views.request) or any(
+        pattern.matches_any(views.loose_path) for pattern in _PUSH_PATHS
     )
 
 
-def _may_be_git(readings: Readings) -> bool:
-    return _may_push(readings) or any(each.generously(readings.loose_path) for each in _GIT_PATHS)
+def _may_be_git(views: RequestViews) -> bool:
+    return _may_push(views) or any(each.matches_any(views.loose_path) for each in _GIT_PATHS)
 
 
 class _Repository:
@@ -112,7 +112,7 @@ class Git:
         self._repositories = [_Repository(r, ignore_case=ignore_case) for r in repos or ["**"]]
         self._refs = [_Refs(text) for text in push or ()]
         self._delete = bool(delete)
-        self._at_fault: WeakKeyDictionary[Readings, list[str]] = WeakKeyDictionary()
+        self._at_fault: WeakKeyDictionary[RequestViews, list[str]] = WeakKeyDictionary()
         self.wants = f"a git fetch from {one_of(repos or ['a repository'])}"
         if push:
             self.wants += f", or a push there only to {one_of(push)}"
@@ -120,91 +120,91 @@ class Git:
         else:
             self.wants += " (it has no `push`)"
 
-    def strictly(self, readings: Readings) -> bool:
-        request = readings.request
+    def matches_all(self, views: RequestViews) -> bool:
+        request = views.request
         route = git_routes.route(request)
-        if route is None or request.websocket or readings.methods != {request.method}:
+        if route is None or request.websocket or views.methods != {request.method}:
             return False
         path = strict_readings(route.repository)
-        if not any(repository.strict.strictly(path) for repository in self._repositories):
+        if not any(repository.strict.matches_all(path) for repository in self._repositories):
             return False
         if route.call is Call.READ:
             return True
         if route.call is Call.LFS_BATCH:
-            return not git_routes.lfs_uploads(readings.body) or bool(self._refs)
+            return not git_routes.lfs_uploads(views.body) or bool(self._refs)
         if route.call is Call.PUSH:
-            push = _push(readings)
+            push = _push(views)
             refused = [update.ref for update in push.updates if not self._permits(update)]
-            self._at_fault[readings] = refused
+            self._at_fault[views] = refused
             if any(map(_FAR_REACHING_OPTION.search, push.options)):
                 raise ValueError("a push option reaches beyond the pushed refs; push without -o")
             return bool(self._refs) and not refused
         if route.call is Call.LFS_UNLOCK and self._refs:
-            return self._delete or not git_routes.lfs_breaks_lock(readings.body)
+            return self._delete or not git_routes.lfs_breaks_lock(views.body)
         return bool(self._refs)
 
-    def generously(self, readings: Readings) -> bool:
-        if not self._is_about(readings):
+    def matches_any(self, views: RequestViews) -> bool:
+        if not self._is_about(views):
             return False
         if not self._refs and not self._delete:
-            return _may_be_git(readings)
-        if not _may_push(readings):
+            return _may_be_git(views)
+        if not _may_push(views):
             return False
-        covered = [each.ref for each in _push(readings).updates if self._covers(each)]
-        self._at_fault[readings] = covered
+        covered = [each.ref for each in _push(views).updates if self._covers(each)]
+        self._at_fault[views] = covered
         return bool(covered)
 
-    def concerns(self, readings: Readings) -> bool:
-        return self._is_about(readings) and _may_be_git(readings)
+    def concerns(self, views: RequestViews) -> bool:
+        return self._is_about(views) and _may_be_git(views)
 
-    def cause(self, readings: Readings) -> str | None:
-        route = git_routes.route(readings.request)
+    def cause(self, views: RequestViews) -> str | None:
+        route = git_routes.route(views.request)
         if route is None:
             return "it is no request of git's smart HTTP or of Git LFS"
-        if not self._is_about(readings):
+        if not self._is_about(views):
             return "it is for another repository"
         if self._refs and route.call is Call.LFS_UNLOCK:
             return "it breaks a lock, which takes `delete: true`"
-        push = _push.so_far(readings)
+        push = _push.so_far(views)
         refused = [each for each in (push.updates if push else ()) if not self._permits(each)]
         if deleted := [each.ref for each in refused if each.deletes]:
             return f"it deletes {first_of(deleted)}"
         return f"it pushes {first_of(each.ref for each in refused)}" if refused else None
 
-    def match(self, readings: Readings) -> str:
-        if covered := self._at_fault.get(readings):
+    def match(self, views: RequestViews) -> str:
+        if covered := self._at_fault.get(views):
             return f"a git {'push to' if self._refs else 'deletion of'} {first_of(covered)}"
         return "a git request for this repository"
 
-    def details(self, readings: Readings) -> Mapping[str, object]:
+    def details(self, views: RequestViews) -> Mapping[str, object]:
         # Saying nothing of other repositories has a denial name the rule for this one.
-        if not self._is_about(readings):
+        if not self._is_about(views):
             return {}
-        push = _push.so_far(readings)
+        push = _push.so_far(views)
         updates = push.updates if push else ()
-        route = git_routes.route(readings.request)
+        route = git_routes.route(views.request)
         found: dict[str, object] = {"git": route.call.name.lower()} if route else {}
         if push and push.options:
             found["push_options"] = True
         return found | recorded(
             refs=(update.ref for update in updates),
             deleted_refs=(update.ref for update in updates if update.deletes),
-            refused_refs=self._at_fault.get(readings, ()),
+            refused_refs=self._at_fault.get(views, ()),
         )
 
-    def _is_about(self, readings: Readings) -> bool:
-        path = readings.loose_path
-        return any(each.generously(path) for repo in self._repositories for each in repo.loose)
+    def _is_about(self, views: RequestViews) -> bool:
+        path = views.loose_path
+        return any(each.matches_any(path) for repo in self._repositories for each in repo.loose)
 
     def _permits(self, update: Update) -> bool:
         if update.deletes and not self._delete:
             return False
         segments = _segments(update.ref)
-        return any(refs.strict.strictly(segments) for refs in self._refs)
+        return any(refs.strict.matches_all(segments) for refs in self._refs)
 
     def _covers(self, update: Update) -> bool:
         if not self._refs:
             return update.deletes
         # Where refs are files, a disk that ignores letter case makes `Main` the same as `main`.
         loose, exact = _segments(folded(update.ref)), _segments(update.ref)
-        return any(r.loose.strictly(loose) or r.strict.strictly(exact) for r in self._refs)
+        return any(r.loose.matches_all(loose) or r.strict.matches_all(exact) for r in self._refs)

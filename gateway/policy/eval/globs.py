@@ -67,8 +67,8 @@ def _one_character(escape: re.Match[str]) -> str:
 def strict_readings(path: str) -> list[list[str]]:
     """A path's segments as sent, and without `;` parameters if it has any."""
     path = _normalised(path)
-    readings = [path, _PARAMETERS.sub("", path)] if ";" in path else [path]
-    return [reading.split("/")[1:] for reading in readings]
+    views = [path, _PARAMETERS.sub("", path)] if ";" in path else [path]
+    return [reading.split("/")[1:] for reading in views]
 
 
 class LoosePath:
@@ -149,15 +149,15 @@ class PathPattern:
         self.text = text
         self._ignore_case = ignore_case
 
-    def strictly(self, readings: list[list[str]]) -> bool:
+    def matches_all(self, views: list[list[str]]) -> bool:
         if self._ignore_case:
-            readings = [[part.translate(_ASCII_LOWER) for part in each] for each in readings]
+            views = [[part.translate(_ASCII_LOWER) for part in each] for each in views]
         # `/secret.txt;.json` is no `/*.json` to a server that drops parameters.
-        return self._fits(readings[0]) and (
-            len(readings) == 1 or ";" in self.text or self._fits(readings[1])
+        return self._fits(views[0]) and (
+            len(views) == 1 or ";" in self.text or self._fits(views[1])
         )
 
-    def generously(self, path: LoosePath) -> bool:
+    def matches_any(self, path: LoosePath) -> bool:
         return self._longest_literal in path.text and path.fits(self._loose)
 
     def _fits(self, segments: list[str]) -> bool:

@@ -7,20 +7,20 @@ from gateway.core.formats.graphql import Operation, read_operations
 from gateway.policy.eval.conditions import first_of, one_of
 from gateway.policy.eval.memoize import Remembered
 from gateway.policy.eval.names import Names, recorded
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 _KINDS = ("query", "mutation", "subscription")
 _FIELD = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]*")
 
 
 @Remembered
-def _operations(readings: Readings) -> tuple[Operation, ...]:
-    return read_operations(readings.request, readings.body)
+def _operations(views: RequestViews) -> tuple[Operation, ...]:
+    return read_operations(views.request, views.body)
 
 
-def _named(fields: Sequence[str], readings: Readings) -> str:
+def _named(fields: Sequence[str], views: RequestViews) -> str:
     """A document in the URL is a query value, which no denial quotes."""
-    if readings.request.query:
+    if views.request.query:
         return "a root field that the rule restricts"
     return f"the root field {first_of(fields)}"
 
@@ -42,44 +42,45 @@ class GraphQL:
         if fields:
             self.wants += f" with no root field but {self._fields.listed}"
 
-    def strictly(self, readings: Readings) -> bool:
-        operations = _operations(readings)
+    def matches_all(self, views: RequestViews) -> bool:
+        operations = _operations(views)
         # Anything else is some other call of the API, with a query beside it for show.
-        if not operations or not readings.methods <= {"GET", "HEAD", "POST"}:
+        if not operations or not views.methods <= {"GET", "HEAD", "POST"}:
             return False
         return all(
-            operation.kind in self._kinds and (name == "__typename" or self._fields.strictly(name))
+            operation.kind in self._kinds
+            and (name == "__typename" or self._fields.matches_all(name))
             for operation in operations
             for name in operation.fields
         )
 
-    def generously(self, readings: Readings) -> bool:
+    def matches_any(self, views: RequestViews) -> bool:
         return any(
-            operation.kind in self._kinds and any(map(self._fields.generously, operation.fields))
-            for operation in _operations(readings)
+            operation.kind in self._kinds and any(map(self._fields.matches_any, operation.fields))
+            for operation in _operations(views)
         )
 
-    def cause(self, readings: Readings) -> str | None:
-        operations = _operations(readings)
+    def cause(self, views: RequestViews) -> str | None:
+        operations = _operations(views)
         if not operations:
             return "it has no GraphQL operation"
         if others := [each.kind for each in operations if each.kind not in self._kinds]:
             return f"it is a {others[0]}"
         names = (name for each in operations for name in each.fields if name != "__typename")
-        refused = [name for name in names if not self._fields.strictly(name)]
-        return f"it has {_named(refused, readings)}" if refused else "it is no GET or POST"
+        refused = [name for name in names if not self._fields.matches_all(name)]
+        return f"it has {_named(refused, views)}" if refused else "it is no GET or POST"
 
-    def match(self, readings: Readings) -> str:
+    def match(self, views: RequestViews) -> str:
         kind, name = next(
             (operation.kind, name)
-            for operation in _operations(readings)
+            for operation in _operations(views)
             for name in operation.fields
-            if operation.kind in self._kinds and self._fields.generously(name)
+            if operation.kind in self._kinds and self._fields.matches_any(name)
         )
-        return f"a GraphQL {kind} with {_named([name], readings)}"
+        return f"a GraphQL {kind} with {_named([name], views)}"
 
-    def details(self, readings: Readings) -> Mapping[str, object]:
-        operations = _operations.so_far(readings) or ()
+    def details(self, views: RequestViews) -> Mapping[str, object]:
+        operations = _operations.so_far(views) or ()
         return recorded(
             operations=(operation.kind for operation in operations),
             fields=(name for operation in operations for name in operation.fields),

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from gateway.core.values import Decision, Network, Quota, Reason
 from gateway.policy.eval.hosts import origin
 from gateway.policy.eval.model_calls import has_model, unlisted_fields
-from gateway.policy.eval.ruleset import AGAIN, Rulebook
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.ruleset import AGAIN, RuleSet
+from gateway.policy.eval.views import RequestViews
 
 PREFIX = "guardrails:"
 """Starts the name of each of the guardrails' rules, and of no other."""
@@ -15,15 +15,15 @@ CEILING = f"{PREFIX}allow"
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
-    rules: Rulebook
+class TenantGuardrails:
+    rules: RuleSet
     has_ceiling: bool
 
-    def refusal(self, readings: Readings) -> Decision | None:
-        refusal = self.rules.refusal(readings)
-        if refusal is not None or not self.has_ceiling or self.rules.match(readings):
+    def refusal(self, views: RequestViews) -> Decision | None:
+        refusal = self.rules.refusal(views)
+        if refusal is not None or not self.has_ceiling or self.rules.match(views):
             return refusal
-        request, near = readings.request, self.rules.nearest(readings)
+        request, near = views.request, self.rules.nearest(views)
         detail = (
             "The gateway's guardrails do not allow this request to "
             f"{origin(request.scheme, request.host, request.port)}. {f'{near} ' if near else ''}"
@@ -32,33 +32,33 @@ class Guard:
         details = near.details if near else {}
         return Decision(Reason.DENIED_BY_RULE, CEILING, detail, details=details)
 
-    def unlisted_fields(self, readings: Readings) -> list[str]:
+    def unlisted_fields(self, views: RequestViews) -> list[str]:
         """What must go from a model call, under the rule of the ceiling that takes the least."""
-        found = self.rules.unlisted_fields(readings)
-        rules = [rule for rule, _ in self.rules.for_host(readings.request)]
+        found = self.rules.unlisted_fields(views)
+        rules = [rule for rule, _ in self.rules.for_host(views.request)]
         if any(has_model(rule.conditions) for rule in rules):
-            each = (unlisted_fields(r.conditions, readings) for r in rules if r.matches(readings))
+            each = (unlisted_fields(r.conditions, views) for r in rules if r.matches(views))
             least: list[str] = min(each, key=len, default=[])
             found += least
         return found
 
-    def quotas(self, readings: Readings) -> tuple[Quota, ...]:
+    def quotas(self, views: RequestViews) -> tuple[Quota, ...]:
         """Those of every rule of the ceiling that matches, since its order means nothing."""
         if not self.rules.has_quotas:
             return ()
-        rules = (rule for rule, _ in self.rules.for_host(readings.request))
+        rules = (rule for rule, _ in self.rules.for_host(views.request))
         # A rule comes once for each of its hosts that matches, and rules share an include's quota.
-        found = {q.key: q for r in rules if r.quotas and r.matches(readings) for q in r.quotas}
+        found = {q.key: q for r in rules if r.quotas and r.matches(views) for q in r.quotas}
         return tuple(found.values())
 
-    def bounded(self, decision: Decision, readings: Readings) -> Decision:
+    def bounded(self, decision: Decision, views: RequestViews) -> Decision:
         """With `private` and `anonymous: false` only where a matching ceiling rule has them."""
         if not self.has_ceiling or (decision.anonymous and not decision.private):
             return decision
         ceiling = [
             permission
-            for rule, permission in self.rules.for_host(readings.request)
-            if (permission.private or not permission.anonymous) and rule.matches(readings)
+            for rule, permission in self.rules.for_host(views.request)
+            if (permission.private or not permission.anonymous) and rule.matches(views)
         ]
         return replace(
             decision,

@@ -1,12 +1,12 @@
 """The `has_body` condition."""
 
 from gateway.core.values import NeedsBody
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 
-def _has_body(readings: Readings) -> bool:
+def _has_body(views: RequestViews) -> bool:
     """Goes by the bytes, since a chunked or HTTP/2 request need not say in its head."""
-    body = readings.body_start
+    body = views.body_start
     if not body.data and not body.complete:
         raise NeedsBody(whole=False)
     return bool(body.data)
@@ -17,10 +17,10 @@ class HasBody:
         self.expected = expected
         self.wants = "a request with a body" if expected else "a request with no body"
 
-    def strictly(self, readings: Readings) -> bool:
-        return _has_body(readings) == self.expected
+    def matches_all(self, views: RequestViews) -> bool:
+        return _has_body(views) == self.expected
 
-    generously = strictly
+    matches_any = matches_all
 
-    def details(self, readings: Readings) -> dict[str, object]:
-        return {"has_body": True} if _has_body(readings) and not self.expected else {}
+    def details(self, views: RequestViews) -> dict[str, object]:
+        return {"has_body": True} if _has_body(views) and not self.expected else {}

@@ -89,10 +89,10 @@ class HostPattern:
             return False
         return port == self.strict_port and self.names(host)
 
-    def strictly(self, request: Request) -> bool:
+    def matches_all(self, request: Request) -> bool:
         return request.scheme == self.strict_scheme and self.reaches(request.host, request.port)
 
-    def generously(self, request: Request) -> bool:
+    def matches_any(self, request: Request) -> bool:
         """What the pattern leaves out, scheme or port, may be anything."""
         return (
             self.port in (None, request.port)
@@ -178,11 +178,11 @@ class HostSet:
     def names(self, host: str) -> bool:
         return any(pattern.names(host) for _, pattern, _ in self._index.near(host))
 
-    def strictly(self, request: Request) -> bool:
-        return any(pattern.strictly(request) for _, pattern, _ in self._index.near(request.host))
+    def matches_all(self, request: Request) -> bool:
+        return any(pattern.matches_all(request) for _, pattern, _ in self._index.near(request.host))
 
-    def generously(self, request: Request) -> bool:
-        return any(pattern.generously(request) for _, pattern, _ in self._index.near(request.host))
+    def matches_any(self, request: Request) -> bool:
+        return any(pattern.matches_any(request) for _, pattern, _ in self._index.near(request.host))
 
     def includes(self, pattern: HostPattern) -> bool:
         return bool(self._index.including(pattern))

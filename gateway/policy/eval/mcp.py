@@ -6,12 +6,12 @@ from gateway.core.formats.mcp import CALL, Message, opens_stream_or_ends_session
 from gateway.policy.eval.conditions import first_of
 from gateway.policy.eval.memoize import Remembered
 from gateway.policy.eval.names import Names, recorded
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 
 @Remembered
-def _messages(readings: Readings) -> tuple[Message, ...]:
-    return read_messages(readings.request, readings.body)
+def _messages(views: RequestViews) -> tuple[Message, ...]:
+    return read_messages(views.request, views.body)
 
 
 def _named(messages: Sequence[Message]) -> str:
@@ -31,7 +31,7 @@ class Mcp:
             raise ValueError("`methods` under `mcp` are MCP's, such as resources/read, not HTTP's")
         self._methods = Names(methods or ())
         self._tools = Names(
-            ["*"] if tools is None and self._methods.strictly(CALL) else tools or ()
+            ["*"] if tools is None and self._methods.matches_all(CALL) else tools or ()
         )
         self.wants = "an MCP request that calls no tool"
         if self._tools:
@@ -40,30 +40,30 @@ class Mcp:
         if self._methods:
             self.wants += f" or {self._methods.listed}"
 
-    def strictly(self, readings: Readings) -> bool:
-        request = readings.request
-        if readings.methods != {request.method}:
+    def matches_all(self, views: RequestViews) -> bool:
+        request = views.request
+        if views.methods != {request.method}:
             return False
-        messages = _messages(readings)
+        messages = _messages(views)
         if not messages:
             return opens_stream_or_ends_session(request)
         return request.method == "POST" and all(map(self._permits, messages))
 
-    def generously(self, readings: Readings) -> bool:
+    def matches_any(self, views: RequestViews) -> bool:
         if not self._tools and not self._methods:
-            return bool(_messages(readings)) or opens_stream_or_ends_session(readings.request)
-        return any(map(self._covers, _messages(readings)))
+            return bool(_messages(views)) or opens_stream_or_ends_session(views.request)
+        return any(map(self._covers, _messages(views)))
 
-    def cause(self, readings: Readings) -> str | None:
-        refused = [each for each in _messages.so_far(readings) or () if not self._permits(each)]
+    def cause(self, views: RequestViews) -> str | None:
+        refused = [each for each in _messages.so_far(views) or () if not self._permits(each)]
         return f"it asks for {_named(refused)}" if refused else None
 
-    def match(self, readings: Readings) -> str:
-        covered = list(filter(self._covers, _messages(readings)))
+    def match(self, views: RequestViews) -> str:
+        covered = list(filter(self._covers, _messages(views)))
         return f"an MCP request for {_named(covered)}" if covered else "an MCP request"
 
-    def details(self, readings: Readings) -> Mapping[str, object]:
-        messages = _messages.so_far(readings) or ()
+    def details(self, views: RequestViews) -> Mapping[str, object]:
+        messages = _messages.so_far(views) or ()
         return recorded(
             methods=(message.method for message in messages if message.method),
             tools=(message.tool for message in messages if message.tool),
@@ -71,10 +71,10 @@ class Mcp:
 
     def _permits(self, message: Message) -> bool:
         if message.tool is not None:
-            return self._tools.strictly(message.tool)
-        return message.routine or self._methods.strictly(message.method or "")
+            return self._tools.matches_all(message.tool)
+        return message.routine or self._methods.matches_all(message.method or "")
 
     def _covers(self, message: Message) -> bool:
         if message.tool is not None and self._tools:
-            return self._tools.generously(message.tool)
-        return message.method is not None and self._methods.generously(message.method)
+            return self._tools.matches_any(message.tool)
+        return message.method is not None and self._methods.matches_any(message.method)

@@ -22,7 +22,7 @@ from gateway.policy.eval.globs import loosened
 from gateway.policy.eval.memoize import Remembered
 from gateway.policy.eval.names import LONGEST_RECORDED, Names, recorded
 from gateway.policy.eval.narrowing import describing
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 # Nothing at which a server could end the path early, and so take it for another.
 _PLAIN_PATH = re.compile(r"(?:/(?:[\w.:@~-]|%3[Aa]|%40|%2[Ff])+)+", re.ASCII)
@@ -31,11 +31,11 @@ _OTHER_SOCKET = "model calls can be read in no WebSocket but that of OpenAI's Re
 
 
 @Remembered
-def _endpoint(readings: Readings) -> models.Endpoint | None:
+def _endpoint(views: RequestViews) -> models.Endpoint | None:
     """As any server might take the path."""
-    if "POST" not in readings.methods:
+    if "POST" not in views.methods:
         return None
-    path = readings.request.path
+    path = views.request.path
     if len(path) > models.LONGEST_PATH:
         raise ValueError("the path is too long for a model call")
     if found := models.endpoint(path):
@@ -51,33 +51,33 @@ def _endpoint(readings: Readings) -> models.Endpoint | None:
 
 
 @Remembered
-def _call(readings: Readings) -> ModelCall | None:
-    request, endpoint = readings.request, _endpoint(readings)
+def _call(views: RequestViews) -> ModelCall | None:
+    request, endpoint = views.request, _endpoint(views)
     if endpoint is None or request.websocket:
         return None
     if request.query and isinstance(endpoint.shape, Proto):
-        _check_query(endpoint.shape, readings)
+        _check_query(endpoint.shape, views)
     if request.event is None:
-        return endpoint.read(readings.body.json_text)
+        return endpoint.read(views.body.json_text)
     if request.event not in openai.EVENTS:
         raise ValueError(f"the message's type {shown(request.event)} is unknown")
-    call = replace(endpoint, shape=openai.EVENTS[request.event]).read(readings.body.json_text)
+    call = replace(endpoint, shape=openai.EVENTS[request.event]).read(views.body.json_text)
     for name in request.socket_models if request.event in openai.CONTINUING else ():
         call.add_model(name)
     return call
 
 
-def _check_query(shape: Proto, readings: Readings) -> None:
+def _check_query(shape: Proto, views: RequestViews) -> None:
     """A server that maps HTTP to protobuf may fill a field from the query, as `a.b=c`."""
     judged = {name.lower(): name for name, member in shape.members.items() if member is not None}
-    for key in readings.query:  # Its keys are in lower case, with `_` for `.`.
+    for key in views.query:  # Its keys are in lower case, with `_` for `.`.
         for lower, name in judged.items():
             if f"{key}_".startswith(f"{lower}_"):
                 raise ValueError(f"the query sets {name}, which belongs in the body")
 
 
-def _calls_no_model(readings: Readings, call: ModelCall) -> bool:
-    return readings.request.event in openai.WITHOUT_MODEL and not call.models
+def _calls_no_model(views: RequestViews, call: ModelCall) -> bool:
+    return views.request.event in openai.WITHOUT_MODEL and not call.models
 
 
 def is_responses_handshake(request: Request) -> bool:
@@ -91,8 +91,8 @@ def is_plain_call(request: Request) -> bool:
     return request.method == "POST" and _is_plain(request.path)
 
 
-def _is_plainly_a_call(readings: Readings) -> bool:
-    return readings.methods == {"POST"} and _is_plain(readings.request.path)
+def _is_plainly_a_call(views: RequestViews) -> bool:
+    return views.methods == {"POST"} and _is_plain(views.request.path)
 
 
 def _is_plain(path: str) -> bool:
@@ -136,39 +136,39 @@ class ModelCalls:
         if self._server_tools:
             self.wants += f" but {one_of(sorted(self._server_tools))}"
 
-    def strictly(self, readings: Readings) -> bool:
-        return self.cause(readings) is None
+    def matches_all(self, views: RequestViews) -> bool:
+        return self.cause(views) is None
 
-    def cause(self, readings: Readings) -> str | None:
-        if readings.request.websocket:
-            return None if readings.judges_messages else _OTHER_SOCKET
-        call = _call(readings) if _is_plainly_a_call(readings) else None
+    def cause(self, views: RequestViews) -> str | None:
+        if views.request.websocket:
+            return None if views.judges_messages else _OTHER_SOCKET
+        call = _call(views) if _is_plainly_a_call(views) else None
         if call is None:
             return "this is not a POST to a path of a known model API"
         for tool, place in call.server_tools.items():
             if tool not in self._server_tools:
                 return f"{place}, which needs {tool} in `server_tools`"
-        if call.unknown is None and self._names and not _calls_no_model(readings, call):
+        if call.unknown is None and self._names and not _calls_no_model(views, call):
             if not call.models:
                 return "the call names no model"
             for name in call.models:
-                if not self._names.strictly(name):
+                if not self._names.matches_all(name):
                     return f"the model is {shown(name)}"
         return call.unknown
 
-    def generously(self, readings: Readings) -> bool:
-        if readings.judges_messages:
+    def matches_any(self, views: RequestViews) -> bool:
+        if views.judges_messages:
             return False
-        if readings.request.websocket:
+        if views.request.websocket:
             raise ValueError(_OTHER_SOCKET)
         if not (self._names or self._server_tools or self._extra_fields):
-            return _endpoint(readings) is not None
-        call = _call(readings)
-        if call is None or (self._names and _calls_no_model(readings, call)):
+            return _endpoint(views) is not None
+        call = _call(views)
+        if call is None or (self._names and _calls_no_model(views, call)):
             return False
-        if self._names and call.models and not any(map(self._names.generously, call.models)):
+        if self._names and call.models and not any(map(self._names.matches_any, call.models)):
             return False
-        if self._extra_fields and not any(map(self._extra_fields.generously, call.fields)):
+        if self._extra_fields and not any(map(self._extra_fields.matches_any, call.fields)):
             return False
         if self._server_tools and self._server_tools.isdisjoint(call.server_tools):
             if call.unknown is None:
@@ -178,45 +178,45 @@ class ModelCalls:
             raise ValueError("the call names no model")
         return True
 
-    def match(self, readings: Readings) -> str:
-        call = _call.so_far(readings) or ModelCall()
-        named = [f"the model is {shown(n)}" for n in call.models if self._names.generously(n)]
+    def match(self, views: RequestViews) -> str:
+        call = _call.so_far(views) or ModelCall()
+        named = [f"the model is {shown(n)}" for n in call.models if self._names.matches_any(n)]
         places = [place for tool, place in call.server_tools.items() if tool in self._server_tools]
-        fields = [f"it has {shown(n)}" for n in call.fields if self._extra_fields.generously(n)]
+        fields = [f"it has {shown(n)}" for n in call.fields if self._extra_fields.matches_any(n)]
         found = " and ".join(each[0] for each in (named, places, fields) if each)
         return f"a model call where {found}" if found else "a model call"
 
-    def concerns(self, readings: Readings) -> bool:
-        return models.endpoint(readings.request.path) is not None or bool(_endpoint(readings))
+    def concerns(self, views: RequestViews) -> bool:
+        return models.endpoint(views.request.path) is not None or bool(_endpoint(views))
 
-    def details(self, readings: Readings) -> Mapping[str, object]:
-        call = _call.so_far(readings)
+    def details(self, views: RequestViews) -> Mapping[str, object]:
+        call = _call.so_far(views)
         if call is None:
             return {}
         named = {"model": _printable(call.models[0])} if call.models else {}
         return named | recorded(server_tools=map(str, call.server_tools))
 
-    def unlisted_fields(self, readings: Readings) -> list[str]:
-        call = _call(readings)
+    def unlisted_fields(self, views: RequestViews) -> list[str]:
+        call = _call(views)
         unknown = call.unknown_fields if call else ()
-        return [name for name in unknown if not self._extra_fields.strictly(name)]
+        return [name for name in unknown if not self._extra_fields.matches_all(name)]
 
 
 def has_model(conditions: Iterable[Condition]) -> bool:
     return any(isinstance(each, ModelCalls) for each in conditions)
 
 
-def unlisted_fields(conditions: Iterable[Condition], readings: Readings) -> list[str]:
+def unlisted_fields(conditions: Iterable[Condition], views: RequestViews) -> list[str]:
     """What must be removed from a request of which these conditions hold strictly."""
     held = [each for each in conditions if isinstance(each, ModelCalls)]
-    return [name for each in held for name in each.unlisted_fields(readings)]
+    return [name for each in held for name in each.unlisted_fields(views)]
 
 
-def without_fields(names: Sequence[str], readings: Readings) -> Narrowed:
-    body = json_pairs.without(readings.body.content, set(names))
-    label = None if readings.body.is_labelled_json else b"application/json"
-    headers = describing(readings.request.headers, body, label)
-    return Narrowed(replace(readings.request, headers=headers), body)
+def without_fields(names: Sequence[str], views: RequestViews) -> Narrowed:
+    body = json_pairs.without(views.body.content, set(names))
+    label = None if views.body.is_labelled_json else b"application/json"
+    headers = describing(views.request.headers, body, label)
+    return Narrowed(replace(views.request, headers=headers), body)
 
 
 def with_removed(details: Mapping[str, object], names: Sequence[str]) -> dict[str, object]:

@@ -21,12 +21,12 @@ class Names:
     def __bool__(self) -> bool:
         return bool(self._strict)
 
-    def strictly(self, name: str) -> bool:
+    def matches_all(self, name: str) -> bool:
         return any(glob.matches(name) for glob in self._strict)
 
-    def generously(self, name: str) -> bool:
+    def matches_any(self, name: str) -> bool:
         loose = folded(name).strip()
-        return any(glob.matches(loose) for glob in self._loose) or self.strictly(name)
+        return any(glob.matches(loose) for glob in self._loose) or self.matches_all(name)
 
 
 def recorded(**lists: Iterable[str]) -> dict[str, object]:

@@ -15,7 +15,7 @@ from gateway.core.values import Denial, Headers, Narrowed, Reason
 from gateway.policy.eval.edits import ABSENT, NUMBER, Change, in_form, in_headers, in_json, without
 from gateway.policy.eval.field_names import EACH, FieldName, FormKey, json_key
 from gateway.policy.eval.globs import PathPattern
-from gateway.policy.eval.views import Readings, header_key
+from gateway.policy.eval.views import RequestViews, header_key
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _NOT_NARROWED = {name.decode() for name in fields.HOP_BY_HOP}.union(
@@ -94,11 +94,11 @@ class Narrowing:
         }
         self._reads_body = bool(self._overriding)
 
-    def apply(self, readings: Readings) -> tuple[Narrowed | None, dict[str, object]]:
+    def apply(self, views: RequestViews) -> tuple[Narrowed | None, dict[str, object]]:
         """None if the request is as it should be. Raises a Denial, or NeedsBody."""
-        if readings.request.websocket and self._reads_body and not readings.judges_messages:
+        if views.request.websocket and self._reads_body and not views.judges_messages:
             raise Denial(Reason.DENIED_BY_RULE, "the rule narrows a body, and a WebSocket has none")
-        request = readings.request
+        request = views.request
         headers, query, body = request.headers, request.query or "", None
         document: Any = ABSENT
         done: dict[str, object] = {}
@@ -106,9 +106,9 @@ class Narrowing:
         for change in self.changes:
             field = change.field
             try:
-                if change.is_inherited and _has_no_place(change, self.changes, readings):
+                if change.is_inherited and _has_no_place(change, self.changes, views):
                     continue
-                if field.place in ("json", "form") and _is_for_other_messages(change, readings):
+                if field.place in ("json", "form") and _is_for_other_messages(change, views):
                     continue
                 applied.append(change)
                 before = (headers, query, document)
@@ -118,7 +118,7 @@ class Narrowing:
                     query = in_form(query, change)
                 else:
                     if document is ABSENT:
-                        document = _document(readings, field.place)
+                        document = _document(views, field.place)
                         before = (headers, query, document)
                     narrow = in_form if field.place == "form" else in_json
                     document = narrow(document, change)
@@ -130,7 +130,7 @@ class Narrowing:
                 done[field.text] = change.verb
 
         if document is not ABSENT:
-            held = readings.body
+            held = views.body
             if any(change.field.place == "form" for change in applied):
                 # A server that ignores Content-Encoding would not find what was checked.
                 if held.codings or document != held.form_text:
@@ -152,18 +152,18 @@ def _caps(change: Change, other: Change) -> bool:
     return change.verb == "max" and change.field == other.field and other.number is not None
 
 
-def _has_no_place(change: Change, changes: list[Change], readings: Readings) -> bool:
+def _has_no_place(change: Change, changes: list[Change], views: RequestViews) -> bool:
     """An include's `narrow` meets all that its rules let out, also requests it is not meant for."""
     place = change.field.place
     if place not in ("json", "form"):
         return False
-    if readings.methods <= _BODILESS and not readings.body.content:
+    if views.methods <= _BODILESS and not views.body.content:
         return True
     if place == "json" and (
-        any(path.strictly(readings.strict_path) for path in _NO_REPLY)
-        or _is_other_formats_cap(change, changes, readings.request.path)
+        any(path.matches_all(views.strict_path) for path in _NO_REPLY)
+        or _is_other_formats_cap(change, changes, views.request.path)
     ):
-        document = readings.body.json_if_labelled
+        document = views.body.json_if_labelled
         return in_json(document, replace(change, verb="remove")) is document
     return False
 
@@ -178,11 +178,11 @@ def _is_other_formats_cap(change: Change, changes: list[Change], path: str) -> b
     )
 
 
-def _is_for_other_messages(change: Change, readings: Readings) -> bool:
+def _is_for_other_messages(change: Change, views: RequestViews) -> bool:
     """A handshake has no body, and an event that only acts on a response takes no added field."""
-    if readings.request.event in (None, "response.create"):
-        return readings.judges_messages
-    document = readings.body.json_if_labelled
+    if views.request.event in (None, "response.create"):
+        return views.judges_messages
+    document = views.body.json_if_labelled
     return in_json(document, replace(change, verb="remove")) is document
 
 
@@ -240,8 +240,8 @@ def _check_apart(one: FieldName, other: FieldName) -> None:
         raise ValueError(f"{one.text} and {other.text} would undo each other: keep one of them")
 
 
-def _document(readings: Readings, place: str) -> Any:
-    return readings.body.form_text if place == "form" else readings.body.json_if_labelled
+def _document(views: RequestViews, place: str) -> Any:
+    return views.body.form_text if place == "form" else views.body.json_if_labelled
 
 
 def _in_query(field: FieldName) -> list[FormKey]:

@@ -7,10 +7,10 @@ from typing import Literal
 
 from gateway.core.formats.body import Body
 from gateway.core.values import Decision, Denial, Grant, Limits, Narrowed, Quota, Reason, Request
-from gateway.policy.eval.conditions import Methods, holds_generously
+from gateway.policy.eval.conditions import Methods, holds_in_any_view
 from gateway.policy.eval.confinement import Confinement
 from gateway.policy.eval.credential import AwsSigV4, Credential
-from gateway.policy.eval.guardrails import Guard
+from gateway.policy.eval.guardrails import TenantGuardrails
 from gateway.policy.eval.hosts import origin
 from gateway.policy.eval.model_calls import (
     is_responses_handshake,
@@ -19,8 +19,8 @@ from gateway.policy.eval.model_calls import (
     without_fields,
 )
 from gateway.policy.eval.rules import AllowRule
-from gateway.policy.eval.ruleset import ASK, NearMiss, Rulebook
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.ruleset import ASK, NearMiss, RuleSet
+from gateway.policy.eval.views import RequestViews
 from gateway.policy.load.included_files import Origin
 from gateway.policy.load.s3_headers import unnamed_s3_header
 from gateway.policy.load.schema import CredentialSpec
@@ -47,8 +47,8 @@ class Policy:
     """The names of those that it is made of."""
     files: Sequence[Path]
     """What it was read from, the policy's own file first."""
-    rules: Rulebook
-    guard: Guard | None
+    rules: RuleSet
+    guard: TenantGuardrails | None
     quotas: tuple[Quota, ...]
     """Those at the top level of its files and of the guardrails'."""
     limits: Limits
@@ -63,32 +63,32 @@ class Policy:
         self, request: Request, body: Body | None = None, grant: Grant | None = None
     ) -> Decision:
         """Raises NeedsBody if a rule has to read more of the body, or Denial if that is large."""
-        readings = self.readings(request, body, grant)
-        if refusal := (self.guard and self.guard.refusal(readings)) or self.rules.refusal(readings):
+        views = self.views(request, body, grant)
+        if refusal := (self.guard and self.guard.refusal(views)) or self.rules.refusal(views):
             return refusal
-        match = self.rules.match(readings)
+        match = self.rules.match(views)
         if match is None:
             # Report mode lets it out, and must not be a way around approvals and limits.
-            return self._restricted(self._limited(self._unmatched(readings)), readings, readings)
+            return self._restricted(self._limited(self._unmatched(views)), views, views)
         rule, decision = match
         if self.quotas:
             if id(decision) not in self._with_quotas:
                 self._with_quotas[id(decision)] = self._limited(decision)
             decision = self._with_quotas[id(decision)]
-        sent = readings
+        sent = views
         if rule.conditions or rule.unless or rule.narrowing or rule.recording:
-            decision, sent = self._applied(rule, decision, readings, body)
+            decision, sent = self._applied(rule, decision, views, body)
             if not decision.allowed:
                 return decision
-        if decision.credential is not None and holds_generously(_ECHO, sent):
+        if decision.credential is not None and holds_in_any_view(_ECHO, sent):
             return Decision(Reason.DENIED_BY_RULE, rule.name, _NO_ECHO, details=decision.details)
         name = decision.credential
         signed = name is not None and isinstance(self.credentials[name].inject, AwsSigV4)
-        if signed and (detail := unnamed_s3_header(rule, readings, sent)):
+        if signed and (detail := unnamed_s3_header(rule, views, sent)):
             return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=decision.details)
         if self.guard:
             decision = self.guard.bounded(decision, sent)
-        return self._restricted(decision, readings, sent)
+        return self._restricted(decision, views, sent)
 
     @property
     def denies_addresses(self) -> bool:
@@ -98,22 +98,22 @@ class Policy:
         self,
         address: str,
         port: int,
-        readings: Readings,
+        views: RequestViews,
         body: Body | None,
         narrowed: Narrowed | None,
     ) -> Decision | None:
         """By a deny rule on an address that the request's host has resolved to."""
-        guarded = self.guard and self.guard.rules.refusal_at(address, port, readings)
+        guarded = self.guard and self.guard.rules.refusal_at(address, port, views)
         if self.guard and narrowed and not guarded:
-            sent, _ = self._as_sent(narrowed, readings, body)
+            sent, _ = self._as_sent(narrowed, views, body)
             guarded = self.guard.rules.refusal_at(address, port, sent)
-        return guarded or self.rules.refusal_at(address, port, readings)
+        return guarded or self.rules.refusal_at(address, port, views)
 
     def nearest(
         self, request: Request, body: Body | None = None, grant: Grant | None = None
     ) -> NearMiss | None:
         """For a request that no rule allows. None if no allow rule names its host."""
-        return self.rules.nearest(self.readings(request, body, grant))
+        return self.rules.nearest(self.views(request, body, grant))
 
     def tunnel_kind(self, host: str, port: int) -> Literal["tls", "tcp"] | None:
         """The kind of raw tunnel that the first allow rule for host:port gives, if it gives one."""
@@ -123,44 +123,44 @@ class Policy:
         """Whether some allow rule covers host:port under some scheme."""
         return self.rules.mentions(host, port)
 
-    def readings(self, request: Request, body: Body | None, grant: Grant | None) -> Readings:
+    def views(self, request: Request, body: Body | None, grant: Grant | None) -> RequestViews:
         """Whichever rule allows a socket, one that reads model calls has its messages judged."""
         judged = is_responses_handshake(request) and (
             self.rules.reads_model_calls(request)
             or (self.guard is not None and self.guard.rules.reads_model_calls(request))
         )
-        return Readings(request, body, grant, judges_messages=judged)
+        return RequestViews(request, body, grant, judges_messages=judged)
 
     def _applied(
-        self, rule: AllowRule, decision: Decision, readings: Readings, body: Body | None
-    ) -> tuple[Decision, Readings]:
+        self, rule: AllowRule, decision: Decision, views: RequestViews, body: Body | None
+    ) -> tuple[Decision, RequestViews]:
         """The rule's decision with its details and narrowing, and the request that will be sent."""
-        details, narrowed = rule.details(readings), None
-        if unlisted := unlisted_fields(rule.conditions, readings):
-            narrowed, details = without_fields(unlisted, readings), with_removed(details, unlisted)
-            readings, body = self._as_sent(narrowed, readings, body)
+        details, narrowed = rule.details(views), None
+        if unlisted := unlisted_fields(rule.conditions, views):
+            narrowed, details = without_fields(unlisted, views), with_removed(details, unlisted)
+            views, body = self._as_sent(narrowed, views, body)
         if rule.narrowing is not None:
             try:
-                further, changes = rule.narrowing.apply(readings)
+                further, changes = rule.narrowing.apply(views)
             except Denial as denial:
                 if denial.reason is not Reason.DENIED_BY_RULE:
                     raise
-                return Decision(denial.reason, rule.name, denial.detail, details=details), readings
+                return Decision(denial.reason, rule.name, denial.detail, details=details), views
             details |= changes
             if further is not None:
-                readings, body = self._as_sent(further, readings, body)
+                views, body = self._as_sent(further, views, body)
                 keeps_body = narrowed is not None and further.body is None
-                narrowed = replace(further, body=readings.body.data) if keeps_body else further
+                narrowed = replace(further, body=views.body.data) if keeps_body else further
         # Or a policy could write into a request what the guardrails forbid.
-        if refusal := narrowed and self.guard and self.guard.refusal(readings):
-            return replace(refusal, details=details | dict(refusal.details)), readings
+        if refusal := narrowed and self.guard and self.guard.refusal(views):
+            return replace(refusal, details=details | dict(refusal.details)), views
         if rule.recording is not None:
-            details |= rule.recording.of(readings)
+            details |= rule.recording.of(views)
         if details or narrowed:
             decision = replace(decision, details=details, narrowed=narrowed)
-        return decision, readings
+        return decision, views
 
-    def _pruned(self, decision: Decision, sent: Readings) -> tuple[Decision, Readings]:
+    def _pruned(self, decision: Decision, sent: RequestViews) -> tuple[Decision, RequestViews]:
         """Without the unknown fields of a model call that an `unless` or the ceiling lets out."""
         unlisted = self.rules.unlisted_fields(sent)
         if self.guard:
@@ -174,18 +174,18 @@ class Policy:
         return replace(decision, details=details, narrowed=narrowed), sent
 
     def _as_sent(
-        self, narrowed: Narrowed, readings: Readings, body: Body | None
-    ) -> tuple[Readings, Body | None]:
+        self, narrowed: Narrowed, views: RequestViews, body: Body | None
+    ) -> tuple[RequestViews, Body | None]:
         if narrowed.body is not None:
             body = Body(narrowed.request, narrowed.body, limits=self.limits)
         elif body is not None:  # Its headers say how it is read.
             body = Body(narrowed.request, body.data, complete=body.complete, limits=self.limits)
-        return self.readings(narrowed.request, body, readings.grant), body
+        return self.views(narrowed.request, body, views.grant), body
 
     def _limited(self, decision: Decision) -> Decision:
         return replace(decision, quotas=decision.quotas + self.quotas) if self.quotas else decision
 
-    def _restricted(self, decision: Decision, asked: Readings, sent: Readings) -> Decision:
+    def _restricted(self, decision: Decision, asked: RequestViews, sent: RequestViews) -> Decision:
         """With the approval and the ceiling's quotas, whichever rule lets the request out."""
         if asked.judges_messages:
             decision = replace(decision, judges_messages=True)
@@ -195,17 +195,17 @@ class Policy:
         if self.guard and (quotas := self.guard.quotas(sent)):
             decision = replace(decision, quotas=decision.quotas + quotas)
         for rules in (self.guard.rules, self.rules) if self.guard else (self.rules,):
-            for readings in (sent,) if sent is asked else (sent, asked):
-                if rule := rules.asking(readings):
+            for views in (sent,) if sent is asked else (sent, asked):
+                if rule := rules.asking(views):
                     details = rule.details(sent) | dict(decision.details)
                     details.pop("refused_refs", None)  # They only wait.
                     return replace(decision, approval=rule.needed, details=details)
         return decision
 
-    def _unmatched(self, readings: Readings) -> Decision:
-        request = readings.request
+    def _unmatched(self, views: RequestViews) -> Decision:
+        request = views.request
         to = origin(request.scheme, request.host, request.port)
-        near = self.rules.nearest(readings)
+        near = self.rules.nearest(views)
         if near is None:
             return Decision(Reason.NO_MATCHING_RULE, detail=f"No rule allows {to}. {ASK}")
         detail = f"No rule allows this request to {to}. {near} {ASK}"

@@ -9,7 +9,7 @@ from gateway.core.formats import forms, json_body
 from gateway.core.formats.shortening import shortened
 from gateway.core.values import Denial, Reason
 from gateway.policy.eval.field_names import EACH, FieldName, FormKey, json_key
-from gateway.policy.eval.views import Readings, header_key
+from gateway.policy.eval.views import RequestViews, header_key
 
 SIZE = 24 * 1024
 """Of all that is recorded of one request, in stored bytes."""
@@ -21,13 +21,13 @@ class Recording:
         """Raises ValueError."""
         self._fields = [FieldName.parse(text) for text in dict.fromkeys(fields)]
 
-    def of(self, readings: Readings) -> dict[str, object]:
+    def of(self, views: RequestViews) -> dict[str, object]:
         """May raise NeedsBody, or a Denial for a request that is too large to hold or record."""
         found, unreadable, as_lists = {}, [], set()
         for field in self._fields:
             try:
-                batch = _batch(field, readings)
-                values = _values(field, readings) if batch is None else _of_each(field, batch)
+                batch = _batch(field, views)
+                values = _values(field, views) if batch is None else _of_each(field, batch)
             except ValueError:
                 unreadable.append(field.text)
                 continue
@@ -54,11 +54,11 @@ def _is_list(field: FieldName, values: list[Any]) -> bool:
     return len(values) > 1 or EACH in field.steps
 
 
-def _batch(field: FieldName, readings: Readings) -> list[Any] | None:
+def _batch(field: FieldName, views: RequestViews) -> list[Any] | None:
     """The messages of a body in `[ ]`, as JSON-RPC and GraphQL send several at once."""
-    if field.place != "json" or field.name == EACH or not readings.body.data:
+    if field.place != "json" or field.name == EACH or not views.body.data:
         return None
-    body = readings.body.json_if_labelled
+    body = views.body.json_if_labelled
     return body if isinstance(body, list) else None
 
 
@@ -77,14 +77,14 @@ def _at(field: FieldName, document: Any) -> list[Any]:
     return values
 
 
-def _values(field: FieldName, readings: Readings) -> list[Any]:
+def _values(field: FieldName, views: RequestViews) -> list[Any]:
     """Under every spelling, so that none hides a value from the record."""
     if field.place == "headers":
-        found = readings.headers.get(header_key(field.name), ())
+        found = views.headers.get(header_key(field.name), ())
         return [value.encode("latin-1").decode(errors="replace") for _, value in found]
     if field.place == "json":
-        return _at(field, readings.body.json_if_labelled) if readings.body.data else []
-    text = readings.body.form_text if field.place == "form" else readings.request.query or ""
+        return _at(field, views.body.json_if_labelled) if views.body.data else []
+    text = views.body.form_text if field.place == "form" else views.request.query or ""
     key = FormKey(field.name)
     pairs = [pair for pair in forms.pairs(text) if key.may_be(pair[0])]
     after_semicolon = (piece for whole in text.split("&") for piece in whole.split(";")[1:])

@@ -9,19 +9,19 @@ from gateway.policy.eval.conditions import (
     Condition,
     Methods,
     Paths,
-    holds_generously,
-    holds_strictly,
+    holds_in_all_views,
+    holds_in_any_view,
     one_of,
 )
 from gateway.policy.eval.hosts import HostPattern, HostSet
 from gateway.policy.eval.model_calls import has_model
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.recording import Recording
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from gateway.policy.load.included_files import Origin
 from gateway.policy.load.schema import AllowSpec, ApprovalSpec, DenySpec
 
-type _Test[T] = Callable[[T, Readings], bool]
+type _Test[T] = Callable[[T, RequestViews], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,18 +31,18 @@ class Exemption:
     hosts: HostSet | None
     conditions: tuple[Condition, ...]
 
-    def strictly(self, readings: Readings) -> bool:
-        if self.hosts is not None and not self.hosts.strictly(readings.request):
+    def matches_all(self, views: RequestViews) -> bool:
+        if self.hosts is not None and not self.hosts.matches_all(views.request):
             return False
-        return _applies(self.conditions, holds_strictly, (), Exemption.generously, readings)
+        return _applies(self.conditions, holds_in_all_views, (), Exemption.matches_any, views)
 
-    def generously(self, readings: Readings) -> bool:
-        if self.hosts is not None and not self.hosts.generously(readings.request):
+    def matches_any(self, views: RequestViews) -> bool:
+        if self.hosts is not None and not self.hosts.matches_any(views.request):
             return False
-        return _applies(self.conditions, holds_generously, (), Exemption.strictly, readings)
+        return _applies(self.conditions, holds_in_any_view, (), Exemption.matches_all, views)
 
-    def match(self, readings: Readings) -> str:
-        return _matches(self.conditions, readings) or "this host"
+    def match(self, views: RequestViews) -> str:
+        return _matches(self.conditions, views) or "this host"
 
 
 def _applies(
@@ -50,19 +50,19 @@ def _applies(
     holds: _Test[Condition],
     unless: Iterable[Exemption],
     exempts: _Test[Exemption],
-    readings: Readings,
+    views: RequestViews,
 ) -> bool:
     """Asks for the body only if nothing else settles it."""
     whole = None  # Keeping the exception would make a cycle that holds the body.
     for condition in conditions:
         try:
-            if not holds(condition, readings):
+            if not holds(condition, views):
                 return False
         except NeedsBody as need:
             whole = need.whole if whole is None else whole
     for exemption in unless:
         try:
-            if exempts(exemption, readings):
+            if exempts(exemption, views):
                 return False
         except NeedsBody as need:
             whole = need.whole if whole is None else whole
@@ -78,14 +78,14 @@ class Rule:
     conditions: tuple[Condition, ...]
     unless: tuple[Exemption, ...]
 
-    def details(self, readings: Readings) -> dict[str, object]:
+    def details(self, views: RequestViews) -> dict[str, object]:
         """What its conditions see in the request, for the record. It asks for no body."""
         found: dict[str, object] = {}
         for group in (*(each.conditions for each in self.unless), self.conditions):
             for condition in group:
                 if (details := getattr(condition, "details", None)) is not None:
                     with suppress(ValueError, NeedsBody, Denial):
-                        found |= details(readings)
+                        found |= details(views)
         return found
 
 
@@ -107,85 +107,85 @@ class AllowRule(Rule):
         """A `model` condition holds only for a WebSocket whose messages are judged."""
         return self.websocket or (self.once is None and has_model(self.conditions))
 
-    def matches(self, readings: Readings) -> bool:
+    def matches(self, views: RequestViews) -> bool:
         """For a request to one of its hosts."""
-        if readings.request.websocket and not self.permits_upgrade:
+        if views.request.websocket and not self.permits_upgrade:
             return False
         return _applies(
-            self.conditions, holds_strictly, self.unless, Exemption.generously, readings
+            self.conditions, holds_in_all_views, self.unless, Exemption.matches_any, views
         )
 
-    def misses(self, readings: Readings) -> list[str]:
+    def misses(self, views: RequestViews) -> list[str]:
         """What the rule wants and the request lacks, but for the host. It asks for no body."""
-        missed = list(_misses(self.conditions, readings))
-        if readings.request.websocket and not self.permits_upgrade:
+        missed = list(_misses(self.conditions, views))
+        if views.request.websocket and not self.permits_upgrade:
             cause = "it has `once`" if self.once else "it lacks `websocket: true`"
             missed.append(f"a request that is no WebSocket upgrade ({cause})")
         for exemption in self.unless:
-            readings.doubt = None
+            views.doubt = None
             with suppress(NeedsBody, Denial):
-                if exemption.generously(readings):
-                    cause = _doubt(readings) or f"that covers {exemption.match(readings)}"
+                if exemption.matches_any(views):
+                    cause = _doubt(views) or f"that covers {exemption.match(views)}"
                     return [*missed, f"a request outside its `unless` ({cause})"]
         return missed
 
-    def restricts(self, readings: Readings) -> bool:
+    def restricts(self, views: RequestViews) -> bool:
         """Whether it is meant for this endpoint, and tests more than the method and the path.
 
         A plain rule for the same request would then undo it. It goes by the request's head alone.
         """
         # A WebSocket, or GraphQL by GET, reaches the same endpoint by another method.
-        any_method = readings.request.websocket or self.origin.spec.graphql is not None
+        any_method = views.request.websocket or self.origin.spec.graphql is not None
         tests_more = bool(self.unless or self.narrowing)
         for condition in self.conditions:
             if isinstance(condition, Methods) and any_method:
                 continue
             if isinstance(condition, Methods | Paths):
-                if not holds_generously(condition, readings):
+                if not holds_in_any_view(condition, views):
                     return False
                 continue
             tests_more = True
             concerns = getattr(condition, "concerns", None)
             with suppress(ValueError):
-                if concerns and not concerns(readings):
+                if concerns and not concerns(views):
                     return False
         return tests_more
 
 
-def _misses(conditions: Iterable[Condition], readings: Readings) -> Iterator[str]:
+def _misses(conditions: Iterable[Condition], views: RequestViews) -> Iterator[str]:
     for condition in conditions:
-        readings.doubt = None
+        views.doubt = None
         with suppress(NeedsBody, Denial):
-            if not holds_strictly(condition, readings):
-                doubt = _doubt(readings)
-                causes = "; ".join(filter(None, [_said(condition, "cause", readings), doubt]))
+            if not holds_in_all_views(condition, views):
+                doubt = _doubt(views)
+                causes = "; ".join(filter(None, [_said(condition, "cause", views), doubt]))
                 yield f"{condition.wants} ({causes})" if causes else condition.wants
 
 
-def _matches(conditions: Iterable[Condition], readings: Readings) -> str:
+def _matches(conditions: Iterable[Condition], views: RequestViews) -> str:
     """For conditions that all hold generously."""
-    return " and ".join(_said(each, "match", readings) or each.wants for each in conditions)
+    return " and ".join(_said(each, "match", views) or each.wants for each in conditions)
 
 
-def _said(condition: Condition, question: str, readings: Readings) -> str | None:
-    if not readings.request.is_tunnel and (ask := getattr(condition, question, None)):
+def _said(condition: Condition, question: str, views: RequestViews) -> str | None:
+    if not views.request.is_tunnel and (ask := getattr(condition, question, None)):
         with suppress(ValueError, NeedsBody, Denial):
-            answer: str | None = ask(readings)
+            answer: str | None = ask(views)
             return answer
     return None
 
 
-def _doubt(readings: Readings) -> str | None:
-    return readings.doubt and f"this cannot be told: {readings.doubt}"
+def _doubt(views: RequestViews) -> str | None:
+    return views.doubt and f"this cannot be told: {views.doubt}"
 
 
 @dataclass(frozen=True, slots=True)
 class RestrictingRule(Rule):
-    def matches(self, readings: Readings) -> bool:
+    def matches(self, views: RequestViews) -> bool:
         """For a request to one of its hosts."""
-        readings.doubt = None
+        views.doubt = None
         return _applies(
-            self.conditions, holds_generously, self.unless, Exemption.strictly, readings
+            self.conditions, holds_in_any_view, self.unless, Exemption.matches_all, views
         )
 
 
@@ -195,14 +195,14 @@ class DenyRule(RestrictingRule):
     message: str | None
     quiet: bool
 
-    def grounds(self, readings: Readings) -> str:
+    def grounds(self, views: RequestViews) -> str:
         """Why it matches a request: what its conditions cover, and what would be exempt."""
-        covered = f"It covers {_matches(self.conditions, readings) or 'the whole host'}"
+        covered = f"It covers {_matches(self.conditions, views) or 'the whole host'}"
         lacking = [
             miss
             for each in self.unless
-            if each.hosts is None or each.hosts.strictly(readings.request)
-            if (miss := next(_misses(each.conditions, readings), None))
+            if each.hosts is None or each.hosts.matches_all(views.request)
+            if (miss := next(_misses(each.conditions, views), None))
         ]
         return f"{covered}, and its `unless` needs {one_of(lacking)}." if lacking else f"{covered}."
 

@@ -13,7 +13,7 @@ from gateway.policy.eval.conditions import one_of
 from gateway.policy.eval.hosts import HostIndex, HostPattern, origin
 from gateway.policy.eval.model_calls import has_model, unlisted_fields
 from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule, DenyRule
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 AGAIN = "the same request will be denied again"
 ASK = f"If the task needs it, ask the policy's owner to allow it; {AGAIN}."
@@ -35,10 +35,10 @@ class NearMiss:
         return f"The nearest, {self.rule}, needs {' and '.join(self.wants)}."
 
 
-class Rulebook:
+class RuleSet:
     """`rules` are by their place in the order. Those of `base` are shared, and fit in between."""
 
-    def __init__(self, rules: Mapping[int, AnyRule], base: "Rulebook | None" = None) -> None:
+    def __init__(self, rules: Mapping[int, AnyRule], base: "RuleSet | None" = None) -> None:
         self._rules = rules
         self._base = base
         self._allow: HostIndex[Match] = base._allow.layer() if base else HostIndex()
@@ -66,12 +66,12 @@ class Rulebook:
         rules = {**self._base._rules, **self._rules} if self._base else self._rules
         return [rules[order] for order in sorted(rules)]
 
-    def refusal(self, readings: Readings) -> Decision | None:
-        request = readings.request
+    def refusal(self, views: RequestViews) -> Decision | None:
+        request = views.request
         for _, host, rule in self._deny.near(request.host):
-            if host.generously(request) and rule.matches(readings):
-                return _refusal(rule, readings)
-        if self._asks and request.is_tunnel and (asking := self.asking(readings)):
+            if host.matches_any(request) and rule.matches(views):
+                return _refusal(rule, views)
+        if self._asks and request.is_tunnel and (asking := self.asking(views)):
             detail = (
                 f"The rule {asking.name} requires approval on this host, "
                 f"and an approver cannot see into a raw tunnel. {ASK}"
@@ -79,15 +79,15 @@ class Rulebook:
             return Decision(Reason.DENIED_BY_RULE, asking.name, detail)
         return None
 
-    def refusal_at(self, address: str, port: int, readings: Readings) -> Decision | None:
+    def refusal_at(self, address: str, port: int, views: RequestViews) -> Decision | None:
         """The rule's `unless` and conditions see the request as it is, with its own host."""
         for name in (address, str(reached(address))):
-            there = replace(readings.request, host=name, port=port)
+            there = replace(views.request, host=name, port=port)
             for _, host, rule in self._deny.near(name):
-                if host.wildcard or not host.generously(there):
+                if host.wildcard or not host.matches_any(there):
                     continue
                 try:
-                    if not rule.matches(readings):
+                    if not rule.matches(views):
                         continue
                 except NeedsBody:
                     pass  # It is too late to read the body, so the rule applies.
@@ -97,11 +97,11 @@ class Rulebook:
                 )
         return None
 
-    def asking(self, readings: Readings) -> ApprovalRule | None:
+    def asking(self, views: RequestViews) -> ApprovalRule | None:
         """The first `require_approval` rule that matches."""
-        request = readings.request
+        request = views.request
         for _, host, rule in self._approval.near(request.host) if self._asks else ():
-            if host.generously(request) and rule.matches(readings):
+            if host.matches_any(request) and rule.matches(views):
                 return rule
         return None
 
@@ -115,34 +115,34 @@ class Rulebook:
         return any(
             has_model(rule.conditions) or any(has_model(each.conditions) for each in rule.unless)
             for host, rule in near
-            if host.generously(request)
+            if host.matches_any(request)
         )
 
-    def unlisted_fields(self, readings: Readings) -> list[str]:
+    def unlisted_fields(self, views: RequestViews) -> list[str]:
         """Those that a `model` condition overlooked, where it exempts the request from a rule."""
         if not self._exempts_models:
             return []
-        request = readings.request
+        request = views.request
         return [
             name
             for index in (self._deny, self._approval)
             for _, host, rule in index.near(request.host)
             for each in rule.unless
-            if has_model(each.conditions) and host.generously(request) and each.strictly(readings)
-            for name in unlisted_fields(each.conditions, readings)
+            if has_model(each.conditions) and host.matches_any(request) and each.matches_all(views)
+            for name in unlisted_fields(each.conditions, views)
         ]
 
-    def match(self, readings: Readings) -> Match | None:
-        request = readings.request
+    def match(self, views: RequestViews) -> Match | None:
+        request = views.request
         for _, host, match in self._allow.near(request.host):
-            if host.strictly(request) and match[0].matches(readings):
+            if host.matches_all(request) and match[0].matches(views):
                 return match
         return None
 
     def for_host(self, request: Request) -> Iterator[Match]:
         """The allow rules that name the request's scheme, host and port."""
         return (
-            match for _, host, match in self._allow.near(request.host) if host.strictly(request)
+            match for _, host, match in self._allow.near(request.host) if host.matches_all(request)
         )
 
     def tunnel_kind(self, host: str, port: int) -> Literal["tls", "tcp"] | None:
@@ -150,16 +150,16 @@ class Rulebook:
             if not pattern.reaches(host, port):
                 continue
             scheme = pattern.strict_scheme
-            readings = Readings(Request("CONNECT", scheme, host, port))
-            if not any(not each.conditions and each.generously(readings) for each in rule.unless):
+            views = RequestViews(Request("CONNECT", scheme, host, port))
+            if not any(not each.conditions and each.matches_any(views) for each in rule.unless):
                 return "tls" if scheme == "tls" else "tcp" if scheme == "tcp" else None
         return None
 
     def mentions(self, host: str, port: int) -> bool:
         return any(pattern.reaches(host, port) for _, pattern, _ in self._allow.near(host))
 
-    def nearest(self, readings: Readings) -> NearMiss | None:
-        request = readings.request
+    def nearest(self, views: RequestViews) -> NearMiss | None:
+        request = views.request
         named: dict[str, tuple[AllowRule, list[HostPattern]]] = {}
         for _, host, (rule, _) in self._allow.near(request.host)[:_MOST_COMPARED]:
             if host.reaches(request.host, host.strict_port):
@@ -167,15 +167,15 @@ class Rulebook:
         ranked = []
         details: dict[str, object] = {}
         for rule, hosts in named.values():
-            wants = rule.misses(readings)
-            elsewhere = not any(host.strictly(request) for host in hosts)
+            wants = rule.misses(views)
+            elsewhere = not any(host.matches_all(request) for host in hosts)
             if elsewhere:
                 origins = (origin(h.strict_scheme, request.host, h.strict_port) for h in hosts)
                 wants.insert(0, one_of(origins))
-            seen = rule.details(readings)
+            seen = rule.details(views)
             details = seen | details
             # A rule for this endpoint is nearest. One that knows the protocol breaks a tie.
-            distance = (elsewhere, not rule.restricts(readings), len(wants), not seen)
+            distance = (elsewhere, not rule.restricts(views), len(wants), not seen)
             ranked.append((distance, rule.name, tuple(wants)))
         if not ranked:
             return None
@@ -195,15 +195,15 @@ def _permission(rule: AllowRule, host: HostPattern) -> Decision:
     )
 
 
-def _refusal(rule: DenyRule, readings: Readings) -> Decision:
+def _refusal(rule: DenyRule, views: RequestViews) -> Decision:
     doubt = ""
-    if readings.doubt is not None:
-        doubt = f" It applies where a condition cannot be told: {readings.doubt}."
+    if views.doubt is not None:
+        doubt = f" It applies where a condition cannot be told: {views.doubt}."
     if rule.message is not None:
         detail = rule.message + doubt
-    elif readings.request.is_tunnel and rule.conditions:
+    elif views.request.is_tunnel and rule.conditions:
         detail = f"The rule {rule.name} covers this host, and cannot see into a raw tunnel. {ASK}"
     else:
-        detail = f"The rule {rule.name} forbids this request. {rule.grounds(readings)}{doubt} {ASK}"
-    details = rule.details(readings)
+        detail = f"The rule {rule.name} forbids this request. {rule.grounds(views)}{doubt} {ASK}"
+    details = rule.details(views)
     return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=details, quiet=rule.quiet)

@@ -41,7 +41,7 @@ def form_decoded(text: str) -> str:
     return unquote(text.replace("+", " "), "latin-1")
 
 
-class Readings:
+class RequestViews:
     """Text is one character for each byte. Any property may raise ValueError: it cannot be told."""
 
     def __init__(

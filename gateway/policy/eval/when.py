@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from gateway.policy.eval.cel_request import Spellings
 from gateway.policy.eval.expression import QUOTED, Expression, clauses
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 
 if TYPE_CHECKING:
     from cel_expr_python import cel  # type: ignore[import-untyped]
@@ -56,29 +56,29 @@ class When:
     def wants(self) -> str:
         return f"its `when` expression to hold{self._places if len(self._clauses) == 1 else ''}"
 
-    def strictly(self, readings: Readings) -> bool:
-        if readings.judges_messages and self._reads_body:
+    def matches_all(self, views: RequestViews) -> bool:
+        if views.judges_messages and self._reads_body:
             return True
-        return all(_result(self._program, data) for data in self._variables(readings))
+        return all(_result(self._program, data) for data in self._variables(views))
 
-    def generously(self, readings: Readings) -> bool:
-        if readings.judges_messages and self._reads_body:
+    def matches_any(self, views: RequestViews) -> bool:
+        if views.judges_messages and self._reads_body:
             return False
-        return any(_result(self._program, data) for data in self._variables(readings))
+        return any(_result(self._program, data) for data in self._variables(views))
 
-    def cause(self, readings: Readings) -> str | None:
+    def cause(self, views: RequestViews) -> str | None:
         """The first clause that does not hold, by its number and by what it reads."""
         if len(self._clauses) == 1:
             return None
         first = len(self._clauses)
-        for data in self._variables(readings):
+        for data in self._variables(views):
             earlier = enumerate(self._clauses[:first])
             first = next((n for n, (program, _) in earlier if not _holds(program, data)), first)
         if first == len(self._clauses):  # Only together do they take too many iterations.
             return None
         return f"clause {first + 1} of {len(self._clauses)} does not hold{self._clauses[first][1]}"
 
-    def match(self, readings: Readings) -> str:
+    def match(self, views: RequestViews) -> str:
         return f"its `when` expression{self._places}"
 
     @cached_property
@@ -101,18 +101,17 @@ class When:
         named += [f"the rest of {each}" for each in wholes]
         return f" for {_listed(named)}" if named else ""
 
-    def _variables(self, readings: Readings) -> Iterator[dict[str, object]]:
+    def _variables(self, views: RequestViews) -> Iterator[dict[str, object]]:
         """For each reading."""
-        choices = [self._spellings.of(field, readings) for field in self._fields]
+        choices = [self._spellings.of(field, views) for field in self._fields]
         count = prod(map(len, choices))
         if count > _MOST_READINGS or (
             self._reads_body
-            and count * len(readings.body.content)
-            > _MOST_BYTES_READ * readings.body.limits.held_body
+            and count * len(views.body.content) > _MOST_BYTES_READ * views.body.limits.held_body
         ):
             raise ValueError("the request can be read in too many ways")
         data: dict[str, object] = dict(self._params)
-        if grant := readings.grant:
+        if grant := views.grant:
             data |= {"grant.id": grant.id, "grant.tenant": grant.tenant}
             data["grant.labels"] = dict(grant.labels)
         for values in product(*choices):

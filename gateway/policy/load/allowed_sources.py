@@ -106,8 +106,8 @@ def endpoint_errors(
 
 def _denies_all(rule: DenyRule, host: HostPattern) -> bool:
     request = Request("POST", host.strict_scheme, host.name, host.strict_port)
-    exempt = any(each.hosts is None or each.hosts.strictly(request) for each in rule.unless)
-    return not (rule.conditions or exempt) and any(each.generously(request) for each in rule.hosts)
+    exempt = any(each.hosts is None or each.hosts.matches_all(request) for each in rule.unless)
+    return not (rule.conditions or exempt) and any(each.matches_any(request) for each in rule.hosts)
 
 
 def _itself(host: HostPattern) -> list[Network]:

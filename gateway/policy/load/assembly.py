@@ -13,11 +13,11 @@ from gateway.policy.eval.guardrails import PREFIX
 from gateway.policy.eval.hosts import HostSet
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.rules import AnyRule
-from gateway.policy.eval.ruleset import Rulebook
+from gateway.policy.eval.ruleset import RuleSet
 from gateway.policy.load import builders, lint
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted
 from gateway.policy.load.files import BOUND, Slot
-from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.included_files import IncludedFile, Origin
 from gateway.policy.load.includes import Expansion
 from gateway.policy.load.presets import name_of
 from gateway.policy.load.quotas import rule_quotas, top_quotas
@@ -35,14 +35,14 @@ from gateway.policy.load.substitution import Scope
 from gateway.policy.load.validation import Context
 from gateway.policy.load.validation_errors import problems_of
 
-type _Scopes = Mapping[Part, Scope]
+type _Scopes = Mapping[IncludedFile, Scope]
 type _Entries = dict[int, Origin[Any]]
 """By their place in the order."""
 
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    rules: Rulebook
+    rules: RuleSet
     credentials: Mapping[str, Credential] = field(default_factory=dict)
     origins: Mapping[str, Origin[CredentialSpec]] = field(default_factory=dict)
     permits: tuple[Origin[PermitSpec], ...] = ()
@@ -110,7 +110,7 @@ class Assembly:
 
     def scopes(self, values: Scope, problems: list[Problem]) -> _Scopes:
         """Each part's values, given the policy's own and the tenant."""
-        scopes: dict[Part, Scope] = {}
+        scopes: dict[IncludedFile, Scope] = {}
         growth = 0
         for part in self.parts:
             scope = part.scope(scopes[part.includer] if part.includer else values, problems)
@@ -223,7 +223,10 @@ class Assembly:
         yield from lint.rule_errors(spec)
 
     def _rule(
-        self, entry: Origin[Any], scope: Scope, inherited: Mapping[Part, list[Origin[Narrowing]]]
+        self,
+        entry: Origin[Any],
+        scope: Scope,
+        inherited: Mapping[IncludedFile, list[Origin[Narrowing]]],
     ) -> AnyRule:
         name = self._name(entry)
         if isinstance(entry.spec, AllowSpec):
@@ -248,9 +251,9 @@ class Assembly:
         credentials = {name: builders.build_credential(each) for name, each in origins.items()}
         permits = tuple(each for each in entries.values() if isinstance(each.spec, PermitSpec))
         if base is None:
-            return Contents(Rulebook(rules), credentials, origins, permits)
+            return Contents(RuleSet(rules), credentials, origins, permits)
         return Contents(
-            Rulebook(rules, base.rules),
+            RuleSet(rules, base.rules),
             {**base.credentials, **credentials},
             {**base.origins, **origins},
             base.permits + permits,

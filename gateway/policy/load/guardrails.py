@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gateway.core.values import Limits
 from gateway.policy.eval.credential import Credential
-from gateway.policy.eval.guardrails import Guard
+from gateway.policy.eval.guardrails import TenantGuardrails
 from gateway.policy.load.allowed_sources import confined, endpoint_errors, source_errors
 from gateway.policy.load.assembly import Assembly, Contents
 from gateway.policy.load.errors import PolicyError, Problem
@@ -31,7 +31,9 @@ class Guardrails:
         self._has_ceiling = any(part.file.has("allow") for part in parts)
         self._has_sources = any(part.file.has("sources") for part in parts)
 
-    def over(self, policy: Contents, tenant: str) -> tuple[Guard, Mapping[str, Credential]]:
+    def over(
+        self, policy: Contents, tenant: str
+    ) -> tuple[TenantGuardrails, Mapping[str, Credential]]:
         """With the policy's credentials. Raises PolicyError if it names what it may not."""
         problems: list[Problem] = []
         values = {}
@@ -54,4 +56,4 @@ class Guardrails:
             name: replace(each, source=confined(each.source, permits)) if permits else each
             for name, each in policy.credentials.items()
         }
-        return Guard(own.rules, ceiling), credentials
+        return TenantGuardrails(own.rules, ceiling), credentials

@@ -15,14 +15,14 @@ from gateway.policy.load.source import Selection
 from gateway.policy.load.substitution import BLANK, Scope, Text, fill
 
 
-class Part:
+class IncludedFile:
     """`given` holds the parameters that the includer supplies, as text in the includer's terms."""
 
     def __init__(
         self,
         file: PolicyFile,
         name: str,
-        includer: "Part | None" = None,
+        includer: "IncludedFile | None" = None,
         place: Location = (),
         given: Mapping[str, str] | None = None,
     ) -> None:
@@ -111,7 +111,7 @@ class Part:
 class Origin[S]:
     """Where a rule or credential is written, and what it says with its parameters filled in."""
 
-    part: Part
+    part: IncludedFile
     location: Location
     spec: S
 

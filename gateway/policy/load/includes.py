@@ -13,7 +13,7 @@ from gateway.policy.load import presets
 from gateway.policy.load.document import MOST_VALUES, Location
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted, suggestion
 from gateway.policy.load.files import PolicyFile
-from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.included_files import IncludedFile, Origin
 from gateway.policy.load.schema import IncludeSpec
 
 type Read = Callable[[Path, Limits], bytes]
@@ -42,16 +42,16 @@ class Expansion:
         self._read = read
         self._loaded: dict[Path, PolicyFile | None] = {_identity(root.path): root}
         self._digests = [root.digest]
-        self._seen: dict[object, Part] = {}
+        self._seen: dict[object, IncludedFile] = {}
         self._names = Counter[str]()
         self._includes = 0
         self._size, self._count = root.size, root.document.count
-        self.parts: list[Part] = []
+        self.parts: list[IncludedFile] = []
         self.files = [root.path.absolute()]
         self.problems = list(root.problems)
         self.is_whole = True
         """False if a file is missing from the parts, and with it perhaps a credential."""
-        self._add(Part(root, root.name))
+        self._add(IncludedFile(root, root.name))
 
     @property
     def digest(self) -> str:
@@ -60,7 +60,7 @@ class Expansion:
         # No policy's text has a NUL, so this is never the digest of a lone file.
         return "sha256:" + hashlib.sha256("\0".join(self._digests).encode()).hexdigest()
 
-    def _add(self, part: Part) -> None:
+    def _add(self, part: IncludedFile) -> None:
         self.parts.append(part)
         for slot, spec in part.file.entries.items():
             if slot[0] != "include":
@@ -79,7 +79,9 @@ class Expansion:
                 included.is_repeat = any(each.file is included.file for each in self.parts)
                 self._add(included)
 
-    def _include(self, part: Part, place: Location, spec: IncludeSpec) -> Part | None:
+    def _include(
+        self, part: IncludedFile, place: Location, spec: IncludeSpec
+    ) -> IncludedFile | None:
         self._includes += 1
         if self._includes > MOST_INCLUDES or len(part.chain) > _DEEPEST:
             message = f"a policy has at most {MOST_INCLUDES} includes, {_DEEPEST} deep: use fewer"
@@ -109,9 +111,9 @@ class Expansion:
                 )
                 faults.append(part.problem(place, message))
         self.problems += faults[:MOST_PROBLEMS]
-        return Part(file, file.name, part, place, given)
+        return IncludedFile(file, file.name, part, place, given)
 
-    def _file(self, part: Part, place: Location, use: str) -> PolicyFile | None:
+    def _file(self, part: IncludedFile, place: Location, use: str) -> PolicyFile | None:
         preset = use.removeprefix("preset:") if use.startswith("preset:") else None
         try:
             path = presets.path_of(preset) if preset is not None else _path(part.file, use)
@@ -140,7 +142,7 @@ class Expansion:
             self.files += [] if preset else [path.absolute()]
         return self._loaded[key]
 
-    def _charge(self, part: Part, place: Location, file: PolicyFile | None) -> None:
+    def _charge(self, part: IncludedFile, place: Location, file: PolicyFile | None) -> None:
         if file is not None:
             self._size += file.size
             self._count += file.document.count

@@ -6,7 +6,7 @@ from gateway.policy.eval.hosts import HostSet
 from gateway.policy.load.document import Location
 from gateway.policy.load.errors import Problem, quoted, suggestion
 from gateway.policy.load.files import PolicyFile
-from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.included_files import IncludedFile, Origin
 from gateway.policy.load.reserved import Reserved
 from gateway.policy.load.schema import (
     AllowSpec,
@@ -130,7 +130,7 @@ def placeholder_errors(credentials: Mapping[str, Origin[CredentialSpec]]) -> Ite
 
 
 def sandbox_errors(
-    parts: Sequence[Part], credentials: Mapping[str, Origin[CredentialSpec]]
+    parts: Sequence[IncludedFile], credentials: Mapping[str, Origin[CredentialSpec]]
 ) -> Iterator[Problem]:
     readers = {
         source.env: name

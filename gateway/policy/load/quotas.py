@@ -13,13 +13,13 @@ from typing import Any
 
 from gateway.core.values import Quota
 from gateway.policy.load.document import Location
-from gateway.policy.load.included_files import Origin, Part
+from gateway.policy.load.included_files import IncludedFile, Origin
 from gateway.policy.load.schema import AllowSpec, ConditionsSpec, LimitsSpec
 
 _MATCHING = ("hosts", "unless", "websocket", *ConditionsSpec.model_fields)
 
 
-def top_quotas(parts: Sequence[Part], *, is_guardrails: bool) -> tuple[Quota, ...]:
+def top_quotas(parts: Sequence[IncludedFile], *, is_guardrails: bool) -> tuple[Quota, ...]:
     """Each file's own, once however often it is included."""
     return tuple(
         _quota(spec, _key(part, is_guardrails, "file", _included_as(part)), None)
@@ -29,11 +29,11 @@ def top_quotas(parts: Sequence[Part], *, is_guardrails: bool) -> tuple[Quota, ..
 
 
 def rule_quotas(
-    rules: Mapping[str, Origin[AllowSpec]], parts: Sequence[Part], *, is_guardrails: bool
+    rules: Mapping[str, Origin[AllowSpec]], parts: Sequence[IncludedFile], *, is_guardrails: bool
 ) -> dict[str, tuple[Quota, ...]]:
     """By each rule's name: its own, and those that it shares with the rest of an include."""
     shared = _include_quotas(parts, is_guardrails)
-    quotas, twins = {}, Counter[tuple[Part, str]]()
+    quotas, twins = {}, Counter[tuple[IncludedFile, str]]()
     for name, origin in rules.items():
         spec, part = origin.spec, origin.part
         quotas[name] = tuple(
@@ -52,8 +52,8 @@ def rule_quotas(
 
 
 def _include_quotas(
-    parts: Sequence[Part], is_guardrails: bool
-) -> dict[tuple[Part, Location], Quota]:
+    parts: Sequence[IncludedFile], is_guardrails: bool
+) -> dict[tuple[IncludedFile, Location], Quota]:
     """An include is known by its includer, the name of its file, and its `with` as written."""
     quotas, twins = {}, Counter[tuple[str, ...]]()
     for part in parts:
@@ -81,11 +81,11 @@ def _digest(written: object) -> str:
     return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _included_as(part: Part) -> str:
+def _included_as(part: IncludedFile) -> str:
     return part.name if part.includer else ""
 
 
-def _key(part: Part, is_guardrails: bool, *steps: str) -> str:
+def _key(part: IncludedFile, is_guardrails: bool, *steps: str) -> str:
     owner = ["guardrails"] if is_guardrails else ["policy", part.chain[0].name]
     return json.dumps([*owner, *steps], separators=(",", ":"))
 

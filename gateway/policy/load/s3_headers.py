@@ -1,7 +1,7 @@
 """S3's headers that reach past a request's path: to another object, or to another account."""
 
 from gateway.policy.eval.rules import AllowRule
-from gateway.policy.eval.views import Readings, header_key, query_key
+from gateway.policy.eval.views import RequestViews, header_key, query_key
 
 _NAMES = (
     "x-amz-copy-source",
@@ -11,7 +11,7 @@ _NAMES = (
 )
 
 
-def unnamed_s3_header(rule: AllowRule, asked: Readings, sent: Readings) -> str | None:
+def unnamed_s3_header(rule: AllowRule, asked: RequestViews, sent: RequestViews) -> str | None:
     """The denial's text, if the sandbox sends one that the rule does not name in that place."""
     try:
         places = (

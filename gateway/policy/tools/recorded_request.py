@@ -9,7 +9,7 @@ from gateway.core.formats.git import FLUSH, Update
 from gateway.core.values import Grant, Reason, Request
 from gateway.policy.eval.hosts import origin
 from gateway.policy.eval.names import LONGEST_RECORDED
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from gateway.policy.tools.sample_request import PUSH_PATH
 
 
@@ -90,7 +90,7 @@ class Past:
             return False
         query = "&".join(f"{key}=other" for key in keys)
         try:
-            return len(Readings(Request("GET", "https", "", 0, "/", query)).methods) > 1
+            return len(RequestViews(Request("GET", "https", "", 0, "/", query)).methods) > 1
         except ValueError:
             return True
 

@@ -21,7 +21,7 @@ from mitmproxy.proxy.layers.http._http1 import Http1Client, Http1Connection, Htt
 
 from gateway.core.values import End, Headers
 from gateway.proxy.codecs.context import bare_context
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 _LAST_CHUNK = b"0\r\n\r\n"
 _MOST_AT_ONCE = 128 * 1024
@@ -93,7 +93,7 @@ class _Mended(Http1Connection):
         return super().read_body(event)
 
     def make_pipe(self) -> CommandGenerator[None]:
-        """Leave what follows a 101 in the buffer, for `Channel.detach`."""
+        """Leave what follows a 101 in the buffer, for `Http1Codec.detach`."""
         self.state = self.done
         yield from ()
 
@@ -135,10 +135,10 @@ class _Client(_Mended, Http1Client):
             yield from super().read_body(event)
 
 
-class Channel:
+class Http1Codec:
     """One HTTP/1 connection, as events to read and messages to write."""
 
-    def __init__(self, wire: Wire, *, server: bool) -> None:
+    def __init__(self, wire: Transport, *, server: bool) -> None:
         self.wire = wire
         self.closing = False
         """The messages so far allow no further exchange."""

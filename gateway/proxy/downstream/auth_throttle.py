@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from gateway.grants.principal import Proof
+from gateway.grants.principal import ClientCredentials
 from gateway.proxy.transport import Signal
 
 _WRONG_A_SECOND = 10
@@ -16,7 +16,7 @@ _TICK = 0.1
 _MOST_KNOWN = 20_000
 
 
-class Pacing:
+class AuthFailureThrottle:
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self._clock = clock
         self._known: dict[int, None] = {}
@@ -25,7 +25,7 @@ class Pacing:
         self._tick = Signal()
         self._ticking = False
 
-    async def turn(self, proof: Proof) -> None:
+    async def turn(self, proof: ClientCredentials) -> None:
         if self._clock() >= self._flood_until or _key(proof) in self._known:
             return
         if not self._ticking:
@@ -33,12 +33,12 @@ class Pacing:
             asyncio.get_running_loop().call_later(_TICK, self._release)
         await self._tick.wait()
 
-    def note_good(self, proof: Proof) -> None:
+    def note_good(self, proof: ClientCredentials) -> None:
         self._known[_key(proof)] = None
         if len(self._known) > _MOST_KNOWN:
             del self._known[next(iter(self._known))]
 
-    def note_wrong(self, proof: Proof) -> None:
+    def note_wrong(self, proof: ClientCredentials) -> None:
         if proof.token is None and not proof.names:
             return  # It cost no lookup, and git begins that way.
         self._known.pop(_key(proof), None)
@@ -54,6 +54,6 @@ class Pacing:
         self._tick.fire()
 
 
-def _key(proof: Proof) -> int:
+def _key(proof: ClientCredentials) -> int:
     """So that no token is kept. A collision would only spare a wait."""
     return hash((proof.token, proof.names))

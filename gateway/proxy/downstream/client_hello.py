@@ -4,7 +4,7 @@ from io import BytesIO
 
 from mitmproxy.net.check import is_valid_host
 
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 HANDSHAKE = 0x16
 _CLIENT_HELLO = 1
@@ -14,7 +14,7 @@ _LARGEST = 64 * 1024
 _INVALID = "the TLS handshake is not valid"
 
 
-async def read_server_name(wire: Wire) -> str | None:
+async def read_server_name(wire: Transport) -> str | None:
     """None if there is no SNI, and "" if it is not exactly one valid name.
 
     Raises ValueError if what comes is not a ClientHello.

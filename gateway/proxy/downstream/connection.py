@@ -9,19 +9,19 @@ from gateway.core.formats.body import Body
 from gateway.core.formats.denials import render
 from gateway.core.http.canonical import Tunnel
 from gateway.core.values import Denial, End, Headers, Limits
-from gateway.grants.principal import Authority
-from gateway.proxy.interfaces import Client, ClientGone
-from gateway.proxy.transport import Wire
+from gateway.grants.principal import Principal
+from gateway.proxy.interfaces import Downstream, DownstreamClosed
+from gateway.proxy.transport import Transport
 
 
 @dataclass(slots=True, eq=False)
-class Visit:
-    wire: Wire
+class DownstreamConnection:
+    wire: Transport
     address: str
     limits: Limits
-    authority: Authority
-    take: Callable[[Client, Authority], Awaitable[None]]
-    identify: Callable[["Visit", Headers], Awaitable[None]]
+    authority: Principal
+    take: Callable[[Downstream, Principal], Awaitable[None]]
+    identify: Callable[["DownstreamConnection", Headers], Awaitable[None]]
     certified_names: tuple[str, ...] = ()
     tunnel: Tunnel | None = None
     fault: Denial | None = None
@@ -33,7 +33,7 @@ class Visit:
     """Take no more requests after those that have begun."""
     on_wind_down: Callable[[], None] | None = None
 
-    def handle(self, client: Client) -> Awaitable[None]:
+    def handle(self, client: Downstream) -> Awaitable[None]:
         return self.take(client, self.authority)
 
     def wind_down(self) -> None:
@@ -51,9 +51,9 @@ class Visit:
 
 
 async def send_denial(
-    client: Client, denial: Denial, request_id: str, asked: Body | None, *, within: float
+    client: Downstream, denial: Denial, request_id: str, asked: Body | None, *, within: float
 ) -> None:
-    """Raises ClientGone also for a client that does not take it in time."""
+    """Raises DownstreamClosed also for a client that does not take it in time."""
     head, body = render(client.raw, denial, request_id, asked)
     try:
         async with asyncio.timeout(within):
@@ -62,4 +62,4 @@ async def send_denial(
                 await client.send(body)
             await client.send(End())
     except TimeoutError:
-        raise ClientGone from None
+        raise DownstreamClosed from None

@@ -9,7 +9,7 @@ import struct
 from contextlib import suppress
 from ipaddress import ip_address
 
-from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.downstream.connection import DownstreamConnection
 
 STAND_IN = "192.88.99.99"
 """Every name's address. Its block was withdrawn (RFC 7526), so it is nobody's, yet it is not in the
@@ -69,7 +69,7 @@ def _question(query: bytes) -> tuple[list[bytes], int] | None:
     return None
 
 
-async def serve_stream(visit: Visit) -> None:
+async def serve_stream(visit: DownstreamConnection) -> None:
     """Over TCP, each message follows its length (RFC 7766, 8)."""
     wire, received = visit.wire, bytearray()
     visit.on_wind_down = lambda: wire.set_deadline(0)

@@ -7,19 +7,21 @@ from gateway.core.http.canonical import RawRequest
 from gateway.core.http.forwarded import unwrap
 from gateway.core.values import Denial, Reason
 from gateway.grants.records import TOKEN_PREFIX
-from gateway.proxy.downstream.authenticator import Admission
-from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.downstream.authenticator import Authenticator
+from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.http1 import serve_http1
 
 _NO_TOKEN = "give the grant's token in gateway-token, or Vercel's in vercel-sandbox-oidc-token"
 
 
-async def serve_forwarded(visit: Visit, admission: Admission) -> None:
+async def serve_forwarded(visit: DownstreamConnection, admission: Authenticator) -> None:
     visit.certified_names = ()  # They would be the forwarder's, and not a sandbox's.
     await serve_http1(visit, partial(_opened, visit, admission))
 
 
-async def _opened(visit: Visit, admission: Admission, outer: RawRequest) -> RawRequest:
+async def _opened(
+    visit: DownstreamConnection, admission: Authenticator, outer: RawRequest
+) -> RawRequest:
     """The sandbox's own request. The visit is then its grant's, or else a stranger's."""
     forwarded = unwrap(outer)
     raw, token, target = forwarded.raw, forwarded.token, forwarded.vercel_target

@@ -10,9 +10,9 @@ from gateway.core.http import fields
 from gateway.core.http.canonical import RawRequest
 from gateway.core.http.hosts import split_authority
 from gateway.core.values import BodyPart, Denial, End, Headers, Reason, ResponseHead, ResponsePart
-from gateway.proxy.codecs.http1 import Channel, RequestStart, Unreadable
-from gateway.proxy.downstream.connection import Visit, send_denial
-from gateway.proxy.interfaces import ClientGone, aborted
+from gateway.proxy.codecs.http1 import Http1Codec, RequestStart, Unreadable
+from gateway.proxy.downstream.connection import DownstreamConnection, send_denial
+from gateway.proxy.interfaces import DownstreamClosed, aborted
 
 # Matches the start of a head for as long as it can still become a request line. It must take all
 # that the parser takes, or the verdict would depend on where a packet ends.
@@ -28,12 +28,14 @@ _UPGRADE = ((b"Connection", b"Upgrade"), (b"Upgrade", b"websocket"))
 type Unwrap = Callable[[RawRequest], Awaitable[RawRequest]]
 
 
-async def serve_http1(visit: Visit, unwrap: Unwrap | None = None) -> tuple[str, int] | None:
+async def serve_http1(
+    visit: DownstreamConnection, unwrap: Unwrap | None = None
+) -> tuple[str, int] | None:
     """Returns the target of a CONNECT, which is not answered yet, or None when all is done.
 
     With `unwrap` this is no proxy: that identifies each request, and finds the sandbox's own in it.
     """
-    channel = Channel(visit.wire, server=True)
+    channel = Http1Codec(visit.wire, server=True)
     first = True
     while True:
         try:
@@ -56,7 +58,7 @@ async def serve_http1(visit: Visit, unwrap: Unwrap | None = None) -> tuple[str, 
         first = False
         visit.requests += 1
         visit.wire.set_deadline(None)
-        client = Http1Client(visit, channel, raw, has_body=start is None or start.has_body)
+        client = Http1Downstream(visit, channel, raw, has_body=start is None or start.has_body)
         await visit.handle(client)
         if not await client.finish():
             return None
@@ -65,7 +67,9 @@ async def serve_http1(visit: Visit, unwrap: Unwrap | None = None) -> tuple[str, 
             await asyncio.sleep(0)  # Pipelined requests must not keep the loop to themselves.
 
 
-async def _next_request(visit: Visit, channel: Channel, first: bool) -> RequestStart | None:
+async def _next_request(
+    visit: DownstreamConnection, channel: Http1Codec, first: bool
+) -> RequestStart | None:
     wire, limits = visit.wire, visit.limits
     try:
         if not first and not channel.unparsed:
@@ -101,7 +105,7 @@ async def _next_request(visit: Visit, channel: Channel, first: bool) -> RequestS
     return event
 
 
-def _check_partial_head(head: bytearray, visit: Visit) -> None:
+def _check_partial_head(head: bytearray, visit: DownstreamConnection) -> None:
     limits = visit.limits
     longest_line = limits.url_size + _REQUEST_LINE_SLACK
     if not _COULD_BE_HTTP.match(head, 0, longest_line):
@@ -114,7 +118,7 @@ def _check_partial_head(head: bytearray, visit: Visit) -> None:
         raise Denial(Reason.HEADERS_TOO_LARGE, detail)
 
 
-def _raw(visit: Visit, start: RequestStart) -> RawRequest:
+def _raw(visit: DownstreamConnection, start: RequestStart) -> RawRequest:
     fault = visit.fault
     if start.version not in (b"HTTP/1.0", b"HTTP/1.1"):
         fault = Denial(Reason.MALFORMED_REQUEST, "the version must be HTTP/1.0 or HTTP/1.1")
@@ -131,7 +135,7 @@ def _raw(visit: Visit, start: RequestStart) -> RawRequest:
     )
 
 
-async def _identified(visit: Visit, raw: RawRequest) -> RawRequest:
+async def _identified(visit: DownstreamConnection, raw: RawRequest) -> RawRequest:
     try:
         await visit.identify(visit, raw.headers)
     except Denial as fault:
@@ -139,7 +143,7 @@ async def _identified(visit: Visit, raw: RawRequest) -> RawRequest:
     return raw
 
 
-def _glimpse(channel: Channel) -> RawRequest:
+def _glimpse(channel: Http1Codec) -> RawRequest:
     """The method, for the record, of a head that was not read to its end."""
     method, space, _ = bytes(channel.unparsed[:16]).partition(b" ")
     return RawRequest(method if space and fields.TOKEN.fullmatch(method) else b"")
@@ -155,10 +159,12 @@ def _connect_target(start: RequestStart) -> tuple[str, int]:
     return host, port
 
 
-class Http1Client:
+class Http1Downstream:
     """The sandbox's side of one HTTP/1 exchange."""
 
-    def __init__(self, visit: Visit, channel: Channel, raw: RawRequest, *, has_body: bool) -> None:
+    def __init__(
+        self, visit: DownstreamConnection, channel: Http1Codec, raw: RawRequest, *, has_body: bool
+    ) -> None:
         self.raw = raw
         self.address = visit.address
         self.has_body = has_body
@@ -177,7 +183,7 @@ class Http1Client:
 
     def watch(self, gone: Callable[[], None]) -> None:
         if self._is_gone():
-            raise ClientGone
+            raise DownstreamClosed
         self._gone = gone
         self._wire.on_end = self._on_end
 
@@ -196,9 +202,9 @@ class Http1Client:
                     detail = "a chunk's size line or the trailers are too large"
                     raise Denial(Reason.HEADERS_TOO_LARGE, detail)
                 if not await channel.receive():
-                    raise ClientGone
+                    raise DownstreamClosed
         except ConnectionError:
-            raise ClientGone from None
+            raise DownstreamClosed from None
         part = channel.take()
         if not isinstance(part, bytes | End):
             raise Denial(Reason.MALFORMED_REQUEST, "the body's chunks are not valid")
@@ -208,7 +214,7 @@ class Http1Client:
     async def send(self, part: ResponsePart) -> None:
         await self._wire.writable()
         if self._wire.lost:
-            raise ClientGone
+            raise DownstreamClosed
         if isinstance(part, ResponseHead):
             self._send_head(part)
         elif isinstance(part, End):

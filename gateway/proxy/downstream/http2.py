@@ -13,12 +13,12 @@ from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.http.canonical import RawRequest
 from gateway.core.values import BodyPart, Denial, End, Reason, ResponseHead, ResponsePart
-from gateway.proxy.codecs.http2.codec import MOST_STREAMS, Channel, Head
+from gateway.proxy.codecs.http2.codec import MOST_STREAMS, Head, Http2Codec
 from gateway.proxy.codecs.http2.streams import Stream, Streams, split_head
-from gateway.proxy.downstream.connection import Visit, send_denial
+from gateway.proxy.downstream.connection import DownstreamConnection, send_denial
 from gateway.proxy.downstream.http2_drain import can_repeat, wait_for_gap
 from gateway.proxy.downstream.http2_stagger import Stagger
-from gateway.proxy.interfaces import ClientGone, aborted
+from gateway.proxy.interfaces import DownstreamClosed, aborted
 from gateway.proxy.tunnels import record_unanswered
 
 log = logging.getLogger(__name__)
@@ -34,9 +34,9 @@ _TOO_LATE = "the gateway was closing the connection (GOAWAY); the client may sen
 
 
 class Http2Server:
-    def __init__(self, visit: Visit) -> None:
+    def __init__(self, visit: DownstreamConnection) -> None:
         self._visit = visit
-        self._channel = Channel(visit.wire, visit.limits, server=True)
+        self._channel = Http2Codec(visit.wire, visit.limits, server=True)
         self._streams = Streams(self._channel, self._on_request)
         self._tasks: set[asyncio.Task[None]] = set()
         self._records: set[asyncio.Task[None]] = set()
@@ -174,11 +174,11 @@ class Http2Server:
     def _take(self, stream: Stream, head: Head) -> None:
         self._visit.requests += 1
         self._last_taken = stream.id
-        task = asyncio.create_task(self._exchange(Http2Client(self._visit, stream, head)))
+        task = asyncio.create_task(self._exchange(Http2Downstream(self._visit, stream, head)))
         self._tasks.add(task)
         task.add_done_callback(self._finished)
 
-    async def _exchange(self, client: "Http2Client") -> None:
+    async def _exchange(self, client: "Http2Downstream") -> None:
         try:
             await self._visit.handle(client)
             await client.skip_upload()
@@ -195,7 +195,7 @@ class Http2Server:
         self._set_deadline()
 
 
-def _raw(visit: Visit, head: Head) -> RawRequest:
+def _raw(visit: DownstreamConnection, head: Head) -> RawRequest:
     pseudo, headers = split_head(head)
     fault = visit.fault
     if not _PSEUDO_HEADERS.issuperset(pseudo) or b":scheme" not in pseudo:
@@ -214,10 +214,10 @@ def _raw(visit: Visit, head: Head) -> RawRequest:
     )
 
 
-class Http2Client:
+class Http2Downstream:
     """The sandbox's side of one HTTP/2 stream."""
 
-    def __init__(self, visit: Visit, stream: Stream, head: Head) -> None:
+    def __init__(self, visit: DownstreamConnection, stream: Stream, head: Head) -> None:
         self.raw = _raw(visit, head)
         self.address = visit.address
         self.has_body = not head.ends_stream
@@ -227,7 +227,7 @@ class Http2Client:
 
     def watch(self, gone: Callable[[], None]) -> None:
         if self._stream.reset is not None:
-            raise ClientGone
+            raise DownstreamClosed
         self._stream.on_reset = gone
 
     def on_half_close(self, callback: Callable[[], None]) -> None:
@@ -236,7 +236,7 @@ class Http2Client:
     async def read(self) -> BodyPart:
         part = await self._stream.read()
         if not isinstance(part, bytes | End):
-            raise ClientGone
+            raise DownstreamClosed
         if isinstance(part, End):
             try:
                 fields.check_syntax(part.trailers)
@@ -262,7 +262,7 @@ class Http2Client:
         else:
             taken = await stream.send_data(part)
         if not taken:
-            raise ClientGone
+            raise DownstreamClosed
 
     async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
         self._stream.drop_body()

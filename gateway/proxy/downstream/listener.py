@@ -7,14 +7,14 @@ import ssl
 from functools import partial
 
 from gateway.core.values import Denial, Limits, Reason
-from gateway.proxy.downstream.authenticator import Admission
-from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.downstream.authenticator import Authenticator
+from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.datagrams import Responder
-from gateway.proxy.downstream.listener_kinds import BACKLOG, Entrance
-from gateway.proxy.downstream.protocol_detector import Reception
+from gateway.proxy.downstream.listener_kinds import BACKLOG, ListenerKind
+from gateway.proxy.downstream.protocol_detector import ProtocolDetector
 from gateway.proxy.pipeline import Pipeline
 from gateway.proxy.tls.ca import CertificateAuthority
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 log = logging.getLogger(__name__)
 
@@ -26,39 +26,43 @@ class Listener:
         self,
         *,
         pipeline: Pipeline,
-        admission: Admission,
+        admission: Authenticator,
         ca: CertificateAuthority,
         tls: ssl.SSLContext | None,
         limits: Limits,
     ) -> None:
         self._pipeline = pipeline
         self._admission = admission
-        self._reception = Reception(ca, tls, admission)
+        self._detector = ProtocolDetector(ca, tls, admission)
         self._limits = limits
         self._shedding = False
-        self._visits: dict[Visit, asyncio.Task[None]] = {}
+        self._visits: dict[DownstreamConnection, asyncio.Task[None]] = {}
         self._servers: list[asyncio.Server | Responder] = []
 
     @property
     def connections(self) -> int:
         return len(self._visits)
 
-    async def adopt(self, bound: socket.socket, entrance: Entrance | None = None) -> None:
+    async def adopt(self, bound: socket.socket, listener_kind: ListenerKind | None = None) -> None:
         """Serve on one more socket: as a proxy, unless it is another kind of entrance."""
-        if entrance and bound.type == socket.SOCK_DGRAM and (answer := entrance.datagrams()):
+        if (
+            listener_kind
+            and bound.type == socket.SOCK_DGRAM
+            and (answer := listener_kind.datagrams())
+        ):
             self._servers.append(Responder(bound, answer))
             return
-        accept = partial(self._accept, entrance)
+        accept = partial(self._accept, listener_kind)
         server = await asyncio.get_running_loop().create_server(
-            lambda: Wire(accept), sock=bound, backlog=BACKLOG
+            lambda: Transport(accept), sock=bound, backlog=BACKLOG
         )
         self._servers.append(server)
 
     def check_clients(self, renewed: ssl.SSLContext) -> None:
         """Reset the connections whose client certificate is no longer trusted."""
-        self._reception.renewed = renewed
+        self._detector.renewed = renewed
         for visit in list(self._visits):
-            if not self._reception.trusts(visit):
+            if not self._detector.trusts(visit):
                 visit.wire.discard()
 
     def shed(self) -> None:
@@ -88,9 +92,9 @@ class Listener:
         if self._visits:
             await asyncio.wait(self._visits.values(), timeout=timeout)
 
-    def _accept(self, entrance: Entrance | None, wire: Wire) -> None:
+    def _accept(self, listener_kind: ListenerKind | None, wire: Transport) -> None:
         admission = self._admission
-        visit = Visit(
+        visit = DownstreamConnection(
             wire,
             wire.peer,
             self._limits,
@@ -100,13 +104,13 @@ class Listener:
         )
         visit.shedding = self._shedding
         admission.enter(visit)
-        self._visits[visit] = asyncio.create_task(self._serve(visit, entrance))
+        self._visits[visit] = asyncio.create_task(self._serve(visit, listener_kind))
 
-    async def _serve(self, visit: Visit, entrance: Entrance | None) -> None:
+    async def _serve(self, visit: DownstreamConnection, listener_kind: ListenerKind | None) -> None:
         wire = visit.wire
         try:
-            reception = self._reception
-            await (entrance.serve(reception, visit) if entrance else reception.serve(visit))
+            detector = self._detector
+            await (listener_kind.serve(detector, visit) if listener_kind else detector.serve(visit))
             wire.close(within=self._limits.idle_timeout)
             await wire.wait_lost()
         except Exception:

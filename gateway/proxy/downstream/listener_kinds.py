@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, ClassVar
 from gateway.core.http.hosts import join_authority
 
 if TYPE_CHECKING:
-    from gateway.proxy.downstream.connection import Visit
-    from gateway.proxy.downstream.protocol_detector import Reception
+    from gateway.proxy.downstream.connection import DownstreamConnection
+    from gateway.proxy.downstream.protocol_detector import ProtocolDetector
 
 BACKLOG = 4096
 """For binding a socket, and again for asyncio, which calls `listen` anew on adopting it."""
@@ -20,12 +20,12 @@ BACKLOG = 4096
 type Answer = Callable[[bytes], bytes | None]
 
 
-class Entrance:
+class ListenerKind:
     flag: ClassVar[str]
     risk: ClassVar[str] = "use what the policy allows, with its credentials"
     """What a stranger could do, for the warning about an address that is not loopback."""
 
-    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
         """Take one connection to its end."""
         raise NotImplementedError
 
@@ -38,44 +38,44 @@ class Entrance:
 
 
 @dataclass(frozen=True)
-class Transparent(Entrance):
+class TransparentListener(ListenerKind):
     flag = "--transparent-listen"
 
-    async def serve(self, reception: "Reception", visit: "Visit") -> None:
-        await reception.serve_by_name(visit, visit.wire.original_port())
+    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
+        await detector.serve_by_name(visit, visit.wire.original_port())
 
 
 @dataclass(frozen=True)
-class Forward(Entrance):
+class PortForward(ListenerKind):
     flag = "--forward"
     host: str
     port: int
 
-    async def serve(self, reception: "Reception", visit: "Visit") -> None:
-        await reception.serve_tcp(visit, self.host, self.port)
+    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
+        await detector.serve_tcp(visit, self.host, self.port)
 
     def describe(self, address: str) -> str:
         return f"{address}={join_authority(self.host, self.port)}"
 
 
 @dataclass(frozen=True)
-class Forwarded(Entrance):
+class ForwardedListener(ListenerKind):
     flag = "--forwarded-listen"
     risk = "try tokens, which travel unencrypted without --tls-cert"
 
-    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
         from gateway.proxy.downstream.forwarded import serve_forwarded
 
-        if await reception.secure(visit):
-            await serve_forwarded(visit, reception.admission)
+        if await detector.secure(visit):
+            await serve_forwarded(visit, detector.admission)
 
 
 @dataclass(frozen=True)
-class Dns(Entrance):
+class DnsListener(ListenerKind):
     flag = "--dns-listen"
     risk = "get false answers to DNS queries"
 
-    async def serve(self, reception: "Reception", visit: "Visit") -> None:
+    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
         from gateway.proxy.downstream.dns import serve_stream
 
         await serve_stream(visit)

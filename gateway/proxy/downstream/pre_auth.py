@@ -11,7 +11,7 @@ from functools import partial
 
 from gateway.core.http.origins import origin
 from gateway.core.values import Limits
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 _GRACE = 0.5
 """After the header timeout, for the 408 that it may have caused."""
@@ -41,18 +41,18 @@ class _Seat:
 class _Party:
     """The seats of one address, oldest first."""
 
-    seats: dict[Wire, _Seat] = field(default_factory=dict)
+    seats: dict[Transport, _Seat] = field(default_factory=dict)
     weight: int = 0
 
 
-class Lobby:
+class PreAuthLimiter:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._seats: dict[Wire, _Seat] = {}
+        self._seats: dict[Transport, _Seat] = {}
         self._parties: dict[str, _Party] = {}
         self._weight = 0
 
-    def enter(self, wire: Wire, address: str) -> None:
+    def enter(self, wire: Transport, address: str) -> None:
         """One that is here already keeps its deadline."""
         if wire in self._seats or wire.lost:
             return
@@ -66,7 +66,7 @@ class Lobby:
         wire.on_data = partial(self._weigh, wire, seat)
         self._weigh(wire, seat, b"")
 
-    def leave(self, wire: Wire) -> None:
+    def leave(self, wire: Transport) -> None:
         if (seat := self._seats.pop(wire, None)) is None:
             return
         seat.deadline.cancel()
@@ -78,14 +78,14 @@ class Lobby:
         if not party.seats:
             del self._parties[seat.origin]
 
-    def note_refusal(self, wire: Wire) -> int:
+    def note_refusal(self, wire: Transport) -> int:
         """How many it has had since it came in."""
         if (seat := self._seats.get(wire)) is None:
             return 0
         seat.refusals += 1
         return seat.refusals
 
-    def _weigh(self, wire: Wire, seat: _Seat, data: bytes) -> None:
+    def _weigh(self, wire: Transport, seat: _Seat, data: bytes) -> None:
         seat.size = min(seat.size + len(data), _MOST_BYTES)
         seat.lines = min(seat.lines + data.count(b"\n"), _MOST_LINES)
         tls = _HANDSHAKE if wire.handshaking else _TLS * wire.is_tls
@@ -97,7 +97,7 @@ class Lobby:
             party = self._parties[_oldest_heavy(self._parties)]
             self._evict(_oldest_heavy(party.seats))
 
-    def _evict(self, wire: Wire) -> None:
+    def _evict(self, wire: Transport) -> None:
         self.leave(wire)
         wire.discard()
 

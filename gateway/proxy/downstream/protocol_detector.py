@@ -9,18 +9,18 @@ from gateway.core.http import socks
 from gateway.core.http.canonical import RawRequest, Tunnel
 from gateway.core.http.hosts import canonical_host, is_address, join_authority
 from gateway.core.values import DEFAULT_PORTS, Denial, Reason, Scheme
-from gateway.grants.principal import Authority
-from gateway.proxy.downstream.authenticator import Admission
+from gateway.grants.principal import Principal
+from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.client_ca import still_trusted
 from gateway.proxy.downstream.client_hello import HANDSHAKE, read_server_name
-from gateway.proxy.downstream.connection import Visit
+from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.http1 import serve_http1
 from gateway.proxy.downstream.http2 import PREFACE, Http2Server
 from gateway.proxy.downstream.socks import negotiate
-from gateway.proxy.interfaces import Client, ClientGone
+from gateway.proxy.interfaces import Downstream, DownstreamClosed
 from gateway.proxy.tls.ca import CertificateAuthority
-from gateway.proxy.transport import Wire
-from gateway.proxy.tunnels import ESTABLISHED, TunnelClient, record_attempt
+from gateway.proxy.transport import Transport
+from gateway.proxy.tunnels import ESTABLISHED, TunnelDownstream, record_attempt
 
 _LAST_CALL = 1.0
 """In a drain, how long a connection that has sent no request yet may still take to send one."""
@@ -31,16 +31,16 @@ _CURE = "use TLS with a host name, or HTTP; other protocols need a tcp:// host a
 _SOCKS_CURE = "use TLS with a host name, or HTTP, or let the gateway resolve names (socks5h://)"
 
 
-class Reception:
+class ProtocolDetector:
     def __init__(
-        self, ca: CertificateAuthority, tls: ssl.SSLContext | None, admission: Admission
+        self, ca: CertificateAuthority, tls: ssl.SSLContext | None, admission: Authenticator
     ) -> None:
         self.admission = admission
         self._ca = ca
         self._tls = tls
         self.renewed: ssl.SSLContext | None = None
 
-    async def secure(self, visit: Visit) -> bool:
+    async def secure(self, visit: DownstreamConnection) -> bool:
         """Shake hands if the listeners speak TLS. False if that failed."""
         _await_request(visit)
         if self._tls is not None:
@@ -51,13 +51,13 @@ class Reception:
             visit.certified_names = visit.wire.certified_names()
         return self.trusts(visit)  # A client can draw its handshake out past a renewal.
 
-    def trusts(self, visit: Visit) -> bool:
+    def trusts(self, visit: DownstreamConnection) -> bool:
         """False if the client's certificate is from a CA that has since been removed."""
         if self.renewed is None or not visit.certified_names:
             return True
         return still_trusted(visit.wire.outer_session, self.renewed)
 
-    async def serve(self, visit: Visit) -> None:
+    async def serve(self, visit: DownstreamConnection) -> None:
         if not await self.secure(visit):
             return
         try:
@@ -83,7 +83,7 @@ class Reception:
         _await_request(visit)
         await self._serve_tunnel(visit, Tunnel("https", host, port), kind)
 
-    async def _serve_socks(self, visit: Visit) -> None:
+    async def _serve_socks(self, visit: DownstreamConnection) -> None:
         if (target := await negotiate(visit, self.admission)) is None:
             return
         host, port = target
@@ -105,12 +105,14 @@ class Reception:
             _await_request(visit)
             await self._serve_tunnel(visit, Tunnel("https", host, port), kind)
 
-    async def serve_tcp(self, visit: Visit, host: str, port: int) -> None:
+    async def serve_tcp(self, visit: DownstreamConnection, host: str, port: int) -> None:
         """Pass bytes to a `tcp://` host. A denial is a reset, since the protocol is unknown."""
         if (await _open_tunnel(visit, Tunnel("tcp", host, port), b"")).refusal is not None:
             visit.wire.abort()
 
-    async def serve_by_name(self, visit: Visit, port: int | None, cure: str = _CURE) -> None:
+    async def serve_by_name(
+        self, visit: DownstreamConnection, port: int | None, cure: str = _CURE
+    ) -> None:
         """Serve a stream that is known only by its port, if by that, going by SNI or Host."""
         wire, patience = visit.wire, min(_FIRST_WORD, visit.limits.header_timeout)
         nameless = Tunnel("tcp", "", port or 0)
@@ -143,7 +145,11 @@ class Reception:
             await self._serve_tunnel(visit, tunnel, kind, cure)
 
     async def _serve_tunnel(
-        self, visit: Visit, tunnel: Tunnel, undecrypted: Scheme | None, cure: str = _CURE
+        self,
+        visit: DownstreamConnection,
+        tunnel: Tunnel,
+        undecrypted: Scheme | None,
+        cure: str = _CURE,
     ) -> None:
         visit.tunnel = tunnel
         failure = None
@@ -163,7 +169,9 @@ class Reception:
             detail = f"the client sent no whole request; {cure}"
             await record_attempt(visit, visit.tunnel, Denial(Reason.MALFORMED_REQUEST, detail))
 
-    async def _serve_inside(self, visit: Visit, tunnel: Tunnel, undecrypted: Scheme | None) -> None:
+    async def _serve_inside(
+        self, visit: DownstreamConnection, tunnel: Tunnel, undecrypted: Scheme | None
+    ) -> None:
         wire = visit.wire
         if not (opening := await _opening(wire)):
             return
@@ -179,7 +187,9 @@ class Reception:
             http2 = opening.startswith(PREFACE)
         await (Http2Server(visit).serve() if http2 else serve_http1(visit))
 
-    async def _record_unused(self, visit: Visit, tunnel: Tunnel, failure: str | None) -> None:
+    async def _record_unused(
+        self, visit: DownstreamConnection, tunnel: Tunnel, failure: str | None
+    ) -> None:
         """An attempt that never got as far as a request is still worth a record."""
         if not visit.authority.policy.mentions(tunnel.host, tunnel.port):
             detail = f"no rule allows {join_authority(tunnel.host, tunnel.port)}"
@@ -193,7 +203,7 @@ class Reception:
         await record_attempt(visit, tunnel, fault)
 
 
-async def _opening(wire: Wire) -> bytes:
+async def _opening(wire: Transport) -> bytes:
     """Enough to tell TLS, HTTP/2 and HTTP/1 apart. It is left on the wire."""
     opening = await wire.read()
     while opening and PREFACE.startswith(opening) and (more := await wire.read()):
@@ -207,25 +217,27 @@ def _with_port(tunnel: Tunnel) -> Tunnel:
     return tunnel if tunnel.port else replace(tunnel, port=DEFAULT_PORTS["https"])
 
 
-def _await_request(visit: Visit, patience: float | None = None) -> None:
+def _await_request(visit: DownstreamConnection, patience: float | None = None) -> None:
     wire = visit.wire
     hurried = visit.winding_down or visit.fault is not None
     wire.set_deadline(_LAST_CALL if hurried else patience or visit.limits.header_timeout)
     visit.on_wind_down = lambda: wire.set_deadline(_LAST_CALL)
 
 
-async def _open_tunnel(visit: Visit, tunnel: Tunnel, greeting: bytes) -> TunnelClient:
+async def _open_tunnel(
+    visit: DownstreamConnection, tunnel: Tunnel, greeting: bytes
+) -> TunnelDownstream:
     visit.requests += 1
     visit.on_wind_down = None
     visit.wire.set_deadline(None)
     raw = RawRequest(b"CONNECT", tunnel=tunnel, fault=visit.fault)
-    client = TunnelClient(visit, raw, greeting=greeting)
+    client = TunnelDownstream(visit, raw, greeting=greeting)
     await visit.handle(client)
     visit.wire.on_end = None
     return client
 
 
-async def _pass_bytes(visit: Visit, tunnel: Tunnel) -> None:
+async def _pass_bytes(visit: DownstreamConnection, tunnel: Tunnel) -> None:
     client = await _open_tunnel(visit, tunnel, ESTABLISHED)
     if client.refusal is not None:
         head, body = render(client.raw, *client.refusal)
@@ -235,14 +247,14 @@ async def _pass_bytes(visit: Visit, tunnel: Tunnel) -> None:
         await visit.linger(_LAST_CALL)
 
 
-async def _pass_tls(visit: Visit, tunnel: Tunnel) -> bool:
+async def _pass_tls(visit: DownstreamConnection, tunnel: Tunnel) -> bool:
     """True if it was denied: the visit is then set to give that denial, over TLS of our own."""
     refusal = (await _open_tunnel(visit, tunnel, b"")).refusal
     if refusal is None:
         return False
 
-    async def answer(client: Client, authority: Authority) -> None:
-        with suppress(ClientGone):
+    async def answer(client: Downstream, authority: Principal) -> None:
+        with suppress(DownstreamClosed):
             await client.deny(*refusal, None)
 
     visit.take = answer

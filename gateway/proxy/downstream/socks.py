@@ -5,9 +5,9 @@ from collections.abc import Callable
 from gateway.core.http import socks
 from gateway.core.http.canonical import Tunnel
 from gateway.core.values import Denial, Reason
-from gateway.proxy.downstream.authenticator import Admission
-from gateway.proxy.downstream.connection import Visit
-from gateway.proxy.transport import Wire
+from gateway.proxy.downstream.authenticator import Authenticator
+from gateway.proxy.downstream.connection import DownstreamConnection
+from gateway.proxy.transport import Transport
 from gateway.proxy.tunnels import record_attempt
 
 _LINGER = 1.0
@@ -15,7 +15,9 @@ _ONLY_CONNECT = "SOCKS BIND and UDP ASSOCIATE are not offered; only CONNECT is"
 _NO_METHOD = "the SOCKS client must offer a user name and password, or no authentication"
 
 
-async def negotiate(visit: Visit, admission: Admission) -> tuple[str, int] | None:
+async def negotiate(
+    visit: DownstreamConnection, admission: Authenticator
+) -> tuple[str, int] | None:
     """The target, which is not answered yet, or None if the client was refused or has left."""
     wire = visit.wire
     tunnel = Tunnel("tcp", "", 0)
@@ -55,7 +57,9 @@ async def negotiate(visit: Visit, admission: Admission) -> tuple[str, int] | Non
     return None
 
 
-async def _prove(visit: Visit, admission: Admission, token: bytes | None) -> None:
+async def _prove(
+    visit: DownstreamConnection, admission: Authenticator, token: bytes | None
+) -> None:
     try:
         await admission.prove(visit, token)
     except Denial as denial:
@@ -64,7 +68,7 @@ async def _prove(visit: Visit, admission: Admission, token: bytes | None) -> Non
         visit.fault = denial  # A refused login would read as a wrong token.
 
 
-async def _read[T](wire: Wire, reader: Callable[[bytes], tuple[T, bytes] | None]) -> T:
+async def _read[T](wire: Transport, reader: Callable[[bytes], tuple[T, bytes] | None]) -> T:
     data = b""
     while (found := reader(data)) is None:
         if not (more := await wire.read()):

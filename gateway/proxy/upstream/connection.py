@@ -17,7 +17,7 @@ class Outgoing:
     from_http2: bool
 
 
-class Link(Protocol):
+class UpstreamConnection(Protocol):
     idle_since: float | None
     """None while a request is open on it."""
 

@@ -11,7 +11,7 @@ import certifi
 from gateway.core.http.hosts import join_authority
 from gateway.core.values import Denial, Reason, Request
 from gateway.proxy.interfaces import Destination
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.routing import Routing, UpstreamProxy
 
 _NEXT_ADDRESS_AFTER = 0.25  # RFC 8305, 5
@@ -25,10 +25,10 @@ class Connector:
         self._proxy = routing.proxy
         self._context = verifying_context(routing.upstream_ca)
 
-    async def connect(self, destination: Destination) -> tuple[Wire, str]:
+    async def connect(self, destination: Destination) -> tuple[Transport, str]:
         """The first address to answer. One that is silent does not hold up the next."""
         addresses = list(destination.addresses)
-        attempts: dict[asyncio.Task[Wire], str] = {}
+        attempts: dict[asyncio.Task[Transport], str] = {}
         failure: BaseException | None = None
         try:
             while addresses or attempts:
@@ -51,7 +51,7 @@ class Connector:
         assert failure is not None
         raise failure
 
-    async def secure(self, wire: Wire, request: Request, *, http2: bool) -> bool:
+    async def secure(self, wire: Transport, request: Request, *, http2: bool) -> bool:
         """Start TLS and verify the host's name. Returns whether HTTP/2 was agreed."""
         try:
             return await self._start_tls(wire, request.host, http2=http2) == "h2"
@@ -63,19 +63,19 @@ class Connector:
             detail = f"{request.host} closed the connection during the TLS handshake"
         raise Denial(Reason.UPSTREAM_TLS, detail)
 
-    async def _start_tls(self, wire: Wire, host: str, *, http2: bool) -> str | None:
+    async def _start_tls(self, wire: Transport, host: str, *, http2: bool) -> str | None:
         # A session copies the list as it is made, before the first await. One context serves both
         # kinds, because each holds its own copy of the roots.
         self._context.set_alpn_protocols(["h2", "http/1.1"] if http2 else ["http/1.1"])
         return await wire.start_tls(self._context, host)
 
-    async def _dial(self, address: str, port: int) -> Wire:
+    async def _dial(self, address: str, port: int) -> Transport:
         proxy = self._proxy
         whom = "the upstream proxy" if proxy else "the upstream"
         loop = asyncio.get_running_loop()
         try:
             first_hop = (proxy.host, proxy.port) if proxy else (address, port)
-            _, wire = await loop.create_connection(Wire, *first_hop)
+            _, wire = await loop.create_connection(Transport, *first_hop)
             try:
                 if proxy is not None:
                     await self._ask_proxy(wire, proxy, join_authority(address, port))
@@ -89,7 +89,7 @@ class Connector:
             raise Denial(Reason.UPSTREAM_UNREACHABLE, f"cannot reach {whom}: {cause}") from None
         return wire
 
-    async def _ask_proxy(self, wire: Wire, proxy: UpstreamProxy, target: str) -> None:
+    async def _ask_proxy(self, wire: Transport, proxy: UpstreamProxy, target: str) -> None:
         if proxy.tls:
             await self._start_tls(wire, proxy.host, http2=False)
         lines = [f"CONNECT {target} HTTP/1.1".encode(), f"Host: {target}".encode()]
@@ -109,7 +109,7 @@ class Connector:
         wire.unread(answer.partition(b"\r\n\r\n")[2])
 
 
-def _discard(attempt: asyncio.Task[Wire]) -> None:
+def _discard(attempt: asyncio.Task[Transport]) -> None:
     if not attempt.cancelled() and attempt.exception() is None:
         attempt.result().abort()
 

@@ -9,21 +9,21 @@ from functools import partial
 from gateway.core.http.addresses import classify, reached
 from gateway.core.http.hosts import is_address
 from gateway.core.values import Denial, Grant, Limits, Network, Reason, Request
-from gateway.proxy.interfaces import AddressDenial, Client, Destination, Upstream
+from gateway.proxy.interfaces import AddressDenial, Destination, Downstream, Upstream
 from gateway.proxy.tunnels import TunnelUpstream
-from gateway.proxy.upstream.connection import Link, Outgoing
+from gateway.proxy.upstream.connection import Outgoing, UpstreamConnection
 from gateway.proxy.upstream.connector import Connector
-from gateway.proxy.upstream.http1 import Http1Link
-from gateway.proxy.upstream.http2 import Http2Link
+from gateway.proxy.upstream.http1 import Http1Connection
+from gateway.proxy.upstream.http2 import Http2Connection
 from gateway.proxy.upstream.pool import Key, Pool
 from gateway.proxy.upstream.resolver import Resolver
-from gateway.proxy.upstream.retry import RepeatingUpstream
+from gateway.proxy.upstream.retry import RetryingUpstream
 from gateway.proxy.upstream.routing import Routing
 
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")  # RFC 9110, 9.2.2
 
 
-class Dialler:
+class UpstreamDialler:
     def __init__(self, routing: Routing, limits: Limits, resolver: Resolver | None = None) -> None:
         self._routes = {(route.host, route.port): route for route in routing.connect_to}
         self._proxy_resolves = routing.proxy is not None and routing.proxy.resolves
@@ -63,7 +63,7 @@ class Dialler:
         self,
         request: Request,
         destination: Destination,
-        client: Client,
+        client: Downstream,
         grant: Grant,
         *,
         once: bool,
@@ -79,7 +79,7 @@ class Dialler:
         )
         start = partial(self._start, key, outgoing, destination)
         idempotent = request.method in _IDEMPOTENT and not once
-        return RepeatingUpstream(await start(), idempotent, partial(start, repeat=True))
+        return RetryingUpstream(await start(), idempotent, partial(start, repeat=True))
 
     async def _start(
         self, key: Key, outgoing: Outgoing, destination: Destination, *, repeat: bool = False
@@ -88,7 +88,7 @@ class Dialler:
         if link is None and key in self._dialling:
             await self._dialling[key].wait()  # If it is HTTP/2, it has room for this request too.
             link = self._pool.find(key)
-        if link is None or (repeat and isinstance(link, Http1Link)):
+        if link is None or (repeat and isinstance(link, Http1Connection)):
             dialled = asyncio.Event()
             if key.http2:
                 self._dialling.setdefault(key, dialled)
@@ -105,15 +105,15 @@ class Dialler:
             link.close()
             raise
 
-    async def _new_link(self, outgoing: Outgoing, destination: Destination) -> Link:
+    async def _new_link(self, outgoing: Outgoing, destination: Destination) -> UpstreamConnection:
         wire, address = await self._connector.connect(destination)
         try:
             http2 = outgoing.from_http2  # Without TLS, the sandbox has taken it for granted.
             if outgoing.request.scheme == "https":
                 http2 = await self._connector.secure(wire, outgoing.request, http2=http2)
             if not http2:
-                return Http1Link(wire, address, self._limits)
-            link = Http2Link(wire, address, self._limits)
+                return Http1Connection(wire, address, self._limits)
+            link = Http2Connection(wire, address, self._limits)
             await link.ready()
         except BaseException:
             wire.abort()

@@ -14,8 +14,8 @@ from gateway.core.values import (
     ResponseHead,
     ResponsePart,
 )
-from gateway.proxy.codecs.http1 import Channel, ResponseStart
-from gateway.proxy.transport import Wire
+from gateway.proxy.codecs.http1 import Http1Codec, ResponseStart
+from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.connection import (
     Outgoing,
     Unanswered,
@@ -30,9 +30,9 @@ _PHRASE = re.compile(rb"[^\x00\r\n]*")
 _FOLD = re.compile(rb"\r\n ")
 
 
-class Http1Link:
-    def __init__(self, wire: Wire, address: str, limits: Limits) -> None:
-        self.channel = Channel(wire, server=False)
+class Http1Connection:
+    def __init__(self, wire: Transport, address: str, limits: Limits) -> None:
+        self.channel = Http1Codec(wire, server=False)
         self.address = address
         self.limits = limits
         self.idle_since: float | None = None
@@ -55,7 +55,7 @@ class Http1Link:
 
 
 class Http1Upstream:
-    def __init__(self, link: Http1Link, outgoing: Outgoing, stale: bool) -> None:
+    def __init__(self, link: Http1Connection, outgoing: Outgoing, stale: bool) -> None:
         request = outgoing.request
         self.address = link.address
         self._link = link

@@ -6,9 +6,9 @@ from time import monotonic
 from h2.errors import ErrorCodes
 
 from gateway.core.values import BodyPart, End, Limits, ResponseHead, ResponsePart
-from gateway.proxy.codecs.http2.codec import MOST_STREAMS, Channel, Head, Reset
+from gateway.proxy.codecs.http2.codec import MOST_STREAMS, Head, Http2Codec, Reset
 from gateway.proxy.codecs.http2.streams import Stream, Streams, split_head
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.connection import (
     Outgoing,
     Unanswered,
@@ -23,11 +23,11 @@ _SUSPECT_AFTER = 1.0
 """Seconds of silence after which a request that is given up casts doubt on its connection."""
 
 
-class Http2Link:
-    def __init__(self, wire: Wire, address: str, limits: Limits) -> None:
+class Http2Connection:
+    def __init__(self, wire: Transport, address: str, limits: Limits) -> None:
         self.address = address
         self.idle_since: float | None = None
-        self._channel = Channel(wire, limits, server=False)
+        self._channel = Http2Codec(wire, limits, server=False)
         self._streams = Streams(self._channel, None)
         self._requests = 0
         self._heard_at = monotonic()
@@ -106,7 +106,7 @@ class Http2Link:
 
 
 class Http2Upstream:
-    def __init__(self, link: Http2Link, stream: Stream, method: str, *, stale: bool) -> None:
+    def __init__(self, link: Http2Connection, stream: Stream, method: str, *, stale: bool) -> None:
         self.address = link.address
         self._link = link
         self._stream = stream

@@ -5,7 +5,7 @@ from math import inf
 from time import monotonic
 from typing import NamedTuple
 
-from gateway.proxy.upstream.connection import Link
+from gateway.proxy.upstream.connection import UpstreamConnection
 
 _KEEP_IDLE = 30.0
 _MOST_IDLE = 512
@@ -25,13 +25,13 @@ class Key(NamedTuple):
 
 class Pool:
     def __init__(self) -> None:
-        self._links: dict[Key, list[Link]] = {}
+        self._links: dict[Key, list[UpstreamConnection]] = {}
         self._sweeper: asyncio.TimerHandle | None = None
 
-    def find(self, key: Key) -> Link | None:
+    def find(self, key: Key) -> UpstreamConnection | None:
         return next((link for link in self._links.get(key, ()) if link.has_room), None)
 
-    def add(self, key: Key, link: Link) -> None:
+    def add(self, key: Key, link: UpstreamConnection) -> None:
         self._links.setdefault(key, []).append(link)
         if self._sweeper is None:
             self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_EVERY, self._sweep)

@@ -11,7 +11,7 @@ _LARGEST_KEPT_BODY = 64 * 1024
 _MOST_REPEATS = 3
 
 
-class RepeatingUpstream:
+class RetryingUpstream:
     def __init__(self, first: Upstream, idempotent: bool, again: Callable[[], Awaitable[Upstream]]):
         self.address = first.address
         self._upstream: Upstream = first

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from gateway.sandbox.kubernetes.annotations import Wishes
-from gateway.sandbox.kubernetes.config import Config, Fleet, Vault
+from gateway.sandbox.kubernetes.annotations import PodAnnotations
+from gateway.sandbox.kubernetes.config import Config, FleetConfig, Vault
 from gateway.sandbox.kubernetes.contract import (
     ADMIN_PORT,
     DNS_PORT,
@@ -54,23 +54,26 @@ class Additions:
         return self.mount("token", source, "/var/run/sandbox-gateway/token") + "/token"
 
 
-def additions(spec: Json, wishes: Wishes, config: Config) -> Additions:
+def additions(spec: Json, pod_annotations: PodAnnotations, config: Config) -> Additions:
     """`spec` holds only the workload."""
     added = Additions()
     added.mount("trust", _memory("16Mi"), TRUST_DIR)
-    if wishes.shape == "fleet" and config.fleet:
+    if pod_annotations.shape == "fleet" and config.fleet:
         added.containers = [_forwarder(added, config.fleet, config)]
         # Otherwise its uid is the pod's or the image's, so that OpenShift can choose one.
         if part(spec, "securityContext").get("runAsUser") == 0:
             added.containers[0]["securityContext"]["runAsUser"] = UID
     else:
-        added.containers = [_redirect(spec, wishes, config), _sidecar(added, wishes, config)]
+        added.containers = [
+            _redirect(spec, pod_annotations, config),
+            _sidecar(added, pod_annotations, config),
+        ]
     return added
 
 
-def _redirect(spec: Json, wishes: Wishes, config: Config) -> Json:
+def _redirect(spec: Json, pod_annotations: PodAnnotations, config: Config) -> Json:
     args = ["redirect"]
-    for port in sorted({*wishes.inbound, *_probed(spec)} - set(PORTS)):
+    for port in sorted({*pod_annotations.inbound, *_probed(spec)} - set(PORTS)):
         args += ["--allow-inbound", str(port)]
     container = _container(REDIRECT, args, config)
     # A runtime gives added capabilities to root alone.
@@ -92,15 +95,15 @@ def _probed(spec: Json) -> Iterator[int]:
                     yield port
 
 
-def _sidecar(added: Additions, wishes: Wishes, config: Config) -> Json:
+def _sidecar(added: Additions, pod_annotations: PodAnnotations, config: Config) -> Json:
     secrets = config.secrets
     # A directory of its own, since an emptyDir is open to all and the state must not be.
     state = added.mount("state", _memory("256Mi"), _PRIVATE) + "/state"
     policies = added.mount("policies", {"configMap": {"name": config.policies_config_map}})
     added.mount("credentials", {"secret": {"secretName": secrets.files, "optional": True}})
-    args = ["serve", "--policy", f"{policies}/{wishes.policy}.yaml", "--state", state]
-    args += ["--trust-dir", TRUST_DIR, *_listeners(wishes, config)]
-    args += [f"--param={name}={value}" for name, value in wishes.params.items()]
+    args = ["serve", "--policy", f"{policies}/{pod_annotations.policy}.yaml", "--state", state]
+    args += ["--trust-dir", TRUST_DIR, *_listeners(pod_annotations, config)]
+    args += [f"--param={name}={value}" for name, value in pod_annotations.params.items()]
     if config.guardrails:
         path = added.mount("guardrails", {"configMap": {"name": config.guardrails.config_map}})
         args += ["--guardrails", f"{path}/{config.guardrails.key}"]
@@ -132,7 +135,7 @@ def _sidecar(added: Additions, wishes: Wishes, config: Config) -> Json:
     }
 
 
-def _listeners(wishes: Wishes, config: Config) -> Iterator[str]:
+def _listeners(pod_annotations: PodAnnotations, config: Config) -> Iterator[str]:
     yield from ("--listen", _LISTEN)
     # Loopback has IPv4 in every pod, while IPv6 may be switched off altogether.
     for host in ("127.0.0.1", "[::1]") if "IPv6" in config.ip_families else ("127.0.0.1",):
@@ -141,7 +144,7 @@ def _listeners(wishes: Wishes, config: Config) -> Iterator[str]:
     # The kubelet probes the pod's first address.
     everywhere = "[::]" if config.ip_families[0] == "IPv6" else "0.0.0.0"
     yield from ("--admin-listen", f"{everywhere}:{ADMIN_PORT}")
-    for port, target in wishes.forwards.items():
+    for port, target in pod_annotations.forwards.items():
         yield from ("--forward", f"{port}={target}")
 
 
@@ -157,7 +160,7 @@ def _vault(added: Additions, vault: Vault) -> Iterator[str]:
         yield from ("--vault-cacert", f"{path}/ca.crt")
 
 
-def _forwarder(added: Additions, fleet: Fleet, config: Config) -> Json:
+def _forwarder(added: Additions, fleet: FleetConfig, config: Config) -> Json:
     args = ["forwarder", "--gateway", fleet.url, "--token-file", added.token(fleet.audience)]
     args += ["--listen", _LISTEN, "--trust-dir", TRUST_DIR]
     return _container(FORWARDER, args, config) | {

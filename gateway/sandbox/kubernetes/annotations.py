@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gateway.sandbox.kubernetes.config import Config, Shape
-from gateway.sandbox.kubernetes.contract import LABEL, PORTS, PREFIX, Json, Refused, part
+from gateway.sandbox.kubernetes.contract import LABEL, PORTS, PREFIX, Json, PodRejected, part
 
 _POLICY = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,200}")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -15,7 +15,7 @@ _KNOWN = "policy, param.NAME, placeholders, inbound-ports and forwards"
 
 
 @dataclass(slots=True)
-class Wishes:
+class PodAnnotations:
     shape: Shape
     policy: str = "default"
     params: dict[str, str] = field(default_factory=dict)
@@ -33,19 +33,19 @@ def labelled(pod: Json) -> bool:
     return label(pod) not in (None, "false")
 
 
-def read(pod: Json, config: Config) -> Wishes:
-    """Raises Refused."""
-    wishes = Wishes(_shape(label(pod), config))
+def read(pod: Json, config: Config) -> PodAnnotations:
+    """Raises PodRejected."""
+    pod_annotations = PodAnnotations(_shape(label(pod), config))
     reasons = []
     for key, value in sorted(part(pod, "metadata", "annotations").items()):
         if key.lower().startswith(PREFIX):
             try:
-                _take(wishes, key.removeprefix(PREFIX), value or "")
+                _take(pod_annotations, key.removeprefix(PREFIX), value or "")
             except ValueError as error:
                 reasons.append(f"annotation {key}: {error}.")
     if reasons:
-        raise Refused(reasons)
-    return wishes
+        raise PodRejected(reasons)
+    return pod_annotations
 
 
 def _shape(value: str | None, config: Config) -> Shape:
@@ -53,43 +53,43 @@ def _shape(value: str | None, config: Config) -> Shape:
     if asked == "sidecar":
         return "sidecar"
     if asked != "fleet":
-        raise Refused([f'label {LABEL}: {value!r} is unknown. Write "true", sidecar or fleet.'])
+        raise PodRejected([f'label {LABEL}: {value!r} is unknown. Write "true", sidecar or fleet.'])
     if config.fleet is None:
-        raise Refused(
+        raise PodRejected(
             [f"label {LABEL}: no fleet is set up. Use sidecar, or set `fleet` in the config."]
         )
     return "fleet"
 
 
-def _take(wishes: Wishes, key: str, value: str) -> None:
+def _take(pod_annotations: PodAnnotations, key: str, value: str) -> None:
     if key == "policy":
         if not _POLICY.fullmatch(value) or value.endswith(".yaml"):
             raise ValueError("give a policy's name, of letters, digits, . _ and -, without .yaml")
-        wishes.policy = value
+        pod_annotations.policy = value
     elif key == "placeholders":
-        wishes.placeholders = list(_listed(value))
-        if not all(map(_NAME.fullmatch, wishes.placeholders)):
+        pod_annotations.placeholders = list(_listed(value))
+        if not all(map(_NAME.fullmatch, pod_annotations.placeholders)):
             raise ValueError("give names of variables, such as GITHUB_TOKEN,OPENAI_API_KEY")
     elif key not in ("inbound-ports", "forwards") and not key.startswith("param."):
         raise ValueError(f"there is no such annotation. There are {_KNOWN}")
-    elif wishes.shape == "fleet":
+    elif pod_annotations.shape == "fleet":
         raise ValueError("in the fleet shape the operator decides this. Remove it")
     elif key == "inbound-ports":
-        wishes.inbound = [_own_port(word) for word in _listed(value)]
+        pod_annotations.inbound = [_own_port(word) for word in _listed(value)]
     elif key == "forwards":
         for word in _listed(value):
             if not (found := _FORWARD.fullmatch(word)):
                 raise ValueError("write each as PORT=HOST:PORT, such as 5432=db.example.com:5432")
-            if (port := _own_port(found[1])) in wishes.forwards or port < 1024:
+            if (port := _own_port(found[1])) in pod_annotations.forwards or port < 1024:
                 raise ValueError("give each forward a local port of its own, from 1024 up")
-            wishes.forwards[port] = f"{found[2]}:{_port(found[3])}"
+            pod_annotations.forwards[port] = f"{found[2]}:{_port(found[3])}"
     elif not value.isprintable():
         raise ValueError("take out the line break or invisible character")
     else:
         name = key.removeprefix("param.")
         if not re.fullmatch(r"[\w-]+", name, re.ASCII):
             raise ValueError("name the parameter as the policy does")
-        wishes.params[name] = value
+        pod_annotations.params[name] = value
 
 
 def _listed(value: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from gateway.sandbox.kubernetes.contract import (
     SHAPE_LABEL,
     TRUST_VOLUME,
     Json,
-    Refused,
+    PodRejected,
     containers,
     each,
     part,
@@ -39,7 +39,7 @@ _OTHERS = "Keep other webhooks from changing this pod, and create it while ours 
 
 
 def check(pod: Json, config: Config, old: Json | None = None) -> None:
-    """For any pod of an opted-in namespace, as it would be stored. Raises Refused."""
+    """For any pod of an opted-in namespace, as it would be stored. Raises PodRejected."""
     well_formed(pod)
     if old is not None:
         reasons = list(_of_update(pod, well_formed(old), config))
@@ -48,7 +48,7 @@ def check(pod: Json, config: Config, old: Json | None = None) -> None:
     else:
         reasons = list(_of_bystander(pod, config))
     if reasons:
-        raise Refused(reasons)
+        raise PodRejected(reasons)
 
 
 def _only(entries: list[Json], *names: str) -> list[Json]:

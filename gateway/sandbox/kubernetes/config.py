@@ -68,7 +68,7 @@ class Resources(_Section):
     limits: dict[str, str] = {"cpu": "1", "memory": "768Mi"}
 
 
-class Secrets(_Section):
+class SecretsConfig(_Section):
     """Secrets in the pod's namespace. No workload of that namespace may refer to one."""
 
     variables: _Name = "sandbox-gateway-credentials"
@@ -89,7 +89,7 @@ class Secrets(_Section):
         )
 
 
-class Guardrails(_Section):
+class GuardrailsConfig(_Section):
     config_map: _Name
     """In the pod's namespace. It may be the one that holds the policies."""
     key: _Key = "guardrails.yaml"
@@ -107,7 +107,7 @@ class Vault(_Section):
     """In the pod's namespace. Its key `ca.crt` is the CA to trust for Vault."""
 
 
-class Fleet(_Section):
+class FleetConfig(_Section):
     url: str
     """https://HOST:PORT of the fleet's Service."""
     ca: _Pem
@@ -141,8 +141,8 @@ class Config(_Section):
     """What the label's value "true" stands for."""
     policies_config_map: _Name = "sandbox-gateway-policies"
     """In the pod's namespace. The policy NAME is its key NAME.yaml."""
-    guardrails: Guardrails | None = None
-    secrets: Secrets = Secrets()
+    guardrails: GuardrailsConfig | None = None
+    secrets: SecretsConfig = SecretsConfig()
     audit: Literal["stdout", "database"] = "stdout"
     vault: Vault | None = None
     extra_args: tuple[str, ...] = ()
@@ -155,7 +155,7 @@ class Config(_Section):
     """Those that pods have, the cluster's first one first. The sidecar listens accordingly."""
     runtime_classes: tuple[_Name, ...] = ("runc", "crun")
     """Those known to have nftables. The sidecar shape refuses a pod that names another."""
-    fleet: Fleet | None = None
+    fleet: FleetConfig | None = None
     """Without it, pods that ask for the fleet shape are refused."""
 
     @model_validator(mode="after")

@@ -42,7 +42,7 @@ PORTS = (PROXY_PORT, TRANSPARENT_PORT, DNS_PORT, ADMIN_PORT)
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
-class Refused(Exception):
+class PodRejected(Exception):
     """Each reason names a place in the pod, what is wrong there, and the cure."""
 
     def __init__(self, reasons: Iterable[str]) -> None:

@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 import h11
 
 from gateway.core.logs import event
-from gateway.proxy.transport import Wire
-from gateway.sandbox.kubernetes.forwarder_fleet import Away, Fleet
+from gateway.proxy.transport import Transport
+from gateway.sandbox.kubernetes.forwarder_fleet import Away, FleetClient
 from gateway.sandbox.kubernetes.forwarder_relay import Side, splice
 
 _MOST_CONNECTIONS = 1024
@@ -32,16 +32,16 @@ _log = logging.getLogger(__name__)
 
 
 class Forwarder:
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: FleetClient) -> None:
         self._fleet = fleet
         self._serving: set[asyncio.Task[None]] = set()
         self._trouble: str | None = None
 
     async def listen(self, bound: socket.socket) -> asyncio.Server:
         loop = asyncio.get_running_loop()
-        return await loop.create_server(lambda: Wire(self._accept), sock=bound, backlog=1024)
+        return await loop.create_server(lambda: Transport(self._accept), sock=bound, backlog=1024)
 
-    def _accept(self, wire: Wire) -> None:
+    def _accept(self, wire: Transport) -> None:
         if len(self._serving) >= 2 * _MOST_CONNECTIONS:
             wire.abort()
             return

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core.http.hosts import join_authority
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 _ATTEMPT = 3.0
 _LONGEST_PAUSE = 1.0
@@ -31,7 +31,7 @@ def trusting(roots: bytes) -> ssl.SSLContext:
 
 
 @dataclass(frozen=True, slots=True)
-class Fleet:
+class FleetClient:
     host: str
     port: int
     tls: ssl.SSLContext | None
@@ -52,7 +52,7 @@ class Fleet:
             raise Away(f"--token-file {self.token_file} is empty")
         return b"Basic " + base64.b64encode(b"workload:" + token)
 
-    async def dial(self, until: float) -> Wire:
+    async def dial(self, until: float) -> Transport:
         """Tries up to that time of the loop's, since another replica may answer. Raises Away."""
         loop, pause = asyncio.get_running_loop(), 0.05
         while True:
@@ -68,8 +68,10 @@ class Fleet:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    async def _attempt(self) -> Wire:
-        _, wire = await asyncio.get_running_loop().create_connection(Wire, self.host, self.port)
+    async def _attempt(self) -> Transport:
+        _, wire = await asyncio.get_running_loop().create_connection(
+            Transport, self.host, self.port
+        )
         if self.tls is None:
             return wire
         try:

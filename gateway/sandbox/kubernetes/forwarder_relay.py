@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import h11
 
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 _LARGEST_HEAD = 256 * 1024
 """Above the gateway's own limits, so that it is the one to explain them."""
@@ -14,7 +14,7 @@ _LARGEST_HEAD = 256 * 1024
 class Side:
     """One connection, as HTTP/1. Raises OSError and h11.ProtocolError."""
 
-    def __init__(self, wire: Wire, *, serving: bool) -> None:
+    def __init__(self, wire: Transport, *, serving: bool) -> None:
         self.wire = wire
         self.http = h11.Connection(h11.SERVER if serving else h11.CLIENT, _LARGEST_HEAD)
 
@@ -53,7 +53,7 @@ async def splice(one: Side, other: Side) -> None:
             pump.cancel()
 
 
-async def _pump(source: Wire, sink: Wire) -> None:
+async def _pump(source: Transport, sink: Transport) -> None:
     while data := await source.read():
         sink.write(data)
         await sink.writable()
@@ -64,7 +64,7 @@ async def _pump(source: Wire, sink: Wire) -> None:
     sink.write_eof()  # Also if it is abrupt: the gateway notifies only a tunnel's inner TLS.
 
 
-async def _taken(wire: Wire) -> None:
+async def _taken(wire: Transport) -> None:
     await wire.writable()
     if wire.lost:
         raise ConnectionResetError

@@ -7,7 +7,7 @@ from typing import Any
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.sandbox.kubernetes import annotations, pod_validation
 from gateway.sandbox.kubernetes.additions import additions
-from gateway.sandbox.kubernetes.config import Config, Fleet
+from gateway.sandbox.kubernetes.config import Config, FleetConfig
 from gateway.sandbox.kubernetes.confining import point_at_gateway, unprivileged
 from gateway.sandbox.kubernetes.contract import (
     CONTAINERS,
@@ -15,14 +15,14 @@ from gateway.sandbox.kubernetes.contract import (
     SHAPE_LABEL,
     VOLUMES,
     Json,
-    Refused,
+    PodRejected,
     containers,
     each,
     part,
 )
 from gateway.sandbox.kubernetes.workloads import items, pod_of
 
-__all__ = ["Refused", "confined", "inject", "wants"]
+__all__ = ["PodRejected", "confined", "inject", "wants"]
 
 # The API server adds this volume before any webhook sees the pod.
 _AUTOMOUNTED = "kube-api-access-"
@@ -32,13 +32,13 @@ def wants(obj: Json) -> bool:
     """Whether its pod has our label. A mistyped value counts, so that it is refused."""
     try:
         pod = pod_of(obj)
-    except Refused:
+    except PodRejected:
         return True
     return pod is not None and annotations.labelled(pod)
 
 
 def inject(obj: Json, config: Config, *, placeholders: Mapping[str, str] | None = None) -> Json:
-    """A copy of `obj` with its pod confined, unless our label says "false". Raises Refused.
+    """A copy of `obj` with its pod confined, unless our label says "false". Raises PodRejected.
 
     Whatever has the name of one of our containers or volumes is thrown away and made anew. So a
     forgery gains nothing, and injecting twice is the same as once.
@@ -57,7 +57,7 @@ def inject(obj: Json, config: Config, *, placeholders: Mapping[str, str] | None 
 
 
 def confined(pod: Json, config: Config) -> Json:
-    """A copy of a pod or a template, whatever its label says. Raises Refused."""
+    """A copy of a pod or a template, whatever its label says. Raises PodRejected."""
     result: Json = _copy(pod)
     _confine(result, config, {})
     return result
@@ -74,7 +74,7 @@ def _confine(pod: Json, config: Config, placeholders: Mapping[str, str]) -> None
     was_fleet = part(pod, "metadata", "labels").get(SHAPE_LABEL) == "fleet"
     _strip(spec, config.fleet if was_fleet or wished.shape == "fleet" else None)
     if reasons := list(pod_validation.of_workload(pod, wished.shape, config)):
-        raise Refused(reasons)
+        raise PodRejected(reasons)
 
     placeholders = dict.fromkeys(wished.placeholders, DEFAULT_VALUE) | dict(placeholders)
     for container in containers(spec):
@@ -98,7 +98,7 @@ def _confine(pod: Json, config: Config, placeholders: Mapping[str, str]) -> None
     }
 
 
-def _strip(spec: Json, fleet: Fleet | None) -> None:
+def _strip(spec: Json, fleet: FleetConfig | None) -> None:
     """Leaves the workload alone in the spec."""
     tokens = [
         volume["name"]

@@ -32,7 +32,7 @@ _KEEP_ALIVE = 120
 _MOMENT = 0.3
 
 
-class Webhook:
+class AdmissionWebhook:
     def __init__(self, reviewer: Reviewer, tls: Mounted[ssl.SSLContext]) -> None:
         self._reviewer = reviewer
         self._tls = tls

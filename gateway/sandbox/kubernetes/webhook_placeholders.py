@@ -8,14 +8,14 @@ from typing import Any
 from gateway.core.values import Limits
 from gateway.core.watcher import Watcher
 from gateway.credentials.placeholders import placeholders
-from gateway.grants.workloads.bindings import Roster
+from gateway.grants.workloads.bindings import WorkloadBindings
 from gateway.grants.workloads.bindings_loader import load_roster
 from gateway.grants.workloads.subjects import Subject
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.loader import load_template
 from gateway.policy.load.template import Template
 from gateway.policy.load.watcher import watcher_of
-from gateway.sandbox.kubernetes.annotations import Wishes
+from gateway.sandbox.kubernetes.annotations import PodAnnotations
 from gateway.sandbox.kubernetes.contract import Json, part
 from gateway.server.settings import StartError
 
@@ -36,12 +36,12 @@ class Placeholders:
         if workloads and not (policies and workloads.is_file()):
             raise StartError(f"--workloads {workloads} must be a file, and needs --policies.")
 
-    def of(self, pod: Json, namespace: str, wishes: Wishes) -> dict[str, str]:
+    def of(self, pod: Json, namespace: str, pod_annotations: PodAnnotations) -> dict[str, str]:
         """Raises Unknown."""
         if self._policies is None:
             return {}
-        if wishes.shape == "sidecar":
-            return self._in_sidecar(self._policies, namespace, wishes)
+        if pod_annotations.shape == "sidecar":
+            return self._in_sidecar(self._policies, namespace, pod_annotations)
         if self._workloads is None:
             return {}
         try:
@@ -52,20 +52,24 @@ class Placeholders:
                 "the fleet's policy for this pod does not load. Tell the gateway's operator."
             ) from None
 
-    def _in_sidecar(self, policies: Path, namespace: str, wishes: Wishes) -> dict[str, str]:
+    def _in_sidecar(
+        self, policies: Path, namespace: str, pod_annotations: PodAnnotations
+    ) -> dict[str, str]:
         own = policies / namespace
-        path = (own if own.is_dir() else policies) / f"{wishes.policy}.yaml"
+        path = (own if own.is_dir() else policies) / f"{pod_annotations.policy}.yaml"
         if not path.is_file():
             raise Unknown(
-                f"the webhook knows no policy {wishes.policy}. "
+                f"the webhook knows no policy {pod_annotations.policy}. "
                 "The pod will start only if its namespace's ConfigMap has it."
             )
         try:
             template: Template = self._load(path, load_template)
-            return placeholders(template.bind(wishes.params, namespace).credentials)
+            return placeholders(template.bind(pod_annotations.params, namespace).credentials)
         except PolicyError as error:
             problem = error.problems[0].message
-            raise Unknown(f"the policy {wishes.policy} does not load: {problem}.") from None
+            raise Unknown(
+                f"the policy {pod_annotations.policy} does not load: {problem}."
+            ) from None
 
     def _in_fleet(
         self, policies: Path, workloads: Path, namespace: str, pod: Json
@@ -75,8 +79,8 @@ class Placeholders:
         # A controller's pod has no name yet, and placeholders do not depend on it.
         name = part(pod, "metadata").get("name") or "pod"
         attributes = {"namespace": namespace, "service_account": account, "pod": name}
-        roster: Roster = self._load(workloads, load_roster)
-        terms = roster.terms_for(
+        bindings: WorkloadBindings = self._load(workloads, load_roster)
+        terms = bindings.terms_for(
             Subject(kind="kubernetes", id="", attributes=attributes, expires=0)
         )
         if terms is None:

@@ -11,7 +11,7 @@ from gateway.core.logs import event
 from gateway.sandbox.kubernetes import annotations
 from gateway.sandbox.kubernetes.checking import check
 from gateway.sandbox.kubernetes.config import Config
-from gateway.sandbox.kubernetes.contract import LABEL, PREFIX, Json, Refused, part
+from gateway.sandbox.kubernetes.contract import LABEL, PREFIX, Json, PodRejected, part
 from gateway.sandbox.kubernetes.injection import inject, wants
 from gateway.sandbox.kubernetes.webhook_placeholders import Placeholders, Unknown
 from gateway.sandbox.kubernetes.workloads import pod_of
@@ -60,13 +60,13 @@ class Reviewer:
             check(obj, self._config(), old)
             return {} if old else _unconfined(obj, obj)
         if (template := pod_of(obj)) is None:
-            raise Refused([f"a {obj['kind']} has no pod. Take it out of the webhook's rules."])
+            raise PodRejected([f"a {obj['kind']} has no pod. Take it out of the webhook's rules."])
         # Only a warning, or a workload whose pods are refused could not even be scaled down.
         try:
             if wants(obj):
                 return {"warnings": _shown(self._inject(obj, request["namespace"])[1])}
             check(template, self._config())
-        except Refused as refusal:
+        except PodRejected as refusal:
             reasons = (f"its pods will be refused: {reason}" for reason in refusal.reasons)
             return {"warnings": _shown(reasons)}
         return _unconfined(obj, template)
@@ -77,7 +77,7 @@ class Reviewer:
         fleet = config.fleet if wished.shape == "fleet" else None
         if fleet and not fleet.addresses and not is_address(fleet.host):
             cure = "Check that its Service exists, or set `fleet.addresses` in the config."
-            raise Refused([f"the address of the fleet, {fleet.host}, is not known. {cure}"])
+            raise PodRejected([f"the address of the fleet, {fleet.host}, is not known. {cure}"])
         try:
             placeholders, warnings = self._placeholders.of(pod, namespace, wished), []
         except Unknown as why:
@@ -108,9 +108,9 @@ def _answer(review: object, judge: Callable[[Json], Json]) -> Json:
         raise NotAReview("send an AdmissionReview of admission.k8s.io/v1, with a request's uid.")
     try:
         if not _NAMESPACE.fullmatch(request["namespace"]):  # It becomes part of a path.
-            raise Refused(["the request names no namespace."])
+            raise PodRejected(["the request names no namespace."])
         response = {"allowed": True} | ({} if request["operation"] == "DELETE" else judge(request))
-    except Refused as refusal:
+    except PodRejected as refusal:
         reasons = _shown(refusal.reasons)
         event(logging.WARNING, "pod_refused", **_fields(request), reasons=reasons)
         response = _denial(403, "Forbidden", "\n".join(reasons))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gateway.sandbox.kubernetes.contract import PROBES, Json, Refused
+from gateway.sandbox.kubernetes.contract import PROBES, Json, PodRejected
 
 _TEMPLATE = ("spec", "template")
 _PATHS: dict[tuple[str, str], tuple[str, ...]] = {
@@ -72,7 +72,7 @@ def items(obj: Json) -> list[Any] | None:
 
 
 def pod_of(obj: Json) -> Json | None:
-    """The pod or the pod template in `obj`, not a copy. Raises Refused if that is malformed."""
+    """The pod or the pod template in `obj`, not a copy. Raises PodRejected if that is malformed."""
     path = _PATHS.get((str(obj.get("apiVersion")).rpartition("/")[0], str(obj.get("kind"))))
     if path is None:
         return None
@@ -80,13 +80,13 @@ def pod_of(obj: Json) -> Json | None:
     for key in path:
         pod = pod.get(key)
         if not isinstance(pod, dict):
-            raise Refused([f"{'.'.join(path)} is missing. Give the whole object, not a patch."])
+            raise PodRejected([f"{'.'.join(path)} is missing. Give the whole object, not a patch."])
     return well_formed(pod)
 
 
 def well_formed(pod: Json) -> Json:
     if faults := list(_faults(pod, _POD, "")):
-        raise Refused(faults)
+        raise PodRejected(faults)
     return pod
 
 

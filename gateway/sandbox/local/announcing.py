@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from gateway.grants.approvals.rows import Approval
+from gateway.grants.approvals.rows import StoredApproval
 from gateway.server.settings import Settings
 
 _LONGEST = 200
 
 
-def announcement(approval: Approval, settings: Settings, environ: Mapping[str, str]) -> list[str]:
+def announcement(
+    approval: StoredApproval, settings: Settings, environ: Mapping[str, str]
+) -> list[str]:
     method, url, rule = (approval.summary[name] for name in ("method", "url", "rule"))
     # Nothing that a terminal acts on, nor a shell if this line is pasted with the next.
     asked = quote(f"{method} {url}"[:_LONGEST], safe=" /:%", errors="replace")

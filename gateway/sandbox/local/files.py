@@ -8,7 +8,7 @@ from pathlib import Path
 import gateway
 from gateway.sandbox.local import repositories
 from gateway.sandbox.local.errors import SandboxError
-from gateway.sandbox.local.guards import Guard
+from gateway.sandbox.local.guards import MountGuard
 from gateway.sandbox.local.layout import Layout
 from gateway.sandbox.local.survey import bound_sockets, private_files, survey
 from gateway.sandbox.local.view import Mount, Trace, trace
@@ -35,7 +35,7 @@ class Files:
         programs: Sequence[Path],
     ) -> None:
         self.view = layout.view
-        self.guards: list[Guard] = []
+        self.guards: list[MountGuard] = []
         self._shared = layout.shared
         self._secrets = set(secrets)
         directory = self._shared[0]
@@ -97,7 +97,7 @@ class Files:
                 f"{path} was replaced, which let the sandbox write to it, so the command was "
                 "ended. Check the file. To edit it during a run, keep it outside `sandbox.write`."
             )
-            self.guards.append(Guard(path, alarm=alarm, fatal=True))
+            self.guards.append(MountGuard(path, alarm=alarm, fatal=True))
 
     def _protect_if_possible(self, path: Path) -> None:
         found = trace(path)
@@ -114,7 +114,7 @@ class Files:
                 f"{path} was {'replaced' if exists else 'created'} during the run, and the sandbox "
                 "could write to it. It can run programs outside the sandbox: check it."
             )
-        self.guards.append(Guard(path, alarm=alarm, fatal=False))
+        self.guards.append(MountGuard(path, alarm=alarm, fatal=False))
 
     def _hide(self, path: Path) -> None:
         view, found = self.view, self._secure_way_to(path)
@@ -139,4 +139,4 @@ class Files:
                 f"{each} was replaced, which let the sandbox see it, so the command was ended. "
                 "Treat the new secret as exposed, and keep it outside what the sandbox is given."
             )
-            self.guards.append(Guard(each, alarm=alarm, fatal=True))
+            self.guards.append(MountGuard(each, alarm=alarm, fatal=True))

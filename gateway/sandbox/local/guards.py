@@ -11,7 +11,7 @@ from pathlib import Path
 from gateway.sandbox.local.repositories import REDIRECT
 
 
-class Guard:
+class MountGuard:
     def __init__(self, path: Path, *, alarm: str, fatal: bool) -> None:
         self.alarm = alarm
         self.fatal = fatal

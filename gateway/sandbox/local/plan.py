@@ -14,7 +14,7 @@ from pathlib import Path
 from gateway.policy.eval.confinement import Confinement
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.files import Files, installation
-from gateway.sandbox.local.guards import Guard
+from gateway.sandbox.local.guards import MountGuard
 from gateway.sandbox.local.layout import Layout
 from gateway.sandbox.local.repositories import REDIRECT
 from gateway.sandbox.local.view import Mount, View, trace
@@ -73,7 +73,7 @@ class Plan:
             if (path := Path(name)).name == REDIRECT and not existed:
                 with suppress(OSError):  # A command that was killed had no last check.
                     path.unlink()
-            self.guards.append(Guard(path, alarm=alarm, fatal=fatal))
+            self.guards.append(MountGuard(path, alarm=alarm, fatal=fatal))
 
 
 def _refuse(message: str) -> None:

@@ -11,10 +11,10 @@ from time import monotonic
 
 from gateway.core import process
 from gateway.credentials.placeholders import secret_files, secret_variables
-from gateway.grants.approvals.rows import Approval
+from gateway.grants.approvals.rows import StoredApproval
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError, Problem
-from gateway.proxy.downstream.listener_kinds import Entrance
+from gateway.proxy.downstream.listener_kinds import ListenerKind
 from gateway.sandbox.local import agent_settings, agents, variables
 from gateway.sandbox.local.bubblewrap import Sandbox
 from gateway.sandbox.local.caps import apply_caps, cap_that_ended, described
@@ -25,7 +25,7 @@ from gateway.sandbox.local.identity import git_identity
 from gateway.sandbox.local.layout import Layout
 from gateway.sandbox.local.projects import policy_path
 from gateway.sandbox.local.requirements import find_bubblewrap
-from gateway.sandbox.local.summary import Summary
+from gateway.sandbox.local.summary import RunSummary
 from gateway.sandbox.local.terminal import Terminal, terminal_for_streams
 from gateway.sandbox.local.view import Mount
 from gateway.server.app import Service
@@ -58,7 +58,7 @@ class Run:
         self._command = command
         self._environ = environ
         self._say = say
-        self._summary = Summary()
+        self._summary = RunSummary()
         self._alarms: dict[str, None] = {}
         chosen = replace(settings.policy, selection=agents.selection(command[0], environ))
         settings = replace(settings, policy=chosen)
@@ -103,7 +103,7 @@ class Run:
         if self._caps.processes is not None and os.geteuid() == 0:
             self._warn("root is exempt from the `processes` cap. Run as another user.")
 
-    async def run(self, open_files: int, forwards: Mapping[int, Entrance]) -> int:
+    async def run(self, open_files: int, forwards: Mapping[int, ListenerKind]) -> int:
         """Returns the exit status. `open_files` is the user's own soft limit."""
         service, ending = self._service, _Ending()
         bundle = gather(service.ca.trusted, self._environ, self._warn)
@@ -127,8 +127,8 @@ class Run:
             listener, *forwarded = sandbox.listeners(variables.PORT, *forwards)
             apply_caps(sandbox.command_pid, self._caps, open_files)
             async with service.serving_on(listener):
-                for bound, entrance in zip(forwarded, forwards.values(), strict=True):
-                    await service.listener.adopt(bound, entrance)
+                for bound, listener_kind in zip(forwarded, forwards.values(), strict=True):
+                    await service.listener.adopt(bound, listener_kind)
                 process.settle()
                 # Only the program's name: its arguments may hold anything.
                 service.record("run_started", _ACTOR, command=self._command[0])
@@ -147,7 +147,7 @@ class Run:
             self._say(f"gateway: the {described(self._caps, ending.cap)} ended the command")
         return ending.status
 
-    def on_pending(self, tell: Callable[[Approval], None]) -> None:
+    def on_pending(self, tell: Callable[[StoredApproval], None]) -> None:
         """Have `tell` called whenever a request begins to wait for approval."""
         self._service.approvals.on_pending.append(tell)
 

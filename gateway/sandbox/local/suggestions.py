@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gateway.core.formats.git_routes import Call, Route, route
+from gateway.core.formats.git_routes import Call, GitRoute, route
 from gateway.core.formats.mcp import CALL
 from gateway.core.http.hosts import join_authority
 from gateway.core.values import DEFAULT_PORTS, Decision, Request
@@ -19,7 +19,7 @@ from gateway.policy.eval.model_calls import is_plain_call
 from gateway.policy.eval.names import LONGEST_RECORDED
 from gateway.policy.eval.policy import Policy
 from gateway.policy.eval.rules import AllowRule, AnyRule
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from gateway.policy.load.presets import name_of
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal
 
@@ -53,7 +53,7 @@ class Attempt:
     """What a suggestion needs of a denied request. It holds no body, and no value of a header."""
 
     request: Request
-    git: Route | None
+    git: GitRoute | None
     names: tuple[tuple[str, tuple[str, ...]], ...]
     """The refs, tools and fields that a rule read, if all can be written in another."""
     is_plain: bool
@@ -64,7 +64,7 @@ class Attempt:
         method = "GET" if request.method == "HEAD" else request.method.upper()
         try:
             git = route(request)
-            plain = Readings(request).methods == {request.method.upper()}
+            plain = RequestViews(request).methods == {request.method.upper()}
         except ValueError:
             git, plain = None, False
         plain = (
@@ -121,8 +121,8 @@ def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[
     serves_models = has_model or _PROVIDER.fullmatch(first.host) is not None
     lines, free, calls = [], [], []
     for attempt in attempts:
-        readings = Readings(attempt.request)
-        if restricting := [rule for rule in rules if rule.restricts(readings)]:
+        views = RequestViews(attempt.request)
+        if restricting := [rule for rule in rules if rule.restricts(views)]:
             lines.append(_restricted(restricting, host, attempt))
         elif attempt.is_plain and serves_models and is_plain_call(attempt.request):
             calls.append(attempt)

@@ -32,7 +32,7 @@ class _Denied:
     attempts: dict[Attempt, None] = field(default_factory=dict)
 
 
-class Summary:
+class RunSummary:
     def __init__(self) -> None:
         self.allowed = 0
         self.denied = 0

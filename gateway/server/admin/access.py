@@ -18,7 +18,7 @@ STATE_TOKEN_NAME = "admin"
 
 
 @dataclass(frozen=True, slots=True)
-class Principal:
+class AdminPrincipal:
     name: str
     role: Role
     tenant: str | None = None
@@ -31,7 +31,7 @@ class Principal:
 
 
 class Tokens(Protocol):
-    async def identify(self, token: bytes) -> Principal | None:
+    async def identify(self, token: bytes) -> AdminPrincipal | None:
         """May raise StoreError."""
 
 
@@ -45,8 +45,8 @@ class StateToken:
         self._digest = hashlib.sha256(token.encode()).digest()
         self._others = others
 
-    async def identify(self, token: bytes) -> Principal | None:
+    async def identify(self, token: bytes) -> AdminPrincipal | None:
         # Digests have one length, so the time taken does not tell the token's either.
         if hmac.compare_digest(hashlib.sha256(token).digest(), self._digest):
-            return Principal(STATE_TOKEN_NAME, Role.ADMIN)
+            return AdminPrincipal(STATE_TOKEN_NAME, Role.ADMIN)
         return None if self._others is None else await self._others.identify(token)

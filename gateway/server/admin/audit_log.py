@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from gateway.server.admin.access import Principal
+from gateway.server.admin.access import AdminPrincipal
 from gateway.storage import deadline
 from gateway.storage.database_url import DatabaseUrl
-from gateway.storage.encryption import Sealer
-from gateway.storage.interface import Reader
+from gateway.storage.encryption import Encryptor
+from gateway.storage.interface import AuditReader
 from gateway.storage.opening import open_reader
 from gateway.storage.state import State
 
@@ -44,7 +44,7 @@ class Sources(threading.local):
         self._state = state
 
     @cached_property
-    def reader(self) -> Reader:
+    def reader(self) -> AuditReader:
         return open_reader(self._url, self._state)
 
     @cached_property
@@ -58,16 +58,16 @@ class AuditLog:
     """It has no thread or connection until the first read."""
 
     def __init__(
-        self, url: DatabaseUrl | None, state: State, sealer: Sealer, *, patience: float = 10.0
+        self, url: DatabaseUrl | None, state: State, encryptor: Encryptor, *, patience: float = 10.0
     ) -> None:
-        self.sealer = sealer
+        self.encryptor = encryptor
         self.patience = patience
         """How many seconds a read may wait for its turn, and then how many it may take."""
         self._sources = Sources(url, state)
         self._threads = ThreadPoolExecutor(_THREADS, "audit-read")
         self._turns: WeakValueDictionary[tuple[str, ...], asyncio.Semaphore] = WeakValueDictionary()
 
-    async def read[T](self, caller: Principal, work: Callable[[Sources], T]) -> T:
+    async def read[T](self, caller: AdminPrincipal, work: Callable[[Sources], T]) -> T:
         """Runs `work` in a thread. Raises Busy, deadline.TooSlow or another StoreError."""
         turns, spent = ExitStack(), 0.0
 
@@ -87,7 +87,7 @@ class AuditLog:
             rest = 0 if caller.tenant is None else min(spent * _REST_FACTOR, _LONGEST_REST)
             asyncio.get_running_loop().call_later(rest, turns.close)
 
-    async def _take(self, caller: Principal, turns: ExitStack) -> None:
+    async def _take(self, caller: AdminPrincipal, turns: ExitStack) -> None:
         try:
             async with asyncio.timeout(self.patience):
                 for name, size in (*_lines(caller), (("all",), _THREADS)):
@@ -98,7 +98,7 @@ class AuditLog:
             raise Busy from None
 
 
-def _lines(caller: Principal) -> list[tuple[tuple[str, ...], int]]:
+def _lines(caller: AdminPrincipal) -> list[tuple[tuple[str, ...], int]]:
     if caller.tenant is None:
         return [(("token", caller.name), _FOR_AN_UNCONFINED_TOKEN)]
     return [(("tenant", caller.tenant), _FOR_A_TENANT), (("tenants",), _FOR_ALL_TENANTS)]

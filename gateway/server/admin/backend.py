@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from gateway.grants.approvals.answers import Answers
-from gateway.grants.policy_directory import Catalogue
-from gateway.grants.principal import Authority
+from gateway.grants.policy_directory import PolicyDirectory
+from gateway.grants.principal import Principal
 from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
 from gateway.server.admin.audit_log import AuditLog
-from gateway.server.admin.credential_admin import Switchboard
+from gateway.server.admin.credential_admin import CredentialAdmin
 from gateway.server.admin.tokens import StoredTokens
 from gateway.storage.space import Space
 
 
-class Handout(Protocol):
+class EnvironmentProvider(Protocol):
     """What a sandbox needs in order to use the gateway."""
 
     @property
@@ -36,15 +36,15 @@ class Handout(Protocol):
 class Backend:
     """One field for each resource. Each is used on the event loop, and knows nothing of HTTP."""
 
-    credentials: Switchboard
+    credentials: CredentialAdmin
     tokens: StoredTokens | None = None
-    handout: Handout | None = None
+    handout: EnvironmentProvider | None = None
     approvals: Answers | None = None
     audit: AuditLog | None = None
     space: Space = field(default_factory=Space)
     # Only a gateway for many sandboxes has these three.
     grants: Grants | None = None
-    catalogue: Catalogue | None = None
+    policy_directory: PolicyDirectory | None = None
     registry: Registry | None = None
-    sole: Authority | None = None
+    sole: Principal | None = None
     """In a gateway for one sandbox, its grant and policy."""

@@ -13,7 +13,7 @@ from gateway.core.logs import event
 from gateway.credentials.disabled import ANY_TENANT, Disabled, sharing
 from gateway.credentials.health import Health
 from gateway.credentials.keyring import Keyring
-from gateway.credentials.kill_switch import FREEZE, Switches
+from gateway.credentials.kill_switch import FREEZE, KillSwitch
 from gateway.policy.eval.credential import Credential
 from gateway.policy.load.errors import quoted
 from gateway.policy.load.params import TENANT
@@ -74,7 +74,7 @@ class FrozenTenant:
     frozen_at: str
 
 
-class Switchboard:
+class CredentialAdmin:
     """Every method may raise StoreError.
 
     `credentials` are those of this process's grants, if it serves any. `loaded` gives the names in
@@ -83,7 +83,7 @@ class Switchboard:
 
     def __init__(
         self,
-        switches: Switches,
+        switches: KillSwitch,
         changes: Changes,
         credentials: Keyring | None = None,
         clock: Callable[[], float] = time.time,

@@ -8,8 +8,8 @@ from functools import partial
 
 from gateway.audit.write.changes import Changes
 from gateway.audit.write.outbox import Relay
-from gateway.credentials.kill_switch import Switches
-from gateway.server.admin.credential_admin import Switchboard
+from gateway.credentials.kill_switch import KillSwitch
+from gateway.server.admin.credential_admin import CredentialAdmin
 from gateway.storage.database import Database
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
@@ -22,13 +22,16 @@ type Work[T] = Callable[[Database, Changes], Awaitable[T]]
 def directly[T](
     state: State,
     url: DatabaseUrl | None,
-    work: Callable[[Switchboard], Awaitable[T]],
+    work: Callable[[CredentialAdmin], Awaitable[T]],
     *,
     create: bool,
 ) -> T:
     """As `on_database`, with the switchboard."""
     return on_database(
-        state, url, lambda db, changes: work(Switchboard(Switches(db), changes)), create=create
+        state,
+        url,
+        lambda db, changes: work(CredentialAdmin(KillSwitch(db), changes)),
+        create=create,
     )
 
 

@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.deferred import Deferred
-from gateway.server.admin.access import Principal, Tokens
+from gateway.server.admin.access import AdminPrincipal, Tokens
 from gateway.server.admin.backend import Backend
-from gateway.server.admin.problems import Problem, internal_error
+from gateway.server.admin.problems import ApiProblem, internal_error
 from gateway.storage.errors import StoreError
 
 _LARGEST_BODY = 1024 * 1024
@@ -60,19 +60,19 @@ class Gate:
             await api(scope, replay, answer)
         except ClientDisconnect:
             pass
-        except Problem as problem:
+        except ApiProblem as problem:
             await problem.response()(scope, receive, answer)
         except StoreError as error:
             # Not the cause, which names the database to a caller who is not yet known.
             _log.warning("admin_token_not_checked", extra={"fields": {"detail": str(error)}})
             detail = "the token cannot be checked, since the database is unavailable. Try again."
-            await Problem(503, "store_unavailable", detail).response()(scope, receive, answer)
+            await ApiProblem(503, "store_unavailable", detail).response()(scope, receive, answer)
         except Exception:
             _log.exception("admin_request_failed")
             if not answering:
                 await internal_error().response()(scope, receive, answer)
 
-    async def _identify(self, request: Request) -> Principal:
+    async def _identify(self, request: Request) -> AdminPrincipal:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             detail = "send an admin token in the header `Authorization: Bearer TOKEN`."
@@ -83,7 +83,7 @@ class Gate:
                 "the token is not valid, or no longer. Use one from `gateway token create`, or "
                 "admin.token in this gateway's state directory."
             )
-        raise Problem(401, "unauthenticated", detail, {"WWW-Authenticate": "Bearer"})
+        raise ApiProblem(401, "unauthenticated", detail, {"WWW-Authenticate": "Bearer"})
 
     async def _body(self, request: Request) -> bytes:
         body = bytearray()
@@ -92,10 +92,10 @@ class Gate:
                 async for piece in request.stream():
                     body += piece
                     if len(body) > _LARGEST_BODY:
-                        raise Problem(413, "body_too_large", "a body may have up to 1 MiB.")
+                        raise ApiProblem(413, "body_too_large", "a body may have up to 1 MiB.")
         except TimeoutError:
             detail = f"the body did not arrive within {self._body_timeout:g} seconds."
-            raise Problem(408, "request_timeout", detail, {"Connection": "close"}) from None
+            raise ApiProblem(408, "request_timeout", detail, {"Connection": "close"}) from None
         return bytes(body)
 
     def _load(self) -> ASGIApp:
@@ -120,4 +120,4 @@ def _refuse_other_sites(request: Request) -> None:
             "a page of another site may not call the admin API. Use the console at /console/, "
             "and have any reverse proxy pass the Host header on."
         )
-        raise Problem(403, "cross_site", detail)
+        raise ApiProblem(403, "cross_site", detail)

@@ -15,11 +15,14 @@ from starlette.types import ASGIApp
 
 from gateway.server.admin.console import pages
 from gateway.server.admin.embedded import EmbeddedServer
-from gateway.server.telemetry.metrics import Metrics, Status, Summing, Traffic
+from gateway.server.telemetry.metrics import Metrics, RequestMetrics, Status, Summing
 
 
 def application(
-    traffic: Traffic, status: Callable[[], Status], api: ASGIApp, summing: Summing | None = None
+    traffic: RequestMetrics,
+    status: Callable[[], Status],
+    api: ASGIApp,
+    summing: Summing | None = None,
 ) -> Starlette:
     metrics = Metrics(traffic, status, summing)
 

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 MEDIA_TYPE = "application/problem+json"
 
 
-class Problem(Exception):
+class ApiProblem(Exception):
     """`reason` is a stable code for programs. `detail` is for people, and quotes no secret."""
 
     def __init__(
@@ -30,5 +30,5 @@ class Problem(Exception):
         return JSONResponse(body, self.status, self.headers, MEDIA_TYPE)
 
 
-def internal_error() -> Problem:
-    return Problem(500, "internal_error", "the gateway failed; see its log.")
+def internal_error() -> ApiProblem:
+    return ApiProblem(500, "internal_error", "the gateway failed; see its log.")

@@ -15,8 +15,8 @@ from gateway.audit.write.encoding import timestamp
 from gateway.core.ids import new_id
 from gateway.policy.load.errors import quoted
 from gateway.policy.load.params import TENANT
-from gateway.server.admin.access import STATE_TOKEN_NAME, Principal, Role
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.access import STATE_TOKEN_NAME, AdminPrincipal, Role
+from gateway.server.admin.problems import ApiProblem
 from gateway.storage.database import Connection, Database
 
 type TokenState = Literal["active", "revoked", "expired"]
@@ -53,12 +53,12 @@ class StoredTokens:
         self._changes = changes
         self._clock = clock
 
-    async def identify(self, token: bytes) -> Principal | None:
+    async def identify(self, token: bytes) -> AdminPrincipal | None:
         if not _TOKEN.fullmatch(token):
             return None
         found = await self._database.read(lambda db: self._find(db, "token_hash = ?", _hash(token)))
         if found and found[0].state == "active":
-            return Principal(found[0].name, found[0].role, found[0].tenant)
+            return AdminPrincipal(found[0].name, found[0].role, found[0].tenant)
         return None
 
     async def create(
@@ -77,7 +77,7 @@ class StoredTokens:
             )
             if self._named(db, name):
                 detail = f"a token already has the name {quoted(name)}: revoke it, or give another."
-                raise Problem(409, "conflict", detail)
+                raise ApiProblem(409, "conflict", detail)
             db.execute(
                 f"INSERT INTO admin_tokens ({_COLUMNS}, token_hash) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
@@ -105,7 +105,7 @@ class StoredTokens:
 
         if which == STATE_TOKEN_NAME:
             detail = "this token is the file admin.token: replace the file, and restart."
-            raise Problem(409, "conflict", detail)
+            raise ApiProblem(409, "conflict", detail)
         if not _NAME.fullmatch(which):
             raise _unknown(which)
         return await self._changes.commit(work)
@@ -113,7 +113,7 @@ class StoredTokens:
     async def page(self, after: str | None, limit: int) -> tuple[Sequence[TokenRecord], str | None]:
         """Oldest first, and what to give as `after` for the next page."""
         if after and not _ID.fullmatch(after):
-            raise Problem(422, "invalid_value", "after must be `next` of the page before.")
+            raise ApiProblem(422, "invalid_value", "after must be `next` of the page before.")
         query = f"SELECT {_COLUMNS} FROM admin_tokens WHERE id > ? ORDER BY id LIMIT ?"
         rows = await self._database.read(
             lambda db: db.execute(query, (after or "", limit + 1)).fetchall()
@@ -156,13 +156,13 @@ def _check(name: str, tenant: str | None, ttl: float | None) -> None:
         detail = "ttl must be more than 0 seconds and at most 3660 days, or left out for no end."
     else:
         return
-    raise Problem(422, "invalid_value", detail)
+    raise ApiProblem(422, "invalid_value", detail)
 
 
-def _unknown(which: str) -> Problem:
+def _unknown(which: str) -> ApiProblem:
     # Not quoted: it may be a token itself, given by mistake.
     hint = "not the token itself" if which.startswith(_PREFIX) else "as `gateway token list` shows"
-    return Problem(404, "unknown_token", f"there is no such token. Give its id or name, {hint}.")
+    return ApiProblem(404, "unknown_token", f"there is no such token. Give its id or name, {hint}.")
 
 
 def _event(name: str, actor: str, token: TokenRecord) -> Event:

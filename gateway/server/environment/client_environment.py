@@ -38,7 +38,7 @@ class _Trust:
     files: tuple[bytes, bytes]
 
 
-class Handout:
+class ClientEnvironment:
     """`proxy_url` is the address at which sandboxes reach the gateway, with no user."""
 
     def __init__(self, state: State, ca: bytes, proxy_url: str) -> None:

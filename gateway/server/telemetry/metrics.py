@@ -73,7 +73,7 @@ class _Histogram:
         return dict(zip(self._family.series(), (*self._counts, self._sum), strict=True))
 
 
-class Traffic:
+class RequestMetrics:
     """Totals over the requests that have ended.
 
     They are plain numbers, since prometheus_client's own counters take a lock for each change.
@@ -97,7 +97,7 @@ class Traffic:
                 self.upstream.observe(outcome.upstream_seconds)
 
 
-def figures_of(traffic: Traffic, status: Status) -> Figures:
+def figures_of(traffic: RequestMetrics, status: Status) -> Figures:
     """This process's own. A series that is left out stands at 0."""
     fetches = status.credential_fetches
     return {
@@ -127,13 +127,13 @@ def figures_of(traffic: Traffic, status: Status) -> Figures:
     }
 
 
-type Summing = Callable[[Traffic, Status], Figures]
+type Summing = Callable[[RequestMetrics, Status], Figures]
 """From one worker's figures to those of all."""
 
 
 class Metrics:
     def __init__(
-        self, traffic: Traffic, status: Callable[[], Status], summing: Summing | None = None
+        self, traffic: RequestMetrics, status: Callable[[], Status], summing: Summing | None = None
     ) -> None:
         self._summing = summing or figures_of
         self._traffic = traffic

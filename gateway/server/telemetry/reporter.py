@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gateway.core.values import Decision, Outcome, Reason, Request
 from gateway.proxy.observer import verdict
-from gateway.server.telemetry.metrics import Traffic
+from gateway.server.telemetry.metrics import RequestMetrics
 
 _LINES_PER_SECOND = 10
 _BURST = 50
@@ -23,7 +23,9 @@ _log = logging.getLogger(__name__)
 class Reporter:
     """The pipeline's observer. A sandbox that floods it with denials cannot flood the log."""
 
-    def __init__(self, traffic: Traffic, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, traffic: RequestMetrics, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._traffic = traffic
         self._clock = clock
         self._allowance = float(_BURST)

@@ -7,7 +7,7 @@ aligned double that means something alone, so nobody needs a lock, which could d
 import mmap
 
 from gateway.server.telemetry.metric_families import FAMILIES, Figures
-from gateway.server.telemetry.metrics import Status, Traffic, figures_of
+from gateway.server.telemetry.metrics import RequestMetrics, Status, figures_of
 
 _FAMILIES = {series: family for family in FAMILIES for series in family.series()}
 _CELLS = {series: cell for cell, series in enumerate(_FAMILIES)}
@@ -40,11 +40,11 @@ class Share:
             for series, family in _FAMILIES.items()
         }
 
-    def publish(self, traffic: Traffic, status: Status) -> None:
+    def publish(self, traffic: RequestMetrics, status: Status) -> None:
         for series, value in figures_of(traffic, status).items():
             self._own[_CELLS[series]] = self._inherited[series] + value
 
-    def of_all(self, traffic: Traffic, status: Status) -> Figures:
+    def of_all(self, traffic: RequestMetrics, status: Status) -> Figures:
         # Published first: what one scrape has shown, no later one may lack.
         self.publish(traffic, status)
         alive = [row for row in self._rows if row[_ALIVE]]

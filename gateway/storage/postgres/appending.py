@@ -11,7 +11,7 @@ from psycopg import sql
 
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import Link, Session, lock_key
+from gateway.storage.postgres.connection import PostgresConnection, Session, lock_key
 from gateway.storage.postgres.migrations import migrate
 from gateway.storage.postgres.store import PRUNED, PostgresStore
 
@@ -87,7 +87,10 @@ class AppendingStore(PostgresStore):
 
 def set_up(url: DatabaseUrl, role: str) -> None:
     """Make or migrate the tables, and let the role append. Raises StoreError."""
-    with closing(Link(url, _PATIENCE, writes=True)) as link, link.session() as session:
+    with (
+        closing(PostgresConnection(url, _PATIENCE, writes=True)) as link,
+        link.session() as session,
+    ):
         if not session.execute("SELECT FROM pg_roles WHERE rolname = %s", (role,)).rowcount:
             raise StoreError(
                 f"the database {url} has no role {role!r}. Make it first, with "

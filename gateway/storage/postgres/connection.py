@@ -39,7 +39,7 @@ _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
 _NOT_SET_UP = (errors.InsufficientPrivilege, errors.UndefinedFunction, errors.InvalidSchemaName)
 
 
-class Link:
+class PostgresConnection:
     """For one thread at a time.
 
     `patience` is how many seconds a statement may wait for a lock. With None, statements take as

@@ -10,10 +10,10 @@ from typing import Any
 
 from psycopg import ClientCursor
 
-from gateway.storage.database import Connection, Cursor, Parameter, TwoLanes
+from gateway.storage.database import Connection, Parameter, ReadWritePool, SqlCursor
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import Link, Session, lock_key
+from gateway.storage.postgres.connection import PostgresConnection, Session, lock_key
 from gateway.storage.postgres.migrations import migrate
 
 _WRITERS = 4
@@ -25,7 +25,7 @@ _QUOTED_OR_MARK = re.compile(r"""('[^']*'|"[^"]*")|\?""")
 _ESCAPE = "\uffff"
 
 
-class PostgresDatabase(TwoLanes):
+class PostgresDatabase(ReadWritePool):
     def __init__(self, url: DatabaseUrl, *, patience: float = 2.0) -> None:
         """Create or migrate the tables. `patience` is how many seconds to wait for a lock."""
         migrate(url)
@@ -40,7 +40,7 @@ class _Pool:
         self._url = url
         self._patience = patience
         self._size = size
-        self._idle = [Link(url, patience, writes=writes) for _ in range(size)]
+        self._idle = [PostgresConnection(url, patience, writes=writes) for _ in range(size)]
         self._threads = ThreadPoolExecutor(size, "database")
         self._pending: set[asyncio.Future[Any]] = set()
         self._closed = False
@@ -88,7 +88,7 @@ class _PostgresConnection:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> Cursor:
+    def execute(self, sql: str, params: Sequence[Parameter] = ()) -> SqlCursor:
         # psycopg quotes the values, since the server cannot tell the type in `? IS NULL`.
         cursor = ClientCursor(self._session, row_factory=lambda _: _row)
         return cursor.execute(_marked(sql), [_stored(value) for value in params])

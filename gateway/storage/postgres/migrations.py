@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gateway.storage import requests_view
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import Link, Session, lock_key
+from gateway.storage.postgres.connection import PostgresConnection, Session, lock_key
 from gateway.storage.sqlite.migrations import MIGRATIONS, Migration
 
 _PATIENCE = 60.0
@@ -85,7 +85,7 @@ def format_of(session: Session, url: DatabaseUrl, newest: int = len(MIGRATIONS))
 def migrate(url: DatabaseUrl, migrations: Sequence[Migration] = MIGRATIONS) -> None:
     """All the way or not at all. Any number of processes may call this at once."""
     newest = len(migrations)
-    link = Link(url, _PATIENCE, writes=True)
+    link = PostgresConnection(url, _PATIENCE, writes=True)
     try:
         with link.session() as session:
             if format_of(session, url, newest) == newest:

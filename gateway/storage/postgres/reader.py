@@ -9,14 +9,14 @@ from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Value
 from gateway.storage.postgres import json_fields
-from gateway.storage.postgres.connection import Link, Session
+from gateway.storage.postgres.connection import PostgresConnection, Session
 from gateway.storage.postgres.database import plain
 from gateway.storage.postgres.migrations import format_of
 from gateway.storage.sql import Sql
 from gateway.storage.sql_reader import SqlReader
 
 
-def reading_link(url: DatabaseUrl) -> Link:
+def reading_link(url: DatabaseUrl) -> PostgresConnection:
     """Its statements take as long as they need, and raise StoreError where there is no log."""
 
     def check(session: Session) -> None:
@@ -25,7 +25,7 @@ def reading_link(url: DatabaseUrl) -> Link:
                 f"the database {url} is empty: no gateway has recorded anything in it."
             )
 
-    return Link(url, None, writes=False, prepare=check)
+    return PostgresConnection(url, None, writes=False, prepare=check)
 
 
 class PostgresReader(SqlReader):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.interface import Event
-from gateway.storage.postgres.connection import Link, Session
+from gateway.storage.postgres.connection import PostgresConnection, Session
 from gateway.storage.postgres.migrations import migrate
 
 _PATIENCE = 5.0
@@ -31,7 +31,7 @@ class PostgresStore:
     def __init__(self, url: DatabaseUrl) -> None:
         """Create or migrate the tables. Every commit survives a power loss."""
         self._name = secrets.randbits(31), secrets.randbits(31)
-        self._link = Link(url, _PATIENCE, writes=True, prepare=self._take_over)
+        self._link = PostgresConnection(url, _PATIENCE, writes=True, prepare=self._take_over)
         self._prepare(url)
 
     def append_now(self, events: Sequence[Event]) -> bool:

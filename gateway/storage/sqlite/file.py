@@ -38,7 +38,9 @@ class SqliteFile:
         try:
             db = self.connect()
             try:
-                patiently(lambda: self._prepare(db, durable), time.monotonic() + _OPENING_PATIENCE)
+                retry_on_busy(
+                    lambda: self._prepare(db, durable), time.monotonic() + _OPENING_PATIENCE
+                )
             except BaseException:
                 db.close()
                 raise
@@ -113,7 +115,7 @@ class SqliteFile:
         db.execute("SELECT hash FROM events ORDER BY position DESC LIMIT 1").fetchall()
 
 
-def patiently[T](action: Callable[[], T], deadline: float) -> T:
+def retry_on_busy[T](action: Callable[[], T], deadline: float) -> T:
     """SQLite's own waiting is too coarse for commits, and a change of journal mode skips it."""
     pause = 0.0002
     while True:

@@ -17,7 +17,7 @@ from pathlib import Path
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Event
 from gateway.storage.sqlite.errors import explained, is_busy
-from gateway.storage.sqlite.file import SqliteFile, patiently
+from gateway.storage.sqlite.file import SqliteFile, retry_on_busy
 from gateway.storage.sqlite.migrations import APPLICATION_ID
 
 _log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class SqliteStore:
         if not self._lock.acquire(timeout=patience):
             raise StoreError(f"{self._path} is too slow to write. Check the load on its disk.")
         try:
-            patiently(lambda: self._insert(events), deadline)
+            retry_on_busy(lambda: self._insert(events), deadline)
         except sqlite3.Error as error:
             raise explained(error, self._path) from error
         finally:

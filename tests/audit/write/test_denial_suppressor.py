@@ -1,13 +1,13 @@
 import json
 
-from gateway.audit.write.denial_suppressor import Tally
+from gateway.audit.write.denial_suppressor import DenialSuppressor
 from gateway.core.values import Reason
 
 SUBJECT = '"grant":""'
 
 
 def test_strangers_get_sixty_rows_a_minute_and_one_address_a_third_of_them():
-    tally = Tally(100)
+    tally = DenialSuppressor(100)
 
     def rows(address, now):
         return sum(tally.within_rate("", address, now) for _ in range(90))
@@ -20,7 +20,7 @@ def test_strangers_get_sixty_rows_a_minute_and_one_address_a_third_of_them():
 
 
 def test_the_rest_are_one_count_a_minute_and_none_is_lost_at_the_end():
-    tally, reported = Tally(100), []
+    tally, reported = DenialSuppressor(100), []
     for now in range(600, 690):
         tally.count("", SUBJECT, Reason.UNAUTHENTICATED, f"h{now}.example.com", now)
         reported += tally.report(now)

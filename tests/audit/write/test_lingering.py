@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from gateway.audit.write import encoding
-from gateway.audit.write.writer import Writer
+from gateway.audit.write.writer import AuditWriter
 from gateway.core.values import Outcome
 from gateway.storage.sqlite.store import SqliteStore
 from tests.audit.kit import KEY, until, verified
@@ -14,7 +14,7 @@ def test_shared_commit_leaves_no_timer_to_cut_the_next_outcomes_wait_short(tmp_p
     path = tmp_path / "gateway.db"
 
     async def run():
-        writer = Writer(SqliteStore(path), KEY, time.time, timeout=60, backlog_size=10_000)
+        writer = AuditWriter(SqliteStore(path), KEY, time.time, timeout=60, backlog_size=10_000)
         await writer.start()
         loop, timers = asyncio.get_running_loop(), []
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from gateway.audit.write.denial_suppressor import Tally
+from gateway.audit.write.denial_suppressor import DenialSuppressor
 from gateway.core.values import Decision, Grant, Reason
 from tests.audit.flooded_day import DAY, REASONS, START
 from tests.audit.kit import DENY, decide, recording, rows, until, verified
@@ -41,7 +41,7 @@ def flooded(tally, denials_in, seconds, reasons=REASONS[:1], hosts=1, grant="g")
 def test_a_flood_adds_few_rows_and_all_of_it_is_in_them(
     denials_in, seconds, reasons, hosts, longest_wait
 ):
-    sent, single, counts = flooded(Tally(100), denials_in, seconds, reasons, hosts)
+    sent, single, counts = flooded(DenialSuppressor(100), denials_in, seconds, reasons, hosts)
     assert -50 < single - 15_000 * (1 + seconds / DAY) <= 0
     assert len(counts) <= 1000 + seconds / 6 + 10 + len(REASONS)
     assert single + sum(count["details"]["count"] for _, count in counts) == sent
@@ -50,7 +50,7 @@ def test_a_flood_adds_few_rows_and_all_of_it_is_in_them(
 
 
 def test_steady_denials_with_a_burst_each_hour_are_all_recorded_singly():
-    tally, bursts = Tally(100), [s for s in range(DAY) if s % 3600 in range(1, 6)]
+    tally, bursts = DenialSuppressor(100), [s for s in range(DAY) if s % 3600 in range(1, 6)]
     seconds = sorted([*range(0, DAY, 10), *bursts * 100])
     assert len(seconds) > 20_000
     assert all(tally.within_rate("g", "", START + second) for second in seconds)
@@ -60,12 +60,12 @@ def test_steady_denials_with_a_burst_each_hour_are_all_recorded_singly():
     ("per_second", "per_day", "recorded"), [(120, None, 18_000), (120, 7, 7), (80, None, 15_000)]
 )
 def test_the_allowance_rises_with_the_rate_unless_it_is_set(per_second, per_day, recorded):
-    _, single, _ = flooded(Tally(per_second, per_day), lambda second: per_second, 200)
+    _, single, _ = flooded(DenialSuppressor(per_second, per_day), lambda second: per_second, 200)
     assert single == pytest.approx(recorded, rel=0.01)
 
 
 def test_each_grant_has_its_own_allowance_which_outlasts_a_pause_and_a_clock_set_back():
-    tally = Tally(100, 24)
+    tally = DenialSuppressor(100, 24)
 
     def recorded(grant, hour):
         list(tally.report(START + hour * 3600))
@@ -76,7 +76,7 @@ def test_each_grant_has_its_own_allowance_which_outlasts_a_pause_and_a_clock_set
 
 
 def test_strangers_have_a_daily_allowance_too():
-    assert flooded(Tally(100, 30), lambda second: 1, 180, grant="")[1] == 30
+    assert flooded(DenialSuppressor(100, 30), lambda second: 1, 180, grant="")[1] == 30
 
 
 def test_counts_that_wait_are_stored_when_their_grant_ends_and_at_a_stop(tmp_path):

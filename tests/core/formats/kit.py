@@ -3,8 +3,8 @@
 import json
 
 from gateway.core.formats.body import Body
-from gateway.policy.eval.conditions import holds_generously, holds_strictly
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.conditions import holds_in_all_views, holds_in_any_view
+from gateway.policy.eval.views import RequestViews
 from tests.policy.kit import request
 
 OLD, NEW, ZERO = b"1" * 40, b"2" * 40, b"0" * 40
@@ -19,12 +19,12 @@ def sent(url, body=None, *headers, method=None):
         typed = any(line.startswith("Content-Type") for line in headers)
         headers = headers if typed else (*headers, JSON_TYPE)
     asked = request(url, method or ("GET" if body is None else "POST"), headers)
-    return Readings(asked, Body(asked, body or b""))
+    return RequestViews(asked, Body(asked, body or b""))
 
 
-def verdict(condition, readings):
+def verdict(condition, views):
     """Whether it holds strictly, and generously. (False, True) if it cannot be evaluated."""
-    return holds_strictly(condition, readings), holds_generously(condition, readings)
+    return holds_in_all_views(condition, views), holds_in_any_view(condition, views)
 
 
 def packets(*lines):

@@ -7,11 +7,9 @@ from tests.core.formats.kit import PUSH_TYPE, push, sent
 
 
 def answer(reason, capabilities):
-    readings = sent(
-        "/r/git-receive-pack", push("refs/heads/a", capabilities=capabilities), PUSH_TYPE
-    )
-    raw = RawRequest(b"POST", headers=(*readings.request.headers, (b"User-Agent", b"git/2")))
-    head, content = render(raw, Denial(reason, "Why."), "1", readings.body)
+    views = sent("/r/git-receive-pack", push("refs/heads/a", capabilities=capabilities), PUSH_TYPE)
+    raw = RawRequest(b"POST", headers=(*views.request.headers, (b"User-Agent", b"git/2")))
+    head, content = render(raw, Denial(reason, "Why."), "1", views.body)
     assert head.status == 200
     return content
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.http.websocket import Control, Reassembler, ServerFrames, text_frames
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, Reason
 from gateway.proxy.tenancy import Tenancy
 from tests.e2e.kit.websocket import BINARY, CLOSE, MORE, PING, PONG, TEXT, frame, read_frame
@@ -35,7 +35,7 @@ def fragments(opcode, payload, cuts, *, masked):
 
 
 def reassembler(room=10_000):
-    budget = Budget(room)
+    budget = MemoryBudget(room)
     tenancy = Tenancy("acme", budget, room)
     return Reassembler(LARGEST, tenancy.hold, tenancy.release), budget
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.core.http.codings import CODINGS, decode, zstd
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, End, Reason, ResponseHead
 from gateway.credentials.scrub.body import STEP
 from tests.credentials import kit
@@ -191,7 +191,7 @@ def test_held_body_that_grows_too_much_streams_instead():
 
 
 def test_bodies_stream_while_the_budget_is_spent_and_are_held_again_after():
-    credentials = kit.credentials(budget=Budget(150))
+    credentials = kit.credentials(budget=MemoryBudget(150))
     sized = head(content_encoding="gzip", content_length=100)
     first = scrubber(credentials)
     assert feed(first, sized) == []

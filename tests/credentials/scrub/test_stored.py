@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.core.http.codings import CODINGS, decode, zstd
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, End
 from gateway.credentials.scrub.stored import FURTHEST_RANGE, CompressedRange
 from tests.credentials import kit
@@ -29,7 +29,7 @@ def part(name, size, start, stop):
 
 def read(first, *parts, ranged=None, secret=SECRET):
     """What is passed on, up to the End or the Denial, with no room to hold a body."""
-    scrubbing, out = kit.scrubber(kit.credentials(budget=Budget(0), secret=secret)), []
+    scrubbing, out = kit.scrubber(kit.credentials(budget=MemoryBudget(0), secret=secret)), []
     if ranged:
         with pytest.raises(CompressedRange):
             kit.feed(scrubbing, ranged)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gateway.core.values import Denial, Reason, Request
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign
-from gateway.credentials.sigv4.scope import Scope, of_host, scope_of
+from gateway.credentials.sigv4.scope import SigningScope, of_host, scope_of
 from gateway.credentials.sigv4.signature import Keys
 from gateway.policy.eval.credential import AwsSigV4
 
@@ -89,16 +89,16 @@ def test_signature_is_the_one_that_botocore_makes_with_the_real_keys(
     ],
 )
 def test_scope_is_read_from_a_hosts_name(host, scope):
-    assert of_host(host) == (scope and Scope(*scope.split()))
+    assert of_host(host) == (scope and SigningScope(*scope.split()))
 
 
 def test_policy_overrules_the_sandbox_which_overrules_the_host():
     came = request(authorization=claiming("auto/sqs"))
-    assert scope_of(came, ANY) == Scope("auto", "sqs")
-    assert scope_of(came, AwsSigV4(region="r")) == Scope("r", "sqs")
-    assert scope_of(came, AwsSigV4(service="s")) == Scope("auto", "s")
+    assert scope_of(came, ANY) == SigningScope("auto", "sqs")
+    assert scope_of(came, AwsSigV4(region="r")) == SigningScope("r", "sqs")
+    assert scope_of(came, AwsSigV4(service="s")) == SigningScope("auto", "s")
     assert scope_of(request("X-Amz-Credential=x%2F20130524%2Fr%2Fs%2Faws4_request"), ANY) == (
-        Scope("r", "s")
+        SigningScope("r", "s")
     )
     assert needs_whole_body(request(authorization=claiming("r/s3")), AwsSigV4(service="sqs"))
 

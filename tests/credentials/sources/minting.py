@@ -4,10 +4,10 @@ import pytest
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import Surroundings
+from gateway.credentials.sources.provider import SourceContext
 
 
-def surroundings(authority, host, server, secrets, **more):
+def source_context(authority, host, server, secrets, **more):
     """`secrets` has the value of each EnvSource."""
 
     async def secret(source):
@@ -15,7 +15,7 @@ def surroundings(authority, host, server, secrets, **more):
 
     routes = {(host, 443): ("127.0.0.1", server.port)}
     http = Http(routes=routes, roots=(authority.certificate,))
-    return Surroundings({}, lambda: 0.0, secret, http, **more)
+    return SourceContext({}, lambda: 0.0, secret, http, **more)
 
 
 async def failure(minter, match):

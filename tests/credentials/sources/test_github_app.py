@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from gateway.credentials.sources.github_app import GitHubAppMinter
 from gateway.policy.eval.credential import EnvSource, GitHubAppSource
-from tests.credentials.sources.minting import failure, surroundings
+from tests.credentials.sources.minting import failure, source_context
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.wire import response
 from tests.e2e.sources.github import APP_ID, GitHub, key, pem
@@ -33,7 +33,7 @@ def github(authority):
 @pytest.fixture
 def app(authority, github):
     def make(private_key=None, **changes):
-        around = surroundings(authority, "api.github.com", github, {"KEY": private_key or pem()})
+        around = source_context(authority, "api.github.com", github, {"KEY": private_key or pem()})
         return GitHubAppMinter(replace(SOURCE, **changes), around)
 
     return make

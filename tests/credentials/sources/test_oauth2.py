@@ -9,15 +9,15 @@ import pytest
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources import oauth2_refreshing, oauth2_store
-from gateway.credentials.sources.answers import Answer
+from gateway.credentials.sources.answers import TokenResponse
 from gateway.credentials.sources.http import Http
 from gateway.credentials.sources.oauth2 import OAuth2Minter
 from gateway.credentials.sources.oauth2_endpoint import TokenEndpoint
 from gateway.policy.eval.credential import EnvSource, OAuth2Source
 from gateway.storage.database import SqliteDatabase
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
-from tests.credentials.sources.minting import failure, surroundings
+from tests.credentials.sources.minting import failure, source_context
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.waiting import PATIENCE
 from tests.e2e.kit.wire import response
@@ -57,12 +57,12 @@ def client(authority, server, tmp_path):
         more = {}
         if seed:
             stores.append(Store(tmp_path / "gateway.db", patience=PATIENCE))
-            more = {"database": stores[-1], "sealer": Sealer(key)}
+            more = {"database": stores[-1], "encryptor": Encryptor(key)}
             changes["refresh_token"] = EnvSource("SEED")
         if subject:
             changes["subject_token"] = EnvSource("SUBJECT")
         secrets = {"SECRET": secret, "SEED": seed, "SUBJECT": subject}
-        around = surroundings(authority, HOST, server, secrets, **more)
+        around = source_context(authority, HOST, server, secrets, **more)
         minter = OAuth2Minter(replace(SOURCE, **changes), around)
         minter.store = more.get("database")
         return minter
@@ -348,7 +348,7 @@ def test_refusal_is_told_from_an_outage(client, server):
     ],
 )
 def test_extra_scope_is_named_if_it_is_plain_short_and_no_secret(scope, named):
-    answer = Answer(200, {}, {"access_token": "the-access-token", "scope": scope})
+    answer = TokenResponse(200, {}, {"access_token": "the-access-token", "scope": scope})
     with pytest.raises(SecretError) as raised:
         TokenEndpoint(SOURCE, Http()).read(answer, b"the-client-secret")
     assert f"than were asked for{named}, so" in str(raised.value)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import Surroundings
+from gateway.credentials.sources.provider import SourceContext
 from gateway.credentials.sources.vault import VaultMinter
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.credentials.vault_settings import VaultSettings, is_plain_path
@@ -63,9 +63,9 @@ class Client:
         self._vault = VaultSession(settings, self.environ, Http(), lambda: self.now)
 
     def fetch(self, path="db/creds/a", mount=None):
-        surroundings = Surroundings({}, lambda: self.now, vault=self._vault)
+        source_context = SourceContext({}, lambda: self.now, vault=self._vault)
         return self._runner.run(
-            VaultMinter(VaultSource(path, "password", mount), surroundings).fetch(None)
+            VaultMinter(VaultSource(path, "password", mount), source_context).fetch(None)
         )
 
     def fails(self, words, path="db/creds/a", mount=None):

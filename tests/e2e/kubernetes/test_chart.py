@@ -63,7 +63,7 @@ def variables(container):
     return {each["name"]: each.get("value") for each in container["env"]}
 
 
-def strictly(roots, address, name, path):
+def matches_all(roots, address, name, path):
     """The status of a GET, with the checks of Python 3.13."""
     context = ssl.create_default_context(cadata=roots)
     context.verify_flags |= ssl.VERIFY_X509_STRICT
@@ -98,7 +98,7 @@ def test_the_sidecar_shape_installs_with_no_values_upgrades_and_injects(cluster,
 
     with release.running("-webhook", tmp_path) as ready:
         name = "sandbox-gateway-webhook.gateway-system.svc"
-        assert strictly(certificate["ca.crt"], ready["listen"], name, "/healthz") == 200
+        assert matches_all(certificate["ca.crt"], ready["listen"], name, "/healthz") == 200
         await_webhook(release, ready, "sandboxes")
         manual.run(apply)
         spec = cluster.call("GET", pods("sandboxes") + "/agent")["spec"]
@@ -222,7 +222,7 @@ def test_the_fleet_answers_its_probes_under_a_certificate_that_its_roots_cover(f
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
         path = container[probe]["httpGet"]["path"]
         assert (
-            strictly(roots, fleet.ready["admin_listen"], f"gateway.{fleet.namespace}.svc", path)
+            matches_all(roots, fleet.ready["admin_listen"], f"gateway.{fleet.namespace}.svc", path)
             == 200
         )
 
@@ -299,7 +299,7 @@ def test_a_fleet_starts_on_a_ca_keys_and_configmaps_of_ones_own(
     )
     assert release.get("configmaps")["data"]["roots.pem"] == root
     with release.running("", tmp_path) as ready:
-        assert strictly(root, ready["admin_listen"], host, "/readyz") == 200
+        assert matches_all(root, ready["admin_listen"], host, "/readyz") == 200
 
 
 def test_upgrades_keep_the_keys_the_ca_rotates_and_uninstalling_frees_no_sandbox(cluster, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gateway.grants.workloads.settings import ApiServer
-from gateway.grants.workloads.subjects import Refused
+from gateway.grants.workloads.subjects import TokenRejected
 from gateway.grants.workloads.token_review import TokenReview
 from tests.e2e.kit.forwarder import Forwarder
 from tests.e2e.kit.grants import SharedGateway, connect
@@ -47,8 +47,8 @@ class Fleet(SharedGateway):
             return connect(wire, HOST, token)
 
     def write_roster(self, text):
-        (fresh := self.roster.with_suffix(".new")).write_text(text)
-        fresh.replace(self.roster)
+        (fresh := self.bindings.with_suffix(".new")).write_text(text)
+        fresh.replace(self.bindings)
 
     def grant_of(self, pod):
         grants = self.api("GET", "/grants?limit=100").json()["items"]
@@ -70,9 +70,9 @@ def fleet(tmp_path_factory, cluster, authority, tls_upstream, plain_upstream):
     }
     cluster.call("POST", f"{RBAC}/clusterrolebindings", named | binding)
     (own := directory / "token").write_text(cluster.token(space, "gateway"))
-    (roster := directory / "workloads.yaml").write_text(ROSTER.replace("agents", space))
+    (bindings := directory / "workloads.yaml").write_text(ROSTER.replace("agents", space))
     certificate, key = authority.issue("127.0.0.1")
-    args = ["--workloads", roster, "--kubernetes-ca", cluster.ca, "--kubernetes-token-file", own]
+    args = ["--workloads", bindings, "--kubernetes-ca", cluster.ca, "--kubernetes-token-file", own]
     args += ["--tls-cert", certificate, "--tls-key", key, "--log-level", "debug"]
     args += ["--ca-cert", authority.certificate, "--ca-key", authority.key]
     in_a_pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1"}
@@ -85,7 +85,7 @@ def fleet(tmp_path_factory, cluster, authority, tls_upstream, plain_upstream):
         upstream_ca=authority.certificate,
         routes={f"{HOST}:443": tls_upstream, f"{HOST}:80": plain_upstream},
     ) as fleet:
-        fleet.cluster, fleet.space, fleet.own, fleet.roster = cluster, space, own, roster
+        fleet.cluster, fleet.space, fleet.own, fleet.bindings = cluster, space, own, bindings
         fleet.pods = f"/api/v1/namespaces/{space}/pods"
         yield fleet
 
@@ -141,11 +141,11 @@ def test_token_for_another_audience_is_refused(fleet):
         ApiServer(url=fleet.cluster.url, ca=fleet.cluster.ca, token_file=fleet.own),
         "sandbox-gateway",
     )
-    with pytest.raises(Refused):
+    with pytest.raises(TokenRejected):
         review.subject_of(review._ask(token.encode()), 0)
     status = review._ask(fleet.pod()[1].encode())
     assert review.subject_of(status, 0).attributes["service_account"] == "coder"
-    with pytest.raises(Refused, match="audience"):
+    with pytest.raises(TokenRejected, match="audience"):
         review.subject_of({**status, "audiences": None}, 0)
 
 
@@ -187,7 +187,7 @@ def test_revoked_pod_stays_out_with_a_new_token(fleet, forwarder):
 
 def test_changed_file_reaches_an_open_tunnel_and_a_broken_one_changes_nothing(fleet, forwarder):
     forwarder.rotate(fleet.pod()[1])
-    before = fleet.roster.read_text()
+    before = fleet.bindings.read_text()
     with tunnel(forwarder, fleet) as wire:
         fleet.write_roster(before.replace("policy:", "polcy:"))
         [rejected] = eventually(lambda: fleet.logs("workloads_rejected"))

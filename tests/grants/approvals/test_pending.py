@@ -11,7 +11,7 @@ from gateway.core.values import ApprovalNeeded, Decision, Denial, Grant, Limits,
 from gateway.grants.approvals.answers import ApprovalError
 from gateway.grants.approvals.pending import Approvals
 from gateway.grants.approvals.rows import DENIAL_WINDOW, KEPT, RETRY_WINDOW
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 from tests.audit.changes import Noted
 
@@ -42,7 +42,7 @@ class Fleet:
         self.watched = Watched(self.database.open(patience=60))
         parts = (
             self.watched,
-            Sealer(b"s" * 32),
+            Encryptor(b"s" * 32),
             Noted(self.watched, self._record),
             Limits(**limits),
         )

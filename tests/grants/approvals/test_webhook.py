@@ -7,8 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.credentials.sources.http import Http
-from gateway.grants.approvals.rows import Approval
-from gateway.grants.approvals.webhook import Webhook, notice
+from gateway.grants.approvals.rows import StoredApproval
+from gateway.grants.approvals.webhook import ApprovalWebhook, notice
 from gateway.grants.approvals.webhook_settings import WebhookSettings
 from gateway.storage.state import State
 from tests.e2e.kit.upstream import Upstream
@@ -20,7 +20,7 @@ SECRET = f"whsec_{base64.b64encode(KEY).decode()}"
 
 def approval(path="/"):
     summary = {"method": "POST", "url": f"https://api.example.com{path}", "rule": "writes"}
-    return Approval("a" * 32, "h", "acme", "g", "pending", 0, 1, None, None, None, summary)
+    return StoredApproval("a" * 32, "h", "acme", "g", "pending", 0, 1, None, None, None, summary)
 
 
 @given(st.text())
@@ -35,7 +35,7 @@ def test_the_sandboxs_text_can_neither_mention_nor_link(path):
 @pytest.mark.parametrize(("status", "tries"), [(500, 3), (302, 3), (410, 1)])
 def test_it_gives_up_in_the_end_and_says_so_without_the_url(status, tries, caplog):
     async def post(url):
-        Webhook(url, KEY, Http(), (0, 0)).post(approval())
+        ApprovalWebhook(url, KEY, Http(), (0, 0)).post(approval())
         await asyncio.to_thread(eventually, lambda: "ERROR" in caplog.text)
 
     with Upstream() as server:

@@ -10,8 +10,8 @@ import pytest
 
 from gateway.core.values import Denial, End, Grant, Limits, Reason, Request, ResponseHead
 from gateway.grants.idempotency.locks import LEASE
-from gateway.grants.idempotency.store import Claim, Repeats, Replay
-from gateway.storage.encryption import Sealer
+from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
+from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 
 GRANT = Grant("g1", "acme", {"repo": "a/b"})
@@ -42,8 +42,8 @@ class Fleet:
 
     def start(self, *, patience=0, sealing=b"s" * 32, **limits):
         self.databases.append(watched := Watched(self._database.open(patience=60)))
-        parts = (watched, Sealer(sealing), b"k" * 32, Limits(**limits), lambda: self.now)
-        return Repeats(*parts, patience=patience)
+        parts = (watched, Encryptor(sealing), b"k" * 32, Limits(**limits), lambda: self.now)
+        return IdempotencyStore(*parts, patience=patience)
 
     async def ask(self, repeats, request=POST, body=b"{}", grant=GRANT, policy="repair"):
         self._asked += 1
@@ -87,7 +87,7 @@ def test_repeat_under_a_new_grant_on_another_process_gets_the_first_response(run
         replay = await fleet.ask(fleet.start(), grant=replace(GRANT, id="g2"))
         added = ((b"Content-Length", b"3"), (b"Idempotent-Replayed", b"true"))
         head = ResponseHead(201, b"Fine", ((b"X-Odd", b"\xff"), *added))
-        assert replay == Replay((head, b"a\nb", End()), "r1")
+        assert replay == StoredResponse((head, b"a\nb", End()), "r1")
 
     run(scenario)
 
@@ -120,7 +120,7 @@ def test_any_other_tenant_policy_parameter_method_url_body_or_key_is_no_repeat(r
             {"request": replace(POST, headers=((b"idempotency-key", b"k2"),))},
             {"body": b"x" * 300_000},
         ]:
-            assert isinstance(await fleet.ask(repeats, **other), Claim), other
+            assert isinstance(await fleet.ask(repeats, **other), IdempotencyLock), other
 
     run(scenario)
 
@@ -141,7 +141,7 @@ def test_same_key_on_a_different_request_is_refused_both_before_and_after_the_re
 def test_50_concurrent_repeats_on_two_processes_give_one_claim(run):
     async def scenario(fleet):
         async def request(repeats):
-            if isinstance(result := await fleet.ask(repeats), Claim):
+            if isinstance(result := await fleet.ask(repeats), IdempotencyLock):
                 await answer(result)
             return result
 
@@ -149,8 +149,8 @@ def test_50_concurrent_repeats_on_two_processes_give_one_claim(run):
         for watched in fleet.databases:  # Slow commits, so that the two overlap.
             watched.before_commit = lambda: time.sleep(0.2)
         results = await asyncio.gather(*(request(both[n % 2]) for n in range(50)))
-        assert sum(isinstance(result, Claim) for result in results) == 1
-        replays = [result for result in results if isinstance(result, Replay)]
+        assert sum(isinstance(result, IdempotencyLock) for result in results) == 1
+        replays = [result for result in results if isinstance(result, StoredResponse)]
         assert [body_of(replay) for replay in replays] == [b"made"] * 49
         assert len(set(map(id, replays))) <= 2
 
@@ -202,7 +202,7 @@ def test_request_that_could_not_connect_is_free_to_be_tried_again(run):
         claim = await fleet.ask(repeats)
         await claim.sending()
         claim.close(sent=False)
-        assert isinstance(await fleet.ask(repeats), Claim)
+        assert isinstance(await fleet.ask(repeats), IdempotencyLock)
 
     run(scenario)
 
@@ -250,7 +250,7 @@ def test_only_statuses_that_say_nothing_was_done_let_a_repeat_through(run):
         repeats, free = fleet.start(), []
         for status in (200, 303, 400, 401, 403, 404, 407, 408, 409, 421, 422, 425, 429, 500, 503):
             await answer(await fleet.ask(repeats, body=b"%d" % status), status=status)
-            if isinstance(await fleet.ask(repeats, body=b"%d" % status), Claim):
+            if isinstance(await fleet.ask(repeats, body=b"%d" % status), IdempotencyLock):
                 free.append(status)
         assert free == [401, 403, 407, 408, 421, 425, 429]
 
@@ -311,7 +311,7 @@ def test_claim_cancelled_in_mid_transaction_is_not_left_behind(run):
         go_on.set()
         await repeats.close()
         assert await fleet.sql("SELECT key FROM repeats") == []
-        assert isinstance(await fleet.ask(repeats), Claim)
+        assert isinstance(await fleet.ask(repeats), IdempotencyLock)
 
     run(scenario)
 
@@ -329,7 +329,7 @@ def test_failed_database_denies_and_the_response_is_stored_when_it_is_back(run):
         fleet.databases[0].down = False
         await repeats.beat()
         assert body_of(await fleet.ask(fleet.start())) == b"made"
-        assert isinstance(await fleet.ask(repeats, body=b"2"), Claim)
+        assert isinstance(await fleet.ask(repeats, body=b"2"), IdempotencyLock)
 
     run(scenario)
 
@@ -341,9 +341,9 @@ def test_when_its_time_is_over_a_request_is_new_again_and_its_row_is_swept(run):
         await answer(await fleet.ask(repeats, body=b"2"))
         fleet.now += HOUR - 1
         await repeats.sweep()
-        assert isinstance(await fleet.ask(repeats), Replay)
+        assert isinstance(await fleet.ask(repeats), StoredResponse)
         fleet.now += 1
-        assert isinstance(await fleet.ask(repeats), Claim)
+        assert isinstance(await fleet.ask(repeats), IdempotencyLock)
         await repeats.sweep()
         assert await fleet.sql("SELECT request_id FROM repeats") == [("r4",)]
 

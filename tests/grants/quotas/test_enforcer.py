@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from gateway.core.values import Denial, Grant, Quota, Reason
-from gateway.grants.quotas.enforcer import Meter
+from gateway.grants.quotas.enforcer import QuotaEnforcer
 from gateway.grants.store import Grants
 from gateway.storage.errors import StoreError
 from tests.audit.changes import Noted
@@ -44,7 +44,7 @@ class Fleet:
 
     def start(self, *, skew=0, running=True):
         self.databases.append(Watched(self._database.open(patience=60)))
-        meter = Meter(self.databases[-1], lambda: self.now + skew)
+        meter = QuotaEnforcer(self.databases[-1], lambda: self.now + skew)
         if running:
             self.tasks.append(asyncio.create_task(meter.run()))
         return meter

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.core.memory_budget import Budget
+from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Grant, Limits
 from gateway.policy.eval import cel_request, field_names, globs
 from gateway.policy.eval.policy import Policy
-from gateway.proxy.authorizer import Judge
-from gateway.proxy.exchange import Passage
+from gateway.proxy.authorizer import Authorizer
+from gateway.proxy.exchange import Exchange
 from gateway.proxy.tenancy import Tenancy
 from tests.policy.kit import policy_of, request
 
@@ -67,12 +67,12 @@ def thread_that_judges(monkeypatch, sent):
     policy = policy_of(allow={"hosts": "a.test"})
     calls = calls_of(monkeypatch, Policy, "decide")
     authority = SimpleNamespace(policy=policy, grant=Grant("g1", "acme"), credentials=None)
-    passage = Passage(SimpleNamespace(has_body=False), authority, authority.grant, policy)
-    passage.tenancy = Tenancy("acme", Budget(0), 0)
+    exchange = Exchange(SimpleNamespace(has_body=False), authority, authority.grant, policy)
+    exchange.tenancy = Tenancy("acme", MemoryBudget(0), 0)
 
     async def decide():
-        async with passage.tenancy.turn, asyncio.timeout(60):  # A large body is being read.
-            return await Judge(Limits(), report=False).decide(passage, sent)
+        async with exchange.tenancy.turn, asyncio.timeout(60):  # A large body is being read.
+            return await Authorizer(Limits(), report=False).decide(exchange, sent)
 
     assert asyncio.run(decide()).allowed
     [thread] = calls

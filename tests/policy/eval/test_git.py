@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.policy.eval.git import Git
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from tests.core.formats.kit import PUSH_TYPE, packets, push, sent, verdict
 from tests.policy.kit import quick, request
 
@@ -49,19 +49,19 @@ def pushing(*refs, path="/acme/shop.git/git-receive-pack"):
     ],
 )
 def test_each_call_needs_its_own_right(repository, method, ending, body, least):
-    readings = sent(repository + ending, body, LFS_TYPE, method=method)
+    views = sent(repository + ending, body, LFS_TYPE, method=method)
     rules = [READER, AGENT, JANITOR]
-    allowing = [rule for rule in rules if verdict(rule, readings)[0]]
+    allowing = [rule for rule in rules if verdict(rule, views)[0]]
     assert allowing == (rules[rules.index(least) :] if least else [])
-    assert READER.generously(readings)
-    assert not AGENT.generously(readings)
+    assert READER.matches_any(views)
+    assert not AGENT.matches_any(views)
 
 
 def test_fetch_is_judged_without_its_body():
-    readings = Readings(request("/acme/shop/git-upload-pack", "POST", [FETCH_TYPE]))
-    assert verdict(READER, readings) == (True, True)
-    assert verdict(AGENT, readings) == (True, False)
-    assert AGENT.details(readings) == {"git": "read"}
+    views = RequestViews(request("/acme/shop/git-upload-pack", "POST", [FETCH_TYPE]))
+    assert verdict(READER, views) == (True, True)
+    assert verdict(AGENT, views) == (True, False)
+    assert AGENT.details(views) == {"git": "read"}
 
 
 @pytest.mark.parametrize("path", ["/acme/shop", "/acme/shop/settings", "/acme/shop2.git/HEAD"])
@@ -86,8 +86,8 @@ def test_web_pages_and_neighbours_are_not_its_git_traffic(path):
     ],
 )
 def test_repositories_match_by_segment(pattern, repository, allowed):
-    readings = sent(f"/{repository}/info/refs?service=git-upload-pack")
-    assert Git([pattern], None, None).strictly(readings) == allowed
+    views = sent(f"/{repository}/info/refs?service=git-upload-pack")
+    assert Git([pattern], None, None).matches_all(views) == allowed
 
 
 @pytest.mark.parametrize(
@@ -109,8 +109,8 @@ def test_every_ref_must_be_allowed_and_one_is_enough_to_restrict(refs, expected)
 
 
 def test_delete_covers_only_the_refs_in_push_and_alone_restricts_deletions():
-    assert JANITOR.strictly(pushing(":refs/heads/agent/x"))
-    assert not JANITOR.strictly(pushing(":refs/heads/main"))
+    assert JANITOR.matches_all(pushing(":refs/heads/agent/x"))
+    assert not JANITOR.matches_all(pushing(":refs/heads/main"))
     assert verdict(Git(None, None, True), pushing(":refs/heads/main")) == (False, True)
     assert verdict(Git(None, None, True), pushing("refs/heads/main")) == (False, False)
 
@@ -118,7 +118,7 @@ def test_delete_covers_only_the_refs_in_push_and_alone_restricts_deletions():
 def test_probe_needs_push_and_matches_no_restriction_on_refs():
     probe = sent("/acme/shop/git-receive-pack", b"0000", PUSH_TYPE)
     assert verdict(AGENT, probe) == (True, False)
-    assert not READER.strictly(probe)
+    assert not READER.matches_all(probe)
 
 
 @pytest.mark.parametrize(
@@ -148,23 +148,23 @@ def test_push_options_pass_unless_they_reach_beyond_the_refs(option, allowed):
     st.sampled_from([[], [PUSH_TYPE], [FETCH_TYPE]]),
 )
 def test_no_respelling_gets_a_push_past_a_restriction(repository, suffix, service, tail, headers):
-    readings = sent(f"{repository}{suffix}/{service}{tail}", push("refs/heads/main"), *headers)
-    assert Git(["acme/shop"], ["refs/heads/main"], None).generously(readings)
-    assert not verdict(AGENT, readings)[0]
+    views = sent(f"{repository}{suffix}/{service}{tail}", push("refs/heads/main"), *headers)
+    assert Git(["acme/shop"], ["refs/heads/main"], None).matches_any(views)
+    assert not verdict(AGENT, views)[0]
 
 
 def test_details_name_the_refs_and_those_at_fault_within_bounds():
-    readings = pushing("refs/heads/agent/x", ":refs/heads/main")
-    assert not JANITOR.strictly(readings)
-    assert JANITOR.details(readings) == {
+    views = pushing("refs/heads/agent/x", ":refs/heads/main")
+    assert not JANITOR.matches_all(views)
+    assert JANITOR.details(views) == {
         "git": "push",
         "refs": ["refs/heads/agent/x", "refs/heads/main"],
         "deleted_refs": ["refs/heads/main"],
         "refused_refs": ["refs/heads/main"],
     }
-    readings = pushing(*[f"refs/heads/agent/{number}" for number in range(130)])
-    assert AGENT.strictly(readings)
-    details = AGENT.details(readings)
+    views = pushing(*[f"refs/heads/agent/{number}" for number in range(130)])
+    assert AGENT.matches_all(views)
+    details = AGENT.details(views)
     assert (len(details["refs"]), details["refs_omitted"]) == (100, 30)
 
 

@@ -50,8 +50,8 @@ def test_both_matchers_follow_the_definition_on_a_plain_path(pattern, data):
     segments[at : at + data.draw(st.integers(0, 1))] = data.draw(st.lists(WORD, max_size=1))
     segments = segments or ["b"]
     compiled, path = PathPattern("/" + "/".join(pattern)), "/" + "/".join(segments)
-    assert compiled.strictly(strict_readings(path)) == reference(pattern, segments)
-    assert compiled.generously(LoosePath(path)) == reference(pattern, segments)
+    assert compiled.matches_all(strict_readings(path)) == reference(pattern, segments)
+    assert compiled.matches_any(LoosePath(path)) == reference(pattern, segments)
 
 
 @quick
@@ -66,7 +66,7 @@ def test_no_respelling_of_a_path_gets_around_a_generous_match(pattern, data):
             path += pick(c, c.upper(), f"%{ord(c):x}", f"%25{ord(c.upper()):X}", f"%u{ord(c):04x}")
         path += pick("", ";", ";a=b", "%3Bb") + pick("/", "//", "\\", "%2f", "%255C", "/;x/")
     path = pick(path, path.rstrip("/") or "/", "/" + path)
-    assert PathPattern("/" + "/".join(pattern)).generously(LoosePath(path))
+    assert PathPattern("/" + "/".join(pattern)).matches_any(LoosePath(path))
 
 
 @pytest.mark.parametrize("unit", ["a", "a/", "/", ";", ";/", "a%2f", "a\\", "%61/", "a;a/"])
@@ -74,5 +74,5 @@ def test_no_respelling_of_a_path_gets_around_a_generous_match(pattern, data):
 def test_a_hostile_path_does_not_make_a_pattern_backtrack(pattern, unit):
     # A matcher that backtracked would never end here.
     path = "/b/" + unit * (32_000 // len(unit))
-    assert not PathPattern(pattern).strictly(strict_readings(path))
-    assert not PathPattern(pattern).generously(LoosePath(path))
+    assert not PathPattern(pattern).matches_all(strict_readings(path))
+    assert not PathPattern(pattern).matches_any(LoosePath(path))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gateway.core.formats.body import Body
 from gateway.core.values import NeedsBody
 from gateway.policy.eval.graphql import GraphQL
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from tests.core.formats.kit import JSON_TYPE, sent, verdict
 from tests.policy.kit import quick
 
@@ -35,10 +35,10 @@ CARRIERS = [
 
 @pytest.mark.parametrize("carry", CARRIERS)
 def test_query_is_found_wherever_a_server_looks(carry):
-    assert READS.strictly(carry(GOOD))
-    assert not WIPES.generously(carry(GOOD))
-    assert not READS.strictly(carry(BAD))
-    assert WIPES.generously(carry(BAD))
+    assert READS.matches_all(carry(GOOD))
+    assert not WIPES.matches_any(carry(GOOD))
+    assert not READS.matches_all(carry(BAD))
+    assert WIPES.matches_any(carry(BAD))
 
 
 @pytest.mark.parametrize(
@@ -88,9 +88,9 @@ def test_fields_are_those_that_a_real_server_resolves(text):
         SCHEMA, graphql.parse(text), field_resolver=lambda _, info: resolved.add(info.field_name)
     )
     assert not result.errors
-    readings = sent("/g", {"query": text})
-    assert {name for name in "abc" if GraphQL(None, [name]).generously(readings)} == resolved
-    assert GraphQL(None, sorted(resolved)).strictly(readings)
+    views = sent("/g", {"query": text})
+    assert {name for name in "abc" if GraphQL(None, [name]).matches_any(views)} == resolved
+    assert GraphQL(None, sorted(resolved)).matches_all(views)
 
 
 def test_only_the_whole_body_is_judged_and_nothing_may_trail_it():
@@ -98,8 +98,8 @@ def test_only_the_whole_body_is_judged_and_nothing_may_trail_it():
     data = whole.body.data
     for size in range(len(data) + 1):
         with pytest.raises(NeedsBody):
-            READS.strictly(
-                Readings(whole.request, Body(whole.request, data[:size], complete=False))
+            READS.matches_all(
+                RequestViews(whole.request, Body(whole.request, data[:size], complete=False))
             )
     for damaged in [data + data, *(data[:size] for size in range(1, len(data)))]:
         assert verdict(READS, sent("/g", damaged, JSON_TYPE)) == (False, True)
@@ -111,7 +111,7 @@ def chain(length, spreads):
 
 
 def test_fragment_bomb_is_expanded_once():
-    assert READS.strictly(sent("/g", {"query": chain(60, 10)}))
+    assert READS.matches_all(sent("/g", {"query": chain(60, 10)}))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_fragment_bomb_is_expanded_once():
 )
 def test_what_cannot_be_evaluated_says_why_without_quoting(cause, body):
     with pytest.raises(ValueError, match=cause) as caught:
-        WIPES.generously(sent("/g", body))
+        WIPES.matches_any(sent("/g", body))
     assert "PRIVATE" not in str(caught.value)
 
 
@@ -164,13 +164,13 @@ def test_json_that_is_also_a_form_cannot_be_evaluated():
 
 def test_websocket_cannot_be_evaluated():
     plain = sent(f"/g?query={quote(GOOD)}")
-    upgrade = Readings(replace(plain.request, websocket=True), plain.body)
+    upgrade = RequestViews(replace(plain.request, websocket=True), plain.body)
     assert verdict(READS, upgrade) == verdict(WIPES, upgrade) == (False, True)
 
 
 def test_other_calls_of_the_api_are_not_allowed():
     assert verdict(READS, sent("/g")) == (False, False)
-    assert not READS.strictly(sent(f"/g?query={quote(GOOD)}", method="DELETE"))
+    assert not READS.matches_all(sent(f"/g?query={quote(GOOD)}", method="DELETE"))
 
 
 @pytest.mark.parametrize("keys", [(["GetUser"], None), ([], None), (None, ["viewer.login"])])

@@ -37,7 +37,7 @@ from tests.policy.kit import quick, request
 )
 def test_host_patterns(pattern, url, strict, generous):
     parsed, sent = HostPattern.parse(pattern), request(url)
-    assert (parsed.strictly(sent), parsed.generously(sent)) == (strict, generous)
+    assert (parsed.matches_all(sent), parsed.matches_any(sent)) == (strict, generous)
 
 
 NAMES = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map(".".join)
@@ -61,6 +61,6 @@ def test_one_pattern_includes_another_just_if_it_matches_all_its_requests(outer,
     prefixes = {"": [""], "*": ["y."], "**": ["y.", "z.y."]}[inner.wildcard]
     hosts = [(prefix + inner.name).rstrip(".") for prefix in prefixes]
     sent = [Request("GET", inner.strict_scheme, host, inner.strict_port) for host in hosts]
-    assert all(map(inner.strictly, sent))
-    assert bool(HostIndex([(outer, 1)]).including(inner)) == all(map(outer.strictly, sent))
+    assert all(map(inner.matches_all, sent))
+    assert bool(HostIndex([(outer, 1)]).including(inner)) == all(map(outer.matches_all, sent))
     assert HostPattern.parse(str(inner)) == inner

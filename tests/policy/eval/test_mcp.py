@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gateway.core.formats.body import Body
 from gateway.core.values import NeedsBody
 from gateway.policy.eval.mcp import Mcp
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from tests.core.formats.kit import JSON_TYPE, sent, verdict
 from tests.policy.kit import quick
 
@@ -101,9 +101,9 @@ def test_without_a_post_only_the_stream_and_the_sessions_end_pass(method, header
     ],
 )
 def test_headers_must_agree_with_the_body(tool, headers, agrees):
-    readings = sent("/mcp", call(tool), *headers)
-    assert verdict(TOOLS, readings)[0] == agrees
-    assert verdict(Mcp(["other"], None), readings)[1] != agrees
+    views = sent("/mcp", call(tool), *headers)
+    assert verdict(TOOLS, views)[0] == agrees
+    assert verdict(Mcp(["other"], None), views)[1] != agrees
 
 
 @pytest.mark.parametrize(
@@ -127,13 +127,13 @@ def test_headers_must_agree_with_the_body(tool, headers, agrees):
 )
 def test_what_servers_may_read_differently_cannot_be_evaluated(body):
     with pytest.raises(ValueError) as caught:
-        Mcp(["*"], ["*"]).strictly(sent("/mcp", body, JSON_TYPE))
+        Mcp(["*"], ["*"]).matches_all(sent("/mcp", body, JSON_TYPE))
     assert "PRIVATE" not in str(caught.value)
 
 
 def test_websocket_cannot_be_evaluated():
     plain = sent("/mcp", None, STREAM)
-    upgrade = Readings(replace(plain.request, websocket=True), plain.body)
+    upgrade = RequestViews(replace(plain.request, websocket=True), plain.body)
     assert verdict(TOOLS, upgrade) == (False, True)
 
 
@@ -142,8 +142,8 @@ def test_only_the_whole_body_is_judged_and_nothing_may_trail_it():
     data = whole.body.data
     for size in range(len(data) + 1):
         with pytest.raises(NeedsBody):
-            TOOLS.strictly(
-                Readings(whole.request, Body(whole.request, data[:size], complete=False))
+            TOOLS.matches_all(
+                RequestViews(whole.request, Body(whole.request, data[:size], complete=False))
             )
     for damaged in [data + b"\n" + data, *(data[:size] for size in range(len(data)))]:
         assert verdict(TOOLS, sent("/mcp", damaged, JSON_TYPE)) == (False, True)

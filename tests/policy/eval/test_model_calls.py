@@ -48,8 +48,8 @@ def counted(request):
 
 
 def decide(path, body, *headers, **rules):
-    readings = sent(path, body, *headers)
-    return policy_of(**({"allow": MODEL} | rules)).decide(readings.request, readings.body)
+    views = sent(path, body, *headers)
+    return policy_of(**({"allow": MODEL} | rules)).decide(views.request, views.body)
 
 
 @pytest.mark.parametrize(
@@ -374,8 +374,8 @@ def test_field_is_removed_wherever_the_condition_lets_a_call_out(
     tmp_path, policy, guardrails, more
 ):
     path = save(tmp_path, p=f"allow: {{hosts: a.test, {more}}}\n{policy}", g=guardrails)
-    readings = sent(MESSAGES, {"model": "m", "kept": 1, "new": 1})
-    decision = load(path, guardrails=tmp_path / "g.yaml").decide(readings.request, readings.body)
+    views = sent(MESSAGES, {"model": "m", "kept": 1, "new": 1})
+    decision = load(path, guardrails=tmp_path / "g.yaml").decide(views.request, views.body)
     assert decision.allowed
     assert decision.approval is None
     assert json.loads(decision.narrowed.body) == {"model": "m", "kept": 1}
@@ -386,8 +386,8 @@ def test_field_is_removed_wherever_the_condition_lets_a_call_out(
 def test_guardrails_judge_the_call_again_without_its_fields(tmp_path, rule, ceiling):
     guardrails = f"allow: {{hosts: a.test, when: 'has(request.json.new)', {ceiling}}}"
     path = save(tmp_path, p=f"allow: {{hosts: a.test, {rule}}}", g=guardrails)
-    readings = sent(MESSAGES, {"new": 1})
-    decision = load(path, guardrails=tmp_path / "g.yaml").decide(readings.request, readings.body)
+    views = sent(MESSAGES, {"new": 1})
+    decision = load(path, guardrails=tmp_path / "g.yaml").decide(views.request, views.body)
     assert (decision.allowed, decision.rule) == (False, "guardrails:allow")
 
 

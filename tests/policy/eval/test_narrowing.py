@@ -12,7 +12,7 @@ from gateway.core.formats.body import Body
 from gateway.core.http.identity import IDENTITY
 from gateway.core.values import Denial, NeedsBody, Reason
 from gateway.policy.eval.narrowing import Narrowing
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from tests.policy.asking import FORM, JSON, asked
 
 quick = settings(derandomize=True, max_examples=100, deadline=None)
@@ -20,8 +20,8 @@ DRAFT = {"set": {"json.draft": True}}
 CAP = {"max": {"json.max_n": 10}}
 
 
-def narrowed(rule, readings):
-    return Narrowing(**rule).apply(readings)[0]
+def narrowed(rule, views):
+    return Narrowing(**rule).apply(views)[0]
 
 
 @pytest.mark.parametrize(
@@ -64,8 +64,8 @@ def test_request_that_is_already_narrow_is_left_alone():
 def test_changed_body_is_described_anew_and_details_hold_no_old_value():
     stale = ("Content-Encoding", "gzip"), ("Content-Length", "9"), ("Content-MD5", "x")
     more = ("Content-Digest", "x"), ("x-amz-checksum-crc32", "x")
-    readings = asked("/", JSON, *stale, *more, body=gzip.compress(b'{"draft":"old"}'))
-    result, details = Narrowing(**DRAFT, remove=["json.absent"]).apply(readings)
+    views = asked("/", JSON, *stale, *more, body=gzip.compress(b'{"draft":"old"}'))
+    result, details = Narrowing(**DRAFT, remove=["json.absent"]).apply(views)
     assert result.request.headers == (
         (b"Content-Type", b"application/json"),
         (b"Content-Length", b"14"),
@@ -79,18 +79,18 @@ def test_json_sent_as_a_form_is_relabelled():
 
 
 def test_compressed_form_is_sent_decoded():
-    readings = asked("/", FORM, ("Content-Encoding", "gzip"), body=gzip.compress(b"a=1"))
-    assert narrowed({"set": {"form.a": 1}}, readings).body == b"a=1"
+    views = asked("/", FORM, ("Content-Encoding", "gzip"), body=gzip.compress(b"a=1"))
+    assert narrowed({"set": {"form.a": 1}}, views).body == b"a=1"
 
 
 def test_query_cannot_override_a_narrowed_field_of_the_body():
-    readings = asked("/?Draft=false&a[b]=1&a.b=1&a[c]=2", body={"draft": True, "a": {"b": 0}})
-    result = narrowed({"set": {"json.draft": True, "json.a.b": 0}}, readings)
+    views = asked("/?Draft=false&a[b]=1&a.b=1&a[c]=2", body={"draft": True, "a": {"b": 0}})
+    result = narrowed({"set": {"json.draft": True, "json.a.b": 0}}, views)
     assert (result.request.query, result.body) == ("a[c]=2", None)
 
 
 @pytest.mark.parametrize(
-    ("rule", "readings", "cause"),
+    ("rule", "views", "cause"),
     [
         (DRAFT, asked(), "no body"),
         (DRAFT, asked("/", FORM, body=b"draft=false"), "not one JSON value"),
@@ -107,9 +107,9 @@ def test_query_cannot_override_a_narrowed_field_of_the_body():
         ({"set": {"form.a": 1}}, asked(body={"a": 2}), "type is not"),
     ],
 )
-def test_request_that_cannot_be_narrowed_is_refused(rule, readings, cause):
+def test_request_that_cannot_be_narrowed_is_refused(rule, views, cause):
     with pytest.raises(Denial, match=cause) as refused:
-        narrowed(rule, readings)
+        narrowed(rule, views)
     assert refused.value.reason is Reason.DENIED_BY_RULE
 
 
@@ -143,10 +143,10 @@ pieces = st.tuples(st.sampled_from([*ALIASES, "a", "b"]), st.integers(0, 99), st
 @given(st.lists(pieces, max_size=5), st.sampled_from(["query", "form"]), st.text(max_size=5))
 def test_one_spelling_survives_however_a_server_splits(sent, place, value):
     text = "".join(f"{name}={number}{separator}" for name, number, separator in sent)
-    readings = asked(f"/?{text}") if place == "query" else asked("/", FORM, body=text.encode())
+    views = asked(f"/?{text}") if place == "query" else asked("/", FORM, body=text.encode())
 
     def seen(rule):
-        result = narrowed(rule, readings)
+        result = narrowed(rule, views)
         out = text
         if result:
             out = result.request.query or "" if place == "query" else result.body.decode()
@@ -174,19 +174,21 @@ objects = st.recursive(
 @given(objects)
 def test_narrowed_json_is_narrow_for_good_and_the_original_is_untouched(document):
     rule = {"max": {"json.opts.max_n": 10}, "remove": ["json.max_n"]}
-    readings = asked(body=document)
+    views = asked(body=document)
     try:
-        result = narrowed(rule, readings)
+        result = narrowed(rule, views)
     except Denial:
         return
-    assert readings.body.json == document
+    assert views.body.json == document
     out = json.loads(result.body) if result else document
     assert set(out) - {"x"} == {"opts"}
     assert set(out["opts"]) <= {"max_n", "opts", "Opts", "x"}
     assert out["opts"]["max_n"] <= 10
     assert out.get("x") == document.get("x")
     if result:
-        assert narrowed(rule, Readings(result.request, Body(result.request, result.body))) is None
+        assert (
+            narrowed(rule, RequestViews(result.request, Body(result.request, result.body))) is None
+        )
 
 
 @pytest.mark.parametrize(

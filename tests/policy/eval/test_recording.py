@@ -42,8 +42,8 @@ def test_no_spelling_hides_a_value():
     ids=range(7),
 )
 def test_recorded_value_is_small_and_fits_any_store(value, recorded):
-    readings = asked("/", JSON, body=b'{"a":' + value + b"}")
-    assert Recording(["json.a"]).of(readings) == {"recorded": {"json.a": recorded}}
+    views = asked("/", JSON, body=b'{"a":' + value + b"}")
+    assert Recording(["json.a"]).of(views) == {"recorded": {"json.a": recorded}}
 
 
 def test_each_message_of_a_batch_is_recorded_and_the_fields_line_up():

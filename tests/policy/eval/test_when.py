@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.core.values import NeedsBody
-from gateway.policy.eval.conditions import holds_generously, holds_strictly
+from gateway.policy.eval.conditions import holds_in_all_views, holds_in_any_view
 from gateway.policy.eval.when import When
 from tests.policy.asking import FORM, JSON, asked
 
@@ -17,9 +17,9 @@ quick = settings(derandomize=True, max_examples=80, deadline=None)
 PARAMS = {"repo": "a.b"}
 
 
-def verdicts(expression, readings):
+def verdicts(expression, views):
     when = When(expression, PARAMS)
-    return holds_strictly(when, readings), holds_generously(when, readings)
+    return holds_in_all_views(when, views), holds_in_any_view(when, views)
 
 
 ORDINARY = asked(
@@ -128,11 +128,11 @@ RESPELLED = {
 
 
 @pytest.mark.parametrize(
-    ("forbidden", "readings"), [(text, r) for text, cases in RESPELLED.items() for r in cases]
+    ("forbidden", "views"), [(text, r) for text, cases in RESPELLED.items() for r in cases]
 )
-def test_respelling_neither_escapes_a_deny_rule_nor_meets_an_allow_rule(forbidden, readings):
-    assert holds_generously(When(forbidden, {}), readings)
-    assert not holds_strictly(When(f"!({forbidden})", {}), readings)
+def test_respelling_neither_escapes_a_deny_rule_nor_meets_an_allow_rule(forbidden, views):
+    assert holds_in_any_view(When(forbidden, {}), views)
+    assert not holds_in_all_views(When(f"!({forbidden})", {}), views)
 
 
 def respelled(text):
@@ -144,20 +144,20 @@ def respelled(text):
 @given(respelled("admin/keys"), respelled("force"), respelled("true"), st.sampled_from("&;"))
 def test_no_mix_of_case_and_encoding_escapes(path, key, value, separator):
     fields = f"a=1{separator}{key}={value}"
-    for forbidden, readings in [
+    for forbidden, views in [
         (PATH, asked(f"/{path}")),
         (QUERY, asked(f"/?{fields}")),
         (IN_FORM, asked("/", FORM, body=fields.encode())),
     ]:
-        assert holds_generously(When(forbidden, {}), readings)
-        assert not holds_strictly(When(f"!({forbidden})", {}), readings)
+        assert holds_in_any_view(When(forbidden, {}), views)
+        assert not holds_in_all_views(When(f"!({forbidden})", {}), views)
 
 
 @quick
 @given(st.text("aBcD12/-_", min_size=1, max_size=8).map(lambda text: f"/{text}x"), st.data())
 def test_no_letter_case_of_any_named_path_escapes(path, data):
     sent = "".join(data.draw(st.sampled_from([c.lower(), c.upper()])) for c in path)
-    assert When(f'request.path.startsWith("{path}")', {}).generously(asked(f"{sent}/more"))
+    assert When(f'request.path.startsWith("{path}")', {}).matches_any(asked(f"{sent}/more"))
 
 
 @quick
@@ -170,15 +170,15 @@ def test_parameter_is_data_and_never_code_or_a_pattern(value):
         'matches(request.json.v, "^<" + ${p} + ">$")',
     ]:
         when = When(expression, {"p": value})
-        assert when.strictly(asked(body={"v": f"<{value}>"}))
-        assert not when.generously(asked(body={"v": "<x>"}))
+        assert when.matches_all(asked(body={"v": f"<{value}>"}))
+        assert not when.matches_any(asked(body={"v": "<x>"}))
 
 
 def test_body_is_asked_for_only_by_an_expression_that_reads_it():
-    assert When('request.path != "request.json"', {}).strictly(asked(body=None))
+    assert When('request.path != "request.json"', {}).matches_all(asked(body=None))
     for expression in (IN_JSON, IN_FORM):
         with pytest.raises(NeedsBody):
-            When(expression, {}).strictly(asked(body=None))
+            When(expression, {}).matches_all(asked(body=None))
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_body_is_asked_for_only_by_an_expression_that_reads_it():
 )
 def test_failure_says_why_and_does_not_quote_the_request(expression, cause):
     with pytest.raises(ValueError, match=cause) as failure:
-        When(expression, {}).strictly(asked(body={"text": "hunter2", "many": [0] * 200}))
+        When(expression, {}).matches_all(asked(body={"text": "hunter2", "many": [0] * 200}))
     assert "hunter2" not in str(failure.value)
 
 
@@ -206,7 +206,7 @@ def test_deepest_json_that_is_read_can_be_evaluated():
 def test_number_of_readings_is_bounded():
     many = asked("/", ("X-HTTP-Method", ",".join(f"M{n}" for n in range(40))))
     with pytest.raises(ValueError, match="too many ways"):
-        When('request.method != "DELETE"', {}).strictly(many)
+        When('request.method != "DELETE"', {}).matches_all(many)
 
 
 @pytest.mark.parametrize(

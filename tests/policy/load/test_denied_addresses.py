@@ -20,6 +20,6 @@ from tests.policy.kit import request, save
 def test_a_rule_on_a_resolved_address_keeps_its_port_and_conditions(tmp_path, file, rule, denied):
     files = {"p": "", "g": ""} | {file: f"deny: {{{rule}}}"}
     policy = load(save(tmp_path, **files), guardrails=tmp_path / "g.yaml")
-    readings = policy.readings(request("/", "POST", ["content-type: application/json"]), None, None)
+    views = policy.views(request("/", "POST", ["content-type: application/json"]), None, None)
     assert policy.denies_addresses
-    assert bool(policy.refusal_at("192.0.2.7", 443, readings, None, None)) == denied
+    assert bool(policy.refusal_at("192.0.2.7", 443, views, None, None)) == denied

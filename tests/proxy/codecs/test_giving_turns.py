@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 from gateway.core.values import End, ResponseHead
-from gateway.proxy.codecs.http1 import Channel
-from gateway.proxy.exchange import Passage
+from gateway.proxy.codecs.http1 import Http1Codec
+from gateway.proxy.exchange import Exchange
 from gateway.proxy.relay import relay
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 HEAD = b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -30,7 +30,7 @@ class Turns:
 async def wire_that_received(data):
     ours, theirs = socket.socketpair()
     with theirs:
-        transport, wire = await asyncio.get_running_loop().create_connection(Wire, sock=ours)
+        transport, wire = await asyncio.get_running_loop().create_connection(Transport, sock=ours)
         wire.data_received(data)
         yield wire, transport
         wire.abort()
@@ -49,7 +49,7 @@ def test_tiny_chunks_are_read_256_a_turn_and_nothing_after_them_is_lost():
 
     async def run():
         async with wire_that_received(HEAD + chunks + b"0\r\nA: b\r\n\r\nnext") as (wire, _):
-            channel, turns, by_turn = Channel(wire, server=True), Turns(), {}
+            channel, turns, by_turn = Http1Codec(wire, server=True), Turns(), {}
             await next_event(channel)
             while isinstance(event := await next_event(channel), bytes):
                 by_turn[turns.count] = by_turn.get(turns.count, b"") + event
@@ -62,7 +62,7 @@ def test_tiny_chunks_are_read_256_a_turn_and_nothing_after_them_is_lost():
 def test_socket_stays_paused_while_many_tiny_chunks_wait():
     async def run():
         async with wire_that_received(HEAD + b"1\r\nx\r\n" * 50_000) as (wire, transport):
-            await next_event(Channel(wire, server=True))
+            await next_event(Http1Codec(wire, server=True))
             assert not transport.is_reading()
             await wire.read()
             assert transport.is_reading()
@@ -83,7 +83,7 @@ def test_each_interim_response_gives_a_turn():
             sent.append(turns.count)
 
         client = SimpleNamespace(has_body=False, on_half_close=lambda _: None, send=send)
-        await relay(Passage(client, None, None, None), SimpleNamespace(read=read, half_close=None))
+        await relay(Exchange(client, None, None, None), SimpleNamespace(read=read, half_close=None))
         assert len(set(sent)) == 6
 
     asyncio.run(run())

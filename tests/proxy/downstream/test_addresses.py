@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gateway.core.http.addresses import classify
 from gateway.core.values import Limits
 from gateway.proxy.interfaces import AddressDenial, Destination
-from gateway.proxy.upstream.dialler import Dialler
+from gateway.proxy.upstream.dialler import UpstreamDialler
 from gateway.proxy.upstream.routing import Routing
 
 
@@ -60,7 +60,7 @@ def test_wrapping_an_ipv4_address_changes_nothing(address, prefix):
 
 @pytest.fixture(scope="module")
 def dialler():
-    dialler = Dialler(Routing(), Limits())
+    dialler = UpstreamDialler(Routing(), Limits())
     dialler.forbid("127.0.0.1", 3128)
     dialler.forbid("0.0.0.0", 9000)
     return dialler

@@ -8,17 +8,17 @@ import pytest
 
 from gateway.core.http.origins import origin
 from gateway.core.values import Denial, Limits, Reason
-from gateway.grants.principal import Authority
-from gateway.proxy.downstream.auth_throttle import Pacing
-from gateway.proxy.downstream.authenticator import Admission
-from gateway.proxy.downstream.connection import Visit
-from gateway.proxy.downstream.pre_auth import Lobby
-from gateway.proxy.transport import Wire
+from gateway.grants.principal import Principal
+from gateway.proxy.downstream.auth_throttle import AuthFailureThrottle
+from gateway.proxy.downstream.authenticator import Authenticator
+from gateway.proxy.downstream.connection import DownstreamConnection
+from gateway.proxy.downstream.pre_auth import PreAuthLimiter
+from gateway.proxy.transport import Transport
 
 MIB = 1024 * 1024
 
 
-class Transport(asyncio.Transport):
+class FakeSocket(asyncio.Transport):
     def __init__(self, wire):
         super().__init__()
         self.abort = lambda: wire.connection_lost(None)
@@ -30,13 +30,13 @@ class Transport(asyncio.Transport):
 
 
 def wire():
-    made = Wire()
-    made.connection_made(Transport(made))
+    made = Transport()
+    made.connection_made(FakeSocket(made))
     return made
 
 
-def seat(lobby, address, data=b""):
-    lobby.enter(made := wire(), address)
+def seat(pre_auth, address, data=b""):
+    pre_auth.enter(made := wire(), address)
     made.data_received(data)
     return made
 
@@ -51,10 +51,10 @@ def test_one_machines_addresses_count_as_one():
 )
 def test_heads_are_summed_and_the_heaviest_address_pays(head, most):
     async def run():
-        lobby = Lobby(Limits(strangers_memory=MIB))
-        other = seat(lobby, "192.0.2.1", b"CONNECT")
-        light = seat(lobby, "2001:db8::1", b"CONNECT")
-        flood = [seat(lobby, f"2001:db8::{n}", head) for n in range(50)]
+        pre_auth = PreAuthLimiter(Limits(strangers_memory=MIB))
+        other = seat(pre_auth, "192.0.2.1", b"CONNECT")
+        light = seat(pre_auth, "2001:db8::1", b"CONNECT")
+        flood = [seat(pre_auth, f"2001:db8::{n}", head) for n in range(50)]
         assert 0 < sum(not each.lost for each in flood) <= most
         assert (other.lost, light.lost) == (False, False)
         with pytest.raises(ConnectionResetError):
@@ -66,21 +66,21 @@ def test_heads_are_summed_and_the_heaviest_address_pays(head, most):
 @pytest.mark.parametrize("addresses", [1, 50])
 def test_a_flood_cannot_shelter_by_being_a_little_lighter_than_a_newcomer(addresses):
     async def run():
-        lobby = Lobby(Limits(strangers_memory=MIB))
+        pre_auth = PreAuthLimiter(Limits(strangers_memory=MIB))
         for n in range(50):
-            seat(lobby, f"192.0.2.{n % addresses}", bytes(50_000))
-        assert not seat(lobby, "192.0.2.0", bytes(90_000)).lost
+            seat(pre_auth, f"192.0.2.{n % addresses}", bytes(50_000))
+        assert not seat(pre_auth, "192.0.2.0", bytes(90_000)).lost
 
     asyncio.run(run())
 
 
 def test_tls_handshakes_are_summed():
     async def run():
-        lobby, context = (
-            Lobby(Limits(strangers_memory=MIB)),
+        pre_auth, context = (
+            PreAuthLimiter(Limits(strangers_memory=MIB)),
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
         )
-        flood = [seat(lobby, "192.0.2.1") for _ in range(50)]
+        flood = [seat(pre_auth, "192.0.2.1") for _ in range(50)]
         handshakes = [asyncio.create_task(each.start_tls(context, None)) for each in flood]
         await asyncio.sleep(0)
         assert not any(each.lost for each in flood)
@@ -97,9 +97,9 @@ def test_tls_handshakes_are_summed():
 
 def test_those_who_leave_give_their_room_back():
     async def run():
-        lobby = Lobby(Limits(strangers_memory=MIB, connections=2))
+        pre_auth = PreAuthLimiter(Limits(strangers_memory=MIB, connections=2))
         for _ in range(50):
-            lobby.leave(proved := seat(lobby, "192.0.2.1", bytes(100_000)))
+            pre_auth.leave(proved := seat(pre_auth, "192.0.2.1", bytes(100_000)))
             proved.data_received(bytes(2 * MIB))
             assert not proved.lost
 
@@ -110,7 +110,7 @@ class Tokens:
     """Counts as one read what is asked within one turn of the loop, as the registry does."""
 
     def __init__(self):
-        self.grant, self.stranger = (object.__new__(Authority) for _ in range(2))
+        self.grant, self.stranger = (object.__new__(Principal) for _ in range(2))
         for each in (self.grant, self.stranger):
             each.connections, each.closers = 0, None
         self.reads, self._reading = 0, False
@@ -128,12 +128,16 @@ class Tokens:
 def test_wrong_tokens_are_looked_up_together_and_keep_no_grant_out():
     async def run():
         tokens = Tokens()
-        admission = Admission(tokens.stranger, tokens, Limits())
-        admission._pacing = Pacing(lambda: 0.0)  # The whole flood falls within one second.
+        admission = Authenticator(tokens.stranger, tokens, Limits())
+        admission._auth_throttle = AuthFailureThrottle(
+            lambda: 0.0
+        )  # The whole flood falls within one second.
 
         async def prove(token):
             admission.enter(
-                visit := Visit(wire(), "192.0.2.1", Limits(), tokens.stranger, None, None)
+                visit := DownstreamConnection(
+                    wire(), "192.0.2.1", Limits(), tokens.stranger, None, None
+                )
             )
             with suppress(Denial):
                 await admission.prove(visit, token)

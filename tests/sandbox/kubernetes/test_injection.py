@@ -8,7 +8,7 @@ import pytest
 from gateway.cli.main import main
 from gateway.sandbox.kubernetes.checking import check
 from gateway.sandbox.kubernetes.config import Config
-from gateway.sandbox.kubernetes.injection import Refused, inject, wants
+from gateway.sandbox.kubernetes.injection import PodRejected, inject, wants
 
 LABEL = "sandbox-gateway/inject"
 SECRET = "sandbox-gateway-credentials"
@@ -144,10 +144,15 @@ def test_only_a_label_other_than_false_asks_for_injection():
 
 
 def test_serve_takes_every_argument_and_a_param_stays_text():
-    wishes = {"param.repo": "$(TOKEN) $$ --mode=report", "forwards": "5432=db.example.com:5432"}
-    given = pod(annotations={f"sandbox-gateway/{key}": value for key, value in wishes.items()})
+    pod_annotations = {
+        "param.repo": "$(TOKEN) $$ --mode=report",
+        "forwards": "5432=db.example.com:5432",
+    }
+    given = pod(
+        annotations={f"sandbox-gateway/{key}": value for key, value in pod_annotations.items()}
+    )
     values = parsed(ours(inject(given, FULL)))
-    assert {"repo": wishes["param.repo"]} in values.values()
+    assert {"repo": pod_annotations["param.repo"]} in values.values()
     assert (values["mode"], values["workers"]) == ("enforce", 2)
     assert str(values["admin_listen"]) == "[::]:3190"
     assert parsed(ours(inject(pod(), PLAIN)))["audit_stdout"]
@@ -263,12 +268,12 @@ REFUSALS = [
 def test_each_way_around_is_refused_with_its_reason():
     for given, reason in REFUSALS:
         for function in (inject, check):
-            with pytest.raises(Refused, match=reason):
+            with pytest.raises(PodRejected, match=reason):
                 function(given, FULL)
 
 
 def test_the_fleet_shape_needs_a_fleet():
-    with pytest.raises(Refused, match="no fleet is set up"):
+    with pytest.raises(PodRejected, match="no fleet is set up"):
         inject(pod("fleet"), Config())
 
 
@@ -276,9 +281,9 @@ def test_an_unlabelled_pod_may_do_anything_but_take_what_is_the_gateways():
     check(unlabelled(pod(hostNetwork=True)), FULL)
     check(unlabelled(token("other")), FULL)
     for given in (*AT_SECRETS, token("sandbox-gateway"), token("vault"), inject(pod(), FULL)):
-        with pytest.raises(Refused, match="for the gateway alone"):
+        with pytest.raises(PodRejected, match="for the gateway alone"):
             check(unlabelled(given), FULL)
-    with pytest.raises(Refused, match="only injection sets it"):
+    with pytest.raises(PodRejected, match="only injection sets it"):
         check(pod() | {"metadata": {"labels": {"sandbox-gateway/shape": "fleet"}}}, FULL)
 
 
@@ -302,11 +307,11 @@ def test_what_another_webhook_did_afterwards_is_refused():
     for tamper, reason in TAMPERINGS:
         result = inject(pod(), FULL)
         tamper(result)
-        with pytest.raises(Refused, match=reason):
+        with pytest.raises(PodRejected, match=reason):
             check(result, FULL)
     result = inject(pod("fleet"), FULL)
     result["spec"]["hostAliases"][0]["ip"] = "10.6.6.6"
-    with pytest.raises(Refused, match="hostAliases"):
+    with pytest.raises(PodRejected, match="hostAliases"):
         check(result, FULL)
 
 
@@ -322,11 +327,11 @@ def test_an_update_cannot_loosen_a_pod():
     ]:
         new = copy.deepcopy(old)
         change(new)
-        with pytest.raises(Refused, match=reason):
+        with pytest.raises(PodRejected, match=reason):
             check(new, FULL, old)
-    with pytest.raises(Refused, match="cannot be injected"):
+    with pytest.raises(PodRejected, match="cannot be injected"):
         check(pod(), FULL, unlabelled(pod()))
-    with pytest.raises(Refused, match="the Secret"):
+    with pytest.raises(PodRejected, match="the Secret"):
         check(unlabelled(AT_SECRETS[5]), FULL, unlabelled(pod()))
 
 
@@ -392,6 +397,6 @@ def test_a_value_of_the_wrong_type_anywhere_is_never_a_crash():
         for function in (inject, check):
             try:
                 function(given, FULL)
-            except Refused:
+            except PodRejected:
                 refused += 1
     assert refused > 400

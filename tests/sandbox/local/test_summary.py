@@ -14,7 +14,7 @@ from gateway.credentials.identity import noting_login
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.policy.load.loader import load
 from gateway.policy.load.presets import path_of
-from gateway.sandbox.local.summary import Summary
+from gateway.sandbox.local.summary import RunSummary
 from tests.policy.kit import policy_of, quick, request
 from tests.policy.load.test_causes import GIT, HOST, call, get, post, push
 
@@ -29,7 +29,7 @@ def decide(policy, sent):
 
 
 def summary_of(policy, *requests):
-    summary = Summary()
+    summary = RunSummary()
     for sent in requests:
         summary.finished("id", sent[0], decide(policy, sent), None)
     return "\n".join(summary.lines(policy))
@@ -209,7 +209,7 @@ def test_a_run_under_a_preset_alone_is_told_how_to_get_a_policy_file():
 
 
 def test_each_removed_field_is_named_once_as_plain_text():
-    summary = Summary()
+    summary = RunSummary()
     for names in (["new"], ["new", "\x1b[2J"], [f"f{n}" * 99 for n in range(100)]):
         decision = Decision(Reason.ALLOWED, details={"removed_fields": names})
         summary.finished("id", request("/"), decision, None)
@@ -252,7 +252,7 @@ def test_another_api_with_a_model_calls_path_keeps_its_fields():
 
 @pytest.mark.parametrize("sent", [False, True])
 def test_an_allowed_host_that_was_never_reached_is_named_with_the_cause(sent):
-    summary = Summary()
+    summary = RunSummary()
     outcome = Outcome(denial=Denial(Reason.UPSTREAM_UNREACHABLE, "no route"), sent=sent)
     for _ in range(2):
         summary.finished("id", request("/"), Decision(Reason.ALLOWED), outcome)
@@ -267,7 +267,7 @@ def test_an_allowed_host_that_was_never_reached_is_named_with_the_cause(sent):
 def test_a_dropped_login_is_told_unless_it_is_a_placeholder_that_nobody_missed(
     login, status, is_told
 ):
-    policy, summary = policy_of(allow=HOST), Summary()
+    policy, summary = policy_of(allow=HOST), RunSummary()
     sent = get("/a", f"Authorization: Bearer {login}")
     decision = noting_login(decide(policy, sent), sent[0])
     summary.finished("id", sent[0], decision, Outcome(status=status, sent=True))
@@ -282,7 +282,7 @@ def test_a_suggestion_for_another_path_does_not_let_the_sandbox_log_in():
 
 
 def test_what_report_mode_let_through_is_not_counted_as_denied():
-    summary = Summary()
+    summary = RunSummary()
     for enforced in (True, False, False):
         summary.finished(
             "id", request("/a"), Decision(Reason.NO_MATCHING_RULE, enforced=enforced), None

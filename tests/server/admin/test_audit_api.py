@@ -11,12 +11,12 @@ import pytest
 from gateway.audit.query import query, tail
 from gateway.core.values import Grant
 from gateway.server.admin import audit_log
-from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.api.application import application
 from gateway.server.admin.audit_log import AuditLog, Busy
 from gateway.server.admin.backend import Backend
 from gateway.storage.deadline import TooSlow
-from gateway.storage.encryption import Sealer
+from gateway.storage.encryption import Encryptor
 from gateway.storage.state import State
 from tests.audit.kit import ALLOW, DENY, decide, recording, until
 from tests.databases import KINDS, fresh
@@ -25,8 +25,8 @@ pytestmark = pytest.mark.anyio
 
 ACME = Grant("g-acme", "acme", labels={"run": "1"})
 RIVAL = Grant("g-rival", "rival", labels={"run": "rival"})
-AUDITOR = Principal("audit", Role.AUDITOR)
-CONFINED = Principal("acme", Role.AUDITOR, "acme")
+AUDITOR = AdminPrincipal("audit", Role.AUDITOR)
+CONFINED = AdminPrincipal("acme", Role.AUDITOR, "acme")
 TEN = 1_774_951_200  # 2026-03-31T10:00:00Z
 DAY = {"since": "31 Mar 2026", "until": "2026-03-31"}
 ODD = "/<script>\x1b\x00\ud800"
@@ -37,7 +37,7 @@ class Api:
     def __init__(self, app, database, **options):
         self.database = database
         url = database.parsed if database.url else None
-        self.log = AuditLog(url, State(database.state), Sealer(bytes(32)), **options)
+        self.log = AuditLog(url, State(database.state), Encryptor(bytes(32)), **options)
         self._app = app
 
     async def call(self, caller, path, **params):
@@ -176,7 +176,7 @@ async def test_events_are_those_of_the_callers_tenant_and_role(api):
         found = await api.items(caller, "events", **filters)
         return [(event["event"], event.get("tenant")) for event in found]
 
-    harness = Principal("ci", Role.HARNESS)
+    harness = AdminPrincipal("ci", Role.HARNESS)
     assert len(await seen(AUDITOR)) == 5
     assert await seen(AUDITOR, event="token_created", tenant="acme") == [("token_created", "acme")]
     assert await seen(harness) == [("grant_created", "rival"), ("grant_created", "acme")]
@@ -266,7 +266,7 @@ async def test_busy_tenants_leave_turns_to_each_other_and_to_an_investigator(api
             running.append(tenant)
             release.wait(60)
 
-        return asyncio.create_task(api.log.read(Principal("ci", Role.HARNESS, tenant), work))
+        return asyncio.create_task(api.log.read(AdminPrincipal("ci", Role.HARNESS, tenant), work))
 
     held = [hold("rival") for _ in range(5)]
     try:

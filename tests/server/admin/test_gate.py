@@ -5,7 +5,7 @@ import sys
 import httpx
 import pytest
 
-from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.gate import Gate
 
@@ -15,7 +15,7 @@ class Anyone:
         self._tenant = tenant
 
     async def identify(self, token):
-        return Principal("someone", Role.ADMIN, self._tenant)
+        return AdminPrincipal("someone", Role.ADMIN, self._tenant)
 
 
 class Broken:

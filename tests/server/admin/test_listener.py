@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from gateway.core.values import Outcome, Reason
 from gateway.server.admin.listener import application, listening
-from gateway.server.telemetry.metrics import Status, Traffic
+from gateway.server.telemetry.metrics import RequestMetrics, Status
 from tests.checkout import ROOT
 
 FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True)
@@ -20,7 +20,7 @@ FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True)
 def get(path, status=FINE, traffic=None):
     async def ask():
         handler = signal.getsignal(signal.SIGTERM)
-        app = application(traffic or Traffic(), lambda: status, api=Response())
+        app = application(traffic or RequestMetrics(), lambda: status, api=Response())
         bound = socket.create_server(("127.0.0.1", 0))
         host, port = bound.getsockname()
         async with (
@@ -51,7 +51,7 @@ def test_readiness_says_whether_a_request_would_be_served(change, status, text):
 
 
 def test_metrics_show_traffic_and_status():
-    traffic = Traffic()
+    traffic = RequestMetrics()
     for duration in (10, 700):
         outcome = Outcome(bytes_up=1, bytes_down=20, redactions=4, duration_ms=duration)
         traffic.count("allow", Reason.ALLOWED, outcome)

@@ -4,10 +4,10 @@ import functools
 import httpx
 import pytest
 
-from gateway.server.admin.access import Principal, Role, StateToken
+from gateway.server.admin.access import AdminPrincipal, Role, StateToken
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.gate import Gate
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 from gateway.server.admin.tokens import StoredTokens
 from tests.audit.changes import Noted
 
@@ -56,7 +56,7 @@ async def test_a_token_is_stored_hashed_and_ends_with_its_time(world):
         (world.stored.execute("SELECT * FROM admin_tokens"), world.events)
     )
     world.now += 59
-    assert await world.tokens.identify(token.encode()) == Principal("ci", Role.HARNESS, "acme")
+    assert await world.tokens.identify(token.encode()) == AdminPrincipal("ci", Role.HARNESS, "acme")
     world.now += 1
     assert await world.tokens.identify(token.encode()) is None
 
@@ -64,7 +64,7 @@ async def test_a_token_is_stored_hashed_and_ends_with_its_time(world):
 @in_a_world
 async def test_a_name_has_one_live_token(world):
     results = await asyncio.gather(*(world.make() for _ in range(6)), return_exceptions=True)
-    assert [each.status for each in results if isinstance(each, Problem)] == [409] * 5
+    assert [each.status for each in results if isinstance(each, ApiProblem)] == [409] * 5
     old = await world.tokens.revoke("ci", "me")
     _, token = await world.make()
     assert (await world.tokens.revoke(old.id, "me")).state == "revoked"
@@ -86,7 +86,7 @@ async def test_tokens_are_paged_and_the_long_ended_are_dropped(world):
 @in_a_world
 async def test_bad_values_make_no_token(world):
     for values in ({"name": "Admin"}, {"name": "a\0"}, {"tenant": ""}, {"ttl": 0}):
-        with pytest.raises(Problem):
+        with pytest.raises(ApiProblem):
             await world.make(**values)
     assert world.events == []
 

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from gateway.core.values import Decision, Denial, Outcome, Reason, Request
-from gateway.server.telemetry.metrics import Traffic
+from gateway.server.telemetry.metrics import RequestMetrics
 from gateway.server.telemetry.reporter import Reporter
 
 REQUEST = Request("GET", "https", "a.example", 443, "/p", "key=hidden", ((b"X", b"hidden"),))
@@ -36,7 +36,7 @@ def stopped(reason, *, sent=False):
 )
 def test_a_request_is_counted_and_logged_by_how_it_ended(caplog, decision, outcome, labels, line):
     caplog.set_level(logging.DEBUG, "gateway")
-    traffic = Traffic()
+    traffic = RequestMetrics()
     Reporter(traffic).finished("r1", REQUEST, decision, outcome)
     assert +traffic.requests == {tuple(labels.split()): 1}
     [record] = caplog.records
@@ -46,7 +46,7 @@ def test_a_request_is_counted_and_logged_by_how_it_ended(caplog, decision, outco
 
 def test_a_flood_of_denials_is_counted_in_full_and_logged_in_part(caplog):
     caplog.set_level(logging.INFO, "gateway")
-    now, traffic = 0, Traffic()
+    now, traffic = 0, RequestMetrics()
     reporter = Reporter(traffic, lambda: now)
     for now in (0, 1):  # noqa: B007
         for _ in range(500):

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from gateway.core.values import Outcome, Reason
-from gateway.server.telemetry.metrics import Status, Traffic
+from gateway.server.telemetry.metrics import RequestMetrics, Status
 from gateway.server.telemetry.shared_metrics import Totals
 
 FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True, 0.25, 1, {"used": 2})
@@ -10,19 +10,19 @@ GAUGES = ("workers", "open_requests", "draining", "audit_healthy", "audit_lag_se
 
 
 def one_request():
-    traffic = Traffic()
+    traffic = RequestMetrics()
     traffic.count("allow", Reason.ALLOWED, Outcome(added_seconds=0.001, upstream_seconds=0.2))
     return traffic
 
 
 def test_gauges_show_the_worst_living_worker():
     totals = Totals(2)
-    totals.share(1).publish(Traffic(), AILING)
-    figures = totals.share(0).of_all(Traffic(), FINE)
+    totals.share(1).publish(RequestMetrics(), AILING)
+    figures = totals.share(0).of_all(RequestMetrics(), FINE)
     assert [figures[name,] for name in GAUGES] == [2, 6, 1, 0, 1.5]
     assert figures["ca_expiry_timestamp_seconds",] == 1e8
     totals.vacate(1, died=True)
-    figures = totals.share(0).of_all(Traffic(), FINE)
+    figures = totals.share(0).of_all(RequestMetrics(), FINE)
     assert [figures[name,] for name in GAUGES] == [1, 3, 0, 1, 0.25]
 
 
@@ -43,4 +43,4 @@ def test_a_replacement_counts_on_and_starts_its_gauges_afresh():
 def test_a_worker_that_was_told_to_stop_has_not_died():
     totals = Totals(2)
     totals.vacate(1, died=False)
-    assert totals.share(0).of_all(Traffic(), FINE)["worker_deaths_total",] == 0
+    assert totals.share(0).of_all(RequestMetrics(), FINE)["worker_deaths_total",] == 0

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import Origin, Prefix, Selection
+from gateway.storage.interface import OriginMatch, Prefix, Selection
 from gateway.storage.sqlite.migrations import MIGRATIONS, migrate
 from gateway.storage.sqlite.reader import SqliteReader
 from gateway.storage.sqlite.store import SqliteStore
@@ -129,7 +129,7 @@ def test_wal_starts_afresh_under_steady_writes_and_a_stalled_reader(path):
         (Selection({"tenant": ["a"]}), "events_tenant"),
         (Selection({"id": ["a"]}), "events_id"),
         (Selection({"id": [Prefix("a")]}), "events_id"),
-        (Selection({"host": [Origin("a", "http", 80)]}), "events_host"),
+        (Selection({"host": [OriginMatch("a", "http", 80)]}), "events_host"),
         (Selection(since="2025"), "events_time"),
     ],
 )

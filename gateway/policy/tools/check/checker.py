@@ -27,7 +27,7 @@ class UnknownParameter(ValueError):
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class CheckReport:
     file: Path
     findings: list[Finding]
     rules: tuple[int, int, int] | None = None
@@ -39,7 +39,7 @@ def check(
     guardrails: Path | None,
     params: Mapping[str, str],
     tenant: str | None = None,
-) -> list[Report]:
+) -> list[CheckReport]:
     """Each file takes those of the parameters that it has. Raises UnknownParameter.
 
     Without `tenant`, a policy is tried for each tenant that it lists.
@@ -84,11 +84,11 @@ def _bound(
     return template.bind(examples | given, tenant, over)
 
 
-def _errors(file: Path, error: PolicyError) -> Report:
-    return Report(file, [Finding(problem, Code.INVALID_POLICY) for problem in error.problems])
+def _errors(file: Path, error: PolicyError) -> CheckReport:
+    return CheckReport(file, [Finding(problem, Code.INVALID_POLICY) for problem in error.problems])
 
 
-def _policy_report(file: Path, policy: Policy) -> Report:
+def _policy_report(file: Path, policy: Policy) -> CheckReport:
     allow, deny, asking = _placed(policy.rules.in_order)
     _, imposed, imposed_asking = _placed(policy.guard.rules.in_order if policy.guard else ())
     written = [rule for rule in allow if not rule.is_preset]
@@ -111,7 +111,7 @@ def _policy_report(file: Path, policy: Policy) -> Report:
     return _report(file, kinds, allow, deny, asking)
 
 
-def _guardrails_report(file: Path, guardrails: Guardrails) -> Report:
+def _guardrails_report(file: Path, guardrails: Guardrails) -> CheckReport:
     """Their allow rules are a ceiling: order means nothing, and a wide one lets nothing out."""
     guard = standin_policy(guardrails).guard
     allow, deny, asking = _placed(guard.rules.in_order if guard else ())
@@ -128,11 +128,11 @@ def _report(
     allow: list[Placed[AllowSpec]],
     deny: list[Placed[DenySpec]],
     asking: list[Placed[ApprovalSpec]],
-) -> Report:
+) -> CheckReport:
     kinds = [*kinds, _slips(allow), _slips(deny), _slips(asking)]
     rules = len(allow), len(deny), len(asking)
     found = (each for kind in kinds for each in islice(kind, MOST_PROBLEMS))
-    return Report(file, sorted(set(found)), rules)
+    return CheckReport(file, sorted(set(found)), rules)
 
 
 def _placed(

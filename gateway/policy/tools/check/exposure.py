@@ -8,7 +8,7 @@ from gateway.policy.load.errors import quoted
 from gateway.policy.load.schema import AllowSpec, CredentialSpec
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.placed import Placed
-from gateway.policy.tools.check.public_hosts import Service, open_service
+from gateway.policy.tools.check.public_hosts import PublicHost, open_service
 
 # Where a site serves its API beside its pages: /api/v4/projects/NAME.
 _API_DEPTH = 4
@@ -82,7 +82,7 @@ def missing_paths(rule: Placed[AllowSpec]) -> Iterator[Finding]:
             yield rule.finding(Code.MISSING_PATHS, message, key, at_key=True)
 
 
-def _is_confined(rule: AllowSpec, service: Service) -> bool:
+def _is_confined(rule: AllowSpec, service: PublicHost) -> bool:
     """An expression may confine a rule in ways that cannot be told, so it is believed."""
     if rule.when:
         return True

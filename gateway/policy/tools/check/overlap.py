@@ -81,7 +81,7 @@ def includes_path(outer: PathPattern, inner: str) -> bool:
     """`inner` is tried as a path in which `*` stands for itself, and `**` for none, one or many."""
     lengths = (0, 1, outer.text.count("/") + 1) if "**" in inner else (0,)
     samples = (as_sent(inner.replace("/**", "/*" * length) or "/") for length in lengths)
-    return all(outer.strictly(strict_readings(sample)) for sample in samples)
+    return all(outer.matches_all(strict_readings(sample)) for sample in samples)
 
 
 def hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
@@ -152,6 +152,6 @@ def _example(host: HostPattern) -> Request:
 
 
 def _denies(pattern: HostPattern, host: HostPattern) -> bool:
-    if not pattern.generously(_example(host)):
+    if not pattern.matches_any(_example(host)):
         return False
     return not host.wildcard or replace(pattern, scheme=host.scheme, port=host.port).includes(host)

@@ -10,7 +10,7 @@ from gateway.policy.eval.hosts import HostIndex, HostPattern
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class PublicHost:
     kind: str
     hosts: HostPattern
     """With a wildcard, each customer has a name of their own. Without one, they share the host."""
@@ -57,11 +57,11 @@ _KINDS = {
 _SHARED_LABELS = frozenset({"s3", "execute-api", "lambda-url", "elb", "m", "free"})
 
 
-def _services() -> Iterator[Service]:
+def _services() -> Iterator[PublicHost]:
     for kind, entries in _KINDS.items():
         for entry in entries.split():
             host, _, depth = entry.partition("=")
-            yield Service(kind, HostPattern.parse(host), int(depth or 1))
+            yield PublicHost(kind, HostPattern.parse(host), int(depth or 1))
 
 
 _SERVICES = tuple(_services())
@@ -69,7 +69,7 @@ _SHARED = {each.hosts.name: each for each in _SERVICES if not each.hosts.wildcar
 _DOMAINS = HostIndex((each.hosts, each) for each in _SERVICES if each.hosts.wildcard)
 
 
-def open_service(pattern: HostPattern) -> Service | None:
+def open_service(pattern: HostPattern) -> PublicHost | None:
     """A service on which this pattern reaches other people's accounts."""
     if not pattern.wildcard:
         return _SHARED.get(pattern.name) or _regional_store(pattern.name)
@@ -80,7 +80,7 @@ def open_service(pattern: HostPattern) -> Service | None:
     return next((each for each in _SERVICES if pattern.names(each.hosts.example)), None)
 
 
-def _regional_store(host: str) -> Service | None:
+def _regional_store(host: str) -> PublicHost | None:
     """`s3.eu-west-1.amazonaws.com/BUCKET` is as shared as `s3.amazonaws.com/BUCKET`."""
     if host.startswith("s3.") and host.endswith((".amazonaws.com", ".backblazeb2.com")):
         return _SHARED["s3.amazonaws.com"]

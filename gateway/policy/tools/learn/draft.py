@@ -6,7 +6,7 @@ from ipaddress import ip_network
 from itertools import groupby
 
 from gateway.policy.tools.learn.git_use import Pushes
-from gateway.policy.tools.learn.learner import Kind, Lessons, Use
+from gateway.policy.tools.learn.learner import Lessons, RequestKind, Use
 
 _LONGEST_EXAMPLE = 70
 _USUAL = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -29,14 +29,14 @@ def requests(count: int) -> str:
     return f"{count} request{'s' * (count != 1)}"
 
 
-def _host(uses: list[tuple[Kind, Use]]) -> Iterator[str]:
+def _host(uses: list[tuple[RequestKind, Use]]) -> Iterator[str]:
     """The first rule for a host and port settles whether it is a raw tunnel."""
     # A WebSocket's rule comes last, since it also matches plain requests.
     for kind, use in sorted(uses, key=lambda e: (e[0].method != "CONNECT", e[0].websocket)):
         yield from _rule(kind, use)
 
 
-def _rule(kind: Kind, use: Use) -> Iterator[str]:
+def _rule(kind: RequestKind, use: Use) -> Iterator[str]:
     refused = f", of which {use.refused} did not go out" if use.refused else ""
     hosts = _list([kind.origin.removeprefix("https://")])
     yield f"  - hosts: {hosts}  # {requests(use.count)}{refused}"

@@ -26,7 +26,7 @@ _MOST_CREDENTIALS = 8
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Kind:
+class RequestKind:
     """What requests must share to be generalised together."""
 
     host: str
@@ -60,7 +60,7 @@ class Lessons:
     """With `denied`, also from requests that were refused for want of a rule or of `private`."""
 
     def __init__(self, rows: Iterable[Row], *, denied: bool = False) -> None:
-        self.uses: dict[Kind, Use] = {}
+        self.uses: dict[RequestKind, Use] = {}
         self.left_out: Counter[str] = Counter()
         """Requests, by the cause."""
         self._denied = denied
@@ -93,11 +93,11 @@ class Lessons:
         request = past.request
         method = request.method.upper()
         method = "GET" if method == "HEAD" else method
-        kind = Kind(request.host, past.origin, method != "GET", method, request.websocket)
+        kind = RequestKind(request.host, past.origin, method != "GET", method, request.websocket)
         if repository := repository_of(past):
-            kind = Kind(request.host, past.origin, False, "", repository=repository)
+            kind = RequestKind(request.host, past.origin, False, "", repository=repository)
         elif _is_model_call(past):
-            kind = Kind(request.host, past.origin, True, "POST", model=True)
+            kind = RequestKind(request.host, past.origin, True, "POST", model=True)
         if (use := self.uses.get(kind)) is None:
             # A WebSocket carries writes, though it starts with a GET.
             use = self.uses[kind] = Use(

@@ -46,7 +46,7 @@ def literal(path: str) -> str | None:
         return None
     text = _TO_ESCAPE.sub(lambda found: f"%{ord(found[0]):02X}", path)
     try:
-        fits = len(text) <= _LONGEST and PathPattern(text).strictly(strict_readings(path))
+        fits = len(text) <= _LONGEST and PathPattern(text).matches_all(strict_readings(path))
     except ValueError:
         return None
     return text if fits else None

@@ -17,15 +17,15 @@ from gateway.core.values import NeedsBody, Request
 from gateway.policy.eval.conditions import (
     Condition,
     NoOtherQueryKeys,
-    holds_generously,
-    holds_strictly,
+    holds_in_all_views,
+    holds_in_any_view,
 )
 from gateway.policy.eval.git import Git
 from gateway.policy.eval.has_body import HasBody
 from gateway.policy.eval.mcp import Mcp
 from gateway.policy.eval.model_calls import ModelCalls
 from gateway.policy.eval.names import LONGEST_RECORDED
-from gateway.policy.eval.views import Pairs, Readings
+from gateway.policy.eval.views import Pairs, RequestViews
 from gateway.policy.tools.recorded_request import Past
 from gateway.policy.tools.sample_request import PUSH_PATH, command_list
 
@@ -61,7 +61,7 @@ class _QueryValue:
     __hash__ = object.__hash__  # Repeats are dropped before any rule reads a value.
 
 
-class _Readings(Readings):
+class _Readings(RequestViews):
     def __init__(self, past: Past, *, judges_messages: bool) -> None:
         request = cast(Request, _Request(past))
         super().__init__(request, None, past.grant, judges_messages=judges_messages)
@@ -86,9 +86,9 @@ class Evidence:
         self._past = past
         self._readings = _Readings(past, judges_messages=judges_messages)
 
-    def holds(self, condition: Condition, *, strictly: bool) -> bool:
+    def holds(self, condition: Condition, *, matches_all: bool) -> bool:
         """Raises Unrecorded."""
-        test = holds_strictly if strictly else holds_generously
+        test = holds_in_all_views if matches_all else holds_in_any_view
         past = self._past
         if isinstance(condition, HasBody):
             return self._had_body() == condition.expected
@@ -102,23 +102,23 @@ class Evidence:
             raise Unrecorded(missing)
         if isinstance(condition, Git):
             try:
-                answers = {test(condition, readings) for readings in self._as_git}
+                answers = {test(condition, views) for views in self._as_git}
             except NeedsBody:
                 raise Unrecorded(BODY) from None
             if len(answers) == 1:
                 return answers.pop()
         elif isinstance(condition, Mcp):
             # One call is enough to fail a strict test, or to pass a generous one.
-            if any(test(condition, call) != strictly for call in self._tool_calls):
-                return not strictly
+            if any(test(condition, call) != matches_all for call in self._tool_calls):
+                return not matches_all
         elif isinstance(condition, ModelCalls):
             # The name alone can do the same.
-            if self._model_call and test(condition, self._model_call) != strictly:
-                return not strictly
+            if self._model_call and test(condition, self._model_call) != matches_all:
+                return not matches_all
         elif isinstance(condition, NoOtherQueryKeys):
             # One key too many settles it. None does not, since a value may hide one after a `;`.
             query = "&".join(key for key in past.row["query_keys"] if key != NO_NAME)
-            if not test(condition, Readings(replace(past.request, query=query))):
+            if not test(condition, RequestViews(replace(past.request, query=query))):
                 return False
         raise Unrecorded(missing)
 
@@ -132,7 +132,7 @@ class Evidence:
         raise Unrecorded(BODY)
 
     @cached_property
-    def _as_git(self) -> list[Readings]:
+    def _as_git(self) -> list[RequestViews]:
         """Each request that the row may stand for, as far as a `git` condition tells them apart."""
         past, found = self._past, []
         keys = past.row["query_keys"]
@@ -145,7 +145,7 @@ class Evidence:
             request = replace(past.request, query=query, headers=((b"content-type", kind),))
             route = git_routes.route(request)
             if past.details.get("git") in (None, route and route.call.name.lower()):
-                found.append(Readings(request, self._push(request), past.grant))
+                found.append(RequestViews(request, self._push(request), past.grant))
         return found
 
     def _push(self, request: Request) -> Body | None:
@@ -155,18 +155,18 @@ class Evidence:
         return Body(request, command_list(updates))
 
     @cached_property
-    def _model_call(self) -> Readings | None:
+    def _model_call(self) -> RequestViews | None:
         name = self._past.details.get("model")
         if not isinstance(name, str) or len(name) >= LONGEST_RECORDED:
             return None
         request = replace(self._past.request, headers=((b"content-type", b"application/json"),))
-        return Readings(request, Body(request, json.dumps({"model": name}).encode()))
+        return RequestViews(request, Body(request, json.dumps({"model": name}).encode()))
 
     @cached_property
-    def _tool_calls(self) -> list[Readings]:
+    def _tool_calls(self) -> list[RequestViews]:
         request = replace(self._past.request, headers=((b"content-type", b"application/json"),))
         calls = (
             {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool}}
             for tool in self._past.names("tools") or ()
         )
-        return [Readings(request, Body(request, json.dumps(call).encode())) for call in calls]
+        return [RequestViews(request, Body(request, json.dumps(call).encode())) for call in calls]

@@ -11,8 +11,8 @@ from gateway.core.values import Decision, Reason
 from gateway.policy.eval.conditions import Condition
 from gateway.policy.eval.policy import Policy
 from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule
-from gateway.policy.eval.ruleset import Rulebook
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.ruleset import RuleSet
+from gateway.policy.eval.views import RequestViews
 from gateway.policy.tools.decide import judge
 from gateway.policy.tools.recorded_request import Past
 from gateway.policy.tools.replay.evidence import BODY, Evidence, Unrecorded
@@ -34,7 +34,7 @@ class Suppositions:
         self._narrows = {rule.name: _read_to_narrow(rule, again) for rule in policy.allow}
 
     def possible(self, past: Past) -> Possible:
-        judged = self._actual.readings(past.request, None, past.grant).judges_messages
+        judged = self._actual.views(past.request, None, past.grant).judges_messages
         self._evidence, self._missing = Evidence(past, judges_messages=judged), dict[str, str]()
         self._hopeful, self._passed_over = True, set[str | None]()
         decisions = [self._decide(past)]
@@ -53,12 +53,12 @@ class Suppositions:
                 decisions.append(Decision(Reason.DENIED_BY_RULE, rule))
         return Possible(decisions, self._missing)
 
-    def answer(self, rule: str, condition: Condition, *, strictly: bool) -> bool:
+    def answer(self, rule: str, condition: Condition, *, matches_all: bool) -> bool:
         try:
-            return self._evidence.holds(condition, strictly=strictly)
+            return self._evidence.holds(condition, matches_all=matches_all)
         except Unrecorded as missing:
             self._missing.setdefault(rule, str(missing))
-            return strictly == (self._hopeful and rule not in self._passed_over)
+            return matches_all == (self._hopeful and rule not in self._passed_over)
 
     def _decide(self, past: Past) -> Decision:
         request = past.request
@@ -68,8 +68,8 @@ class Suppositions:
         raw = RawRequest(request.method.encode(), b"", b"", b"/", headers, "1.0", tunnel)
         return judge(self._policy, raw, None, past.grant)[1]
 
-    def _rulebook(self, rules: Rulebook) -> Rulebook:
-        return Rulebook(dict(enumerate(map(self._rule, rules.in_order))))
+    def _rulebook(self, rules: RuleSet) -> RuleSet:
+        return RuleSet(dict(enumerate(map(self._rule, rules.in_order))))
 
     def _rule(self, rule: AnyRule) -> AnyRule:
         def supposed(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
@@ -100,8 +100,8 @@ class _Supposed:
     def wants(self) -> str:
         return self.condition.wants
 
-    def strictly(self, readings: Readings) -> bool:
-        return self.suppositions.answer(self.rule, self.condition, strictly=True)
+    def matches_all(self, views: RequestViews) -> bool:
+        return self.suppositions.answer(self.rule, self.condition, matches_all=True)
 
-    def generously(self, readings: Readings) -> bool:
-        return self.suppositions.answer(self.rule, self.condition, strictly=False)
+    def matches_any(self, views: RequestViews) -> bool:
+        return self.suppositions.answer(self.rule, self.condition, matches_all=False)

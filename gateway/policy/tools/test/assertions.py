@@ -14,16 +14,16 @@ from gateway.policy.eval.mcp import Mcp
 from gateway.policy.eval.model_calls import ModelCalls
 from gateway.policy.eval.policy import Policy
 from gateway.policy.eval.recording import Recording
-from gateway.policy.eval.views import Readings
+from gateway.policy.eval.views import RequestViews
 from gateway.policy.tools.sample_request import PUSH_PATH
 
 _NO_PUSH = "it is not a push as git sends one (name the refs under `push`, in place of `body`)"
-_READERS: tuple[Callable[[Readings], object], ...] = (
-    lambda readings: readings.body.json,
-    lambda readings: readings.body.form_text,
-    GraphQL(None, ["*"]).strictly,
-    Mcp(["*"], None).strictly,
-    ModelCalls().strictly,
+_READERS: tuple[Callable[[RequestViews], object], ...] = (
+    lambda views: views.body.json,
+    lambda views: views.body.form_text,
+    GraphQL(None, ["*"]).matches_all,
+    Mcp(["*"], None).matches_all,
+    ModelCalls().matches_all,
 )
 
 
@@ -33,10 +33,10 @@ def missent(
     """Each field that the upstream would get with another value than the wanted one."""
     if narrowed := decision.narrowed:
         request, body = narrowed.request, body if narrowed.body is None else narrowed.body
-    readings = Readings(request, Body(request, body))
+    views = RequestViews(request, Body(request, body))
     for field, value in wanted:
         try:
-            found = Recording([field]).of(readings)
+            found = Recording([field]).of(views)
         except Denial as denial:
             yield f"{field} cannot be read: {denial.detail}."
             continue
@@ -57,33 +57,33 @@ def unreadable(
         return None
     if request.is_tunnel or not (body or request.method == "POST"):
         return None
-    readings = Readings(request, Body(request, body), grant)
+    views = RequestViews(request, Body(request, body), grant)
     meant_as_push = request.path.endswith(PUSH_PATH) or body.lstrip(b'["').startswith(b"refs/")
-    if meant_as_push and not _is_push(readings):
+    if meant_as_push and not _is_push(views):
         return _NO_PUSH
     grounds = [[decision.detail]] if decision.reason is Reason.DENIED_BY_RULE else []
     rules = policy.rules if decision.reason is Reason.NO_MATCHING_RULE else None
     if policy.guard and decision.rule == CEILING:
         rules = policy.guard.rules
-    grounds += [rule.misses(readings) for rule, _ in rules.for_host(request)] if rules else []
-    for fault in _faults(readings):
+    grounds += [rule.misses(views) for rule, _ in rules.for_host(request)] if rules else []
+    for fault in _faults(views):
         if any(wants and all(fault in each for each in wants) for wants in grounds):
             return fault
     return None
 
 
-def _is_push(readings: Readings) -> bool:
+def _is_push(views: RequestViews) -> bool:
     try:
-        git.read_push(readings.body)
+        git.read_push(views.body)
     except (ValueError, Denial):
         return False
-    return git_routes.media_types(readings.request) == [git_routes.PUSH_TYPE]
+    return git_routes.media_types(views.request) == [git_routes.PUSH_TYPE]
 
 
-def _faults(readings: Readings) -> Iterator[str]:
+def _faults(views: RequestViews) -> Iterator[str]:
     for read in _READERS:
         try:
-            read(readings)
+            read(views)
         except ValueError as error:
             yield str(error).partition(": send it ")[0]
         except Denial:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from gateway.policy.tools.test.runner import Result
+from gateway.policy.tools.test.runner import PolicyTestResult
 
 # XML 1.0 cannot hold most of these even as references, and the rest would steer a terminal.
 _NOT_TEXT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit(results: Sequence[Result]) -> bytes:
+def junit(results: Sequence[PolicyTestResult]) -> bytes:
     root = Element("testsuites", {"name": "gateway policy test", **_counts(results)})
     for file, group in groupby(results, key=lambda result: result.policy):
         members = list(group)
@@ -22,7 +22,7 @@ def junit(results: Sequence[Result]) -> bytes:
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def _add_case(suite: Element, result: Result) -> None:
+def _add_case(suite: Element, result: PolicyTestResult) -> None:
     names = {"classname": result.policy, "name": result.name, "file": result.file}
     attributes = {key: _text(value) for key, value in names.items()}
     case = SubElement(suite, "testcase", attributes, line=str(result.line))
@@ -32,7 +32,7 @@ def _add_case(suite: Element, result: Result) -> None:
         fault.text = _text("\n".join(result.report()))
 
 
-def _counts(results: Sequence[Result]) -> dict[str, str]:
+def _counts(results: Sequence[PolicyTestResult]) -> dict[str, str]:
     outcomes = [result.outcome for result in results]
     return {
         "tests": str(len(outcomes)),

@@ -21,7 +21,7 @@ _NO_TESTS = "there are no tests: add some under `tests`, each with a `request` a
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class PolicyTestResult:
     """Of one test, or of a file whose tests cannot run."""
 
     policy: str
@@ -56,7 +56,7 @@ class Result:
 
 def run_policy(
     path: Path, guardrails: Path | None, params: Mapping[str, str], declared: set[str]
-) -> list[Result]:
+) -> list[PolicyTestResult]:
     """`params` are for tests that have none of that name. Adds the file's own to `declared`."""
     try:
         template = load_template(path)
@@ -76,7 +76,7 @@ def run_policy(
     return [_run(path, test, policy_for) for test in template.tests] or [_untested(path)]
 
 
-def run_guardrails(path: Path) -> list[Result]:
+def run_guardrails(path: Path) -> list[PolicyTestResult]:
     """Each test is tried over a policy that allows its request, so only the guardrails refuse."""
     try:
         guardrails = load_guardrails(path)
@@ -89,7 +89,9 @@ def run_guardrails(path: Path) -> list[Result]:
     return [_run(path, test, policy_for) for test in guardrails.tests] or [_untested(path)]
 
 
-def _run(path: Path, test: PolicyTest, policy_for: Callable[[PolicyTest], Policy]) -> Result:
+def _run(
+    path: Path, test: PolicyTest, policy_for: Callable[[PolicyTest], Policy]
+) -> PolicyTestResult:
     wanted = {
         "decision": test.expect,
         "reason": test.reason,
@@ -99,7 +101,9 @@ def _run(path: Path, test: PolicyTest, policy_for: Callable[[PolicyTest], Policy
     request, expected = f"{test.method} {test.url}", _described(wanted)
     if test.push:
         request += f" (push {' '.join(':' * each.deletes + each.ref for each in test.push)})"
-    result = Result(str(path), test.file, test.line, test.name, "passed", request, expected)
+    result = PolicyTestResult(
+        str(path), test.file, test.line, test.name, "passed", request, expected
+    )
     try:
         policy = policy_for(test)
         raw, body = _request(test)
@@ -148,10 +152,12 @@ def _why(found: Explanation, expect: str) -> str:
     )
 
 
-def _unloadable(path: Path, error: PolicyError) -> Result:
+def _unloadable(path: Path, error: PolicyError) -> PolicyTestResult:
     first = error.problems[0]
-    return Result(str(path), first.file, first.line, "the file loads", "error", why=str(error))
+    return PolicyTestResult(
+        str(path), first.file, first.line, "the file loads", "error", why=str(error)
+    )
 
 
-def _untested(path: Path) -> Result:
-    return Result(str(path), str(path), 1, "the file has tests", "error", why=_NO_TESTS)
+def _untested(path: Path) -> PolicyTestResult:
+    return PolicyTestResult(str(path), str(path), 1, "the file has tests", "error", why=_NO_TESTS)

@@ -31,8 +31,8 @@ from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection
 from gateway.core.values import End, Headers, Limits
 from gateway.proxy.codecs.context import bare_context
 from gateway.proxy.codecs.http2.bulk import framed
-from gateway.proxy.codecs.http2.floods import Allowance, Frames, expansion
-from gateway.proxy.transport import Wire
+from gateway.proxy.codecs.http2.floods import FrameBudget, Frames, expansion
+from gateway.proxy.transport import Transport
 
 MOST_STREAMS = 100
 FIRST_WINDOW = 256 * 1024
@@ -105,7 +105,7 @@ class _Connection(BufferedH2Connection):
             self.local_settings.enable_push = 0
         self.local_settings.acknowledge()
         self.encoder = _Encoder()
-        self.allowance = Allowance()
+        self.allowance = FrameBudget()
         self.frames = Frames(server=not config.client_side, largest_head=largest_head)
         self.incoming_buffer = self.frames
 
@@ -197,10 +197,10 @@ class _Client(_Mended, Http2Client):
     _handle_event = Http2Client._handle_event2
 
 
-class Channel:
+class Http2Codec:
     """One HTTP/2 connection, as events to read and frames to write."""
 
-    def __init__(self, wire: Wire, limits: Limits, *, server: bool) -> None:
+    def __init__(self, wire: Transport, limits: Limits, *, server: bool) -> None:
         self.wire = wire
         self.limits = limits
         self.closed = False

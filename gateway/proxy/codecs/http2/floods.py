@@ -21,7 +21,7 @@ _FREE_EXPANSION = 8192
 _THREE_RESIZES = re.compile(rb"(?:[\x20-\x3e]|\x3f[\x80-\xff]{0,8}[\x00-\x7f]){3}")
 
 
-class Allowance:
+class FrameBudget:
     """For frames that move no request on (RFC 9113, 10.5). Time and real traffic add to it."""
 
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:

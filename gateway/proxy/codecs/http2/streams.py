@@ -8,7 +8,7 @@ from collections.abc import Callable
 from h2.errors import ErrorCodes
 
 from gateway.core.values import End, Headers
-from gateway.proxy.codecs.http2.codec import Channel, GoingAway, Head, Reset
+from gateway.proxy.codecs.http2.codec import GoingAway, Head, Http2Codec, Reset
 from gateway.proxy.downstream.http2_stagger import Stagger
 from gateway.proxy.transport import Signal
 
@@ -127,7 +127,7 @@ class Stream:
 
 
 class Streams:
-    def __init__(self, channel: Channel, on_request: Callable[[int, Head], None] | None) -> None:
+    def __init__(self, channel: Http2Codec, on_request: Callable[[int, Head], None] | None) -> None:
         self.channel = channel
         self.open: dict[int, Stream] = {}
         self.peer_is_leaving = False

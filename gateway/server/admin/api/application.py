@@ -24,7 +24,7 @@ from gateway.server.admin.api import (
 )
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.credential_admin import UnknownName
-from gateway.server.admin.problems import MEDIA_TYPE, Problem, internal_error
+from gateway.server.admin.problems import MEDIA_TYPE, ApiProblem, internal_error
 from gateway.storage.errors import StoreError
 
 _RESOURCES = (grants, policies, whoami, rules, approvals, credentials, tenants, tokens, audit)
@@ -62,7 +62,7 @@ def application(backend: Backend) -> FastAPI:
     for resource in _RESOURCES:
         app.include_router(resource.router, prefix="/v1")
     for kind in (
-        Problem,
+        ApiProblem,
         GrantError,
         UnknownName,
         StoreError,
@@ -78,29 +78,29 @@ async def _answer(request: Request, error: Exception) -> Response:
     return _as_problem(error).response()
 
 
-def _as_problem(error: Exception) -> Problem:
+def _as_problem(error: Exception) -> ApiProblem:
     match error:
-        case Problem():
+        case ApiProblem():
             return error
         case UnknownName():
-            return Problem(404, error.reason, str(error))
+            return ApiProblem(404, error.reason, str(error))
         case TenantFrozen():
-            return Problem(error.status, "tenant_frozen", error.message)
+            return ApiProblem(error.status, "tenant_frozen", error.message)
         case GrantError():
-            return Problem(error.status, _GRANT_REASONS[error.status], error.message)
+            return ApiProblem(error.status, _GRANT_REASONS[error.status], error.message)
         case StoreError():
-            return Problem(503, "store_unavailable", str(error))
+            return ApiProblem(503, "store_unavailable", str(error))
         case RequestValidationError(body=bytes()):
             detail = "send the body as JSON, with the header `Content-Type: application/json`."
-            return Problem(400, "malformed_request", detail)
+            return ApiProblem(400, "malformed_request", detail)
         case RequestValidationError():
             # Without the values, which FastAPI's own answer would repeat.
             faults = error.errors()[:_MOST_FAULTS]
             told = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults)
-            return Problem(400, "malformed_request", "; ".join(told))
+            return ApiProblem(400, "malformed_request", "; ".join(told))
         case HTTPException():
             status = HTTPStatus(error.status_code)
             reason = "malformed_request" if status == 400 else status.name.lower()
             detail = f"{status.phrase.lower()}. /v1/openapi.json describes the routes."
-            return Problem(status, reason, detail, error.headers)
+            return ApiProblem(status, reason, detail, error.headers)
     return internal_error()

@@ -11,7 +11,7 @@ from gateway.grants.approvals.answers import LONGEST_COMMENT, Answers, ApprovalE
 from gateway.grants.approvals.rows import State
 from gateway.server.admin.api.context import After, Approver, Caller, Gateway, Limit, no_other_query
 from gateway.server.admin.api.values import Time
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
@@ -138,8 +138,8 @@ async def deny_request(
 @contextmanager
 def _answers(gateway: Gateway) -> Iterator[Answers]:
     if gateway.approvals is None:
-        raise Problem(404, "not_found", "this gateway holds no approvals.")
+        raise ApiProblem(404, "not_found", "this gateway holds no approvals.")
     try:
         yield gateway.approvals
     except ApprovalError as error:
-        raise Problem(error.status, _REASONS[error.status], error.message) from None
+        raise ApiProblem(error.status, _REASONS[error.status], error.message) from None

@@ -12,13 +12,13 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from gateway.audit.query import events, gaps, query, tail
 from gateway.audit.query.cursors import Cursor
-from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.api import audit_models as models
 from gateway.server.admin.api.audit_cursors import Cursors
 from gateway.server.admin.api.audit_filters import Filtered, Moment, Values, explained, period
 from gateway.server.admin.api.context import Gateway, Limit, LogReader, no_other_query
 from gateway.server.admin.audit_log import AuditLog, Busy, Sources
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 from gateway.storage.deadline import TooSlow
 from gateway.storage.interface import Selection
 
@@ -35,7 +35,7 @@ _After = Annotated[str | None, Query(max_length=1024, description="From the answ
 
 async def _log(gateway: Gateway) -> AuditLog:
     if gateway.audit is None:
-        raise Problem(404, "not_found", "this gateway does not serve its audit log.")
+        raise ApiProblem(404, "not_found", "this gateway does not serve its audit log.")
     return gateway.audit
 
 
@@ -52,7 +52,7 @@ async def list_audit_requests(
     caller: LogReader, log: _Log, filters: Filtered, after: _After = None, limit: Limit = 100
 ) -> Response:
     """Newest first."""
-    cursors = Cursors(log.sealer, "requests", caller)
+    cursors = Cursors(log.encryptor, "requests", caller)
     selection, place = filters.select(limit), cursors.open(after)
 
     def read(sources: Sources) -> str:
@@ -71,7 +71,7 @@ async def get_audit_request(id: str, caller: LogReader, log: _Log) -> Response:
         for row in query.rows(sources.reader, selection):
             return json.dumps(row)
         detail = "there is no request with this id. To search by an id's start, use where=id=START."
-        raise Problem(404, "unknown_request", detail)
+        raise ApiProblem(404, "unknown_request", detail)
 
     return await _answer(log, caller, read)
 
@@ -135,7 +135,7 @@ async def follow_audit_requests(
 
     A request may come twice, when decided and when ended. The later row replaces the earlier.
     """
-    cursors = Cursors(log.sealer, "tail", caller)
+    cursors = Cursors(log.encryptor, "tail", caller)
     selection, place = filters.select(), cursors.open(after)
 
     def read(sources: Sources) -> str:
@@ -165,7 +165,7 @@ async def list_audit_events(
     limit: Limit = 100,
 ) -> Response:
     """Newest first. A harness or a confined token gets those of grants, approvals and runs."""
-    cursors = Cursors(log.sealer, "events", caller)
+    cursors = Cursors(log.encryptor, "events", caller)
     place = cursors.open(after)
     with explained():
         selection = events.select(event, grant, *period(since, until), limit, tenant)
@@ -186,16 +186,18 @@ def _listing(items: Sequence[Mapping[str, object]], **more: object) -> str:
     return f"{json.dumps({**more, 'items': []})[:-2]}{', '.join(map(json.dumps, items))}]}}"
 
 
-async def _answer(log: AuditLog, caller: Principal, read: Callable[[Sources], str]) -> Response:
+async def _answer(
+    log: AuditLog, caller: AdminPrincipal, read: Callable[[Sources], str]
+) -> Response:
     try:
         with explained():
             return Response(await log.read(caller, read), media_type="application/json")
     except Busy:
         detail = "other queries are taking all the turns. Ask fewer at once, and try again."
-        raise Problem(429, "too_many_queries", detail, {"Retry-After": "5"}) from None
+        raise ApiProblem(429, "too_many_queries", detail, {"Retry-After": "5"}) from None
     except TooSlow:
         detail = (
             f"the query was stopped after {log.patience:g} seconds. Narrow it with since, grant or "
             "host, or use `gateway audit`, which has no time limit."
         )
-        raise Problem(504, "query_timeout", detail) from None
+        raise ApiProblem(504, "query_timeout", detail) from None

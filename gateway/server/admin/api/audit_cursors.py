@@ -2,9 +2,9 @@
 
 import base64
 
-from gateway.server.admin.access import Principal
-from gateway.server.admin.problems import Problem
-from gateway.storage.encryption import Sealer, SealError
+from gateway.server.admin.access import AdminPrincipal
+from gateway.server.admin.problems import ApiProblem
+from gateway.storage.encryption import DecryptionError, Encryptor
 
 # Padded, or the length would give away the position's number of digits.
 _BLOCK = 128
@@ -13,26 +13,26 @@ _BLOCK = 128
 class Cursors:
     """Those of one route and one tenant."""
 
-    def __init__(self, sealer: Sealer, route: str, caller: Principal) -> None:
-        self._sealer = sealer
+    def __init__(self, encryptor: Encryptor, route: str, caller: AdminPrincipal) -> None:
+        self._encryptor = encryptor
         self._context = f"audit cursor 1 {route} {caller.tenant or ''}".encode()
 
     def seal(self, cursor: str | None) -> str | None:
         if cursor is None:
             return None
         plain = cursor.encode()
-        sealed = self._sealer.seal(plain + bytes(-len(plain) % _BLOCK), self._context)
+        sealed = self._encryptor.seal(plain + bytes(-len(plain) % _BLOCK), self._context)
         return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
     def open(self, after: str | None) -> str | None:
         if after is None:
             return None
         try:
-            plain = self._sealer.open(base64.urlsafe_b64decode(after + "=="), self._context)
-        except (ValueError, SealError):
+            plain = self._encryptor.open(base64.urlsafe_b64decode(after + "=="), self._context)
+        except (ValueError, DecryptionError):
             detail = (
                 "`after` is not a cursor that this route gave out. Pass it on unchanged, or leave "
                 "it out to start again."
             )
-            raise Problem(400, "malformed_request", detail) from None
+            raise ApiProblem(400, "malformed_request", detail) from None
         return plain.rstrip(b"\0").decode()

@@ -12,7 +12,7 @@ from pydantic import StringConstraints
 
 from gateway.audit.query import query, times
 from gateway.server.admin.api.context import LogReader
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 from gateway.storage.interface import Selection
 
 Moment = Annotated[
@@ -68,8 +68,8 @@ def explained() -> Iterator[None]:
     try:
         yield
     except OverflowError:
-        raise Problem(400, "malformed_request", "a time is out of range.") from None
+        raise ApiProblem(400, "malformed_request", "a time is out of range.") from None
     except ValueError as error:
         # The messages were written for the command line.
         detail = re.sub(r"--(?=since|until|where|after)", "", str(error))
-        raise Problem(400, "malformed_request", detail) from None
+        raise ApiProblem(400, "malformed_request", detail) from None

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Depends, Query, Request
 
 from gateway.policy.load.errors import quoted, suggestion
-from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.backend import Backend
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 
 
 # Dependencies and routes are coroutines, so that they run on the loop, which owns the backend.
@@ -17,29 +17,29 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-def across_tenants(*roles: Role) -> Callable[[Request], Awaitable[Principal]]:
+def across_tenants(*roles: Role) -> Callable[[Request], Awaitable[AdminPrincipal]]:
     """The caller, who must have one of these roles and be confined to no tenant."""
 
-    async def caller(request: Request) -> Principal:
-        principal: Principal = request.state.principal
+    async def caller(request: Request) -> AdminPrincipal:
+        principal: AdminPrincipal = request.state.principal
         if principal.role not in roles or principal.tenant is not None:
             detail = f"this takes a token for all tenants with the role {' or '.join(roles)}."
-            raise Problem(403, "forbidden", detail)
+            raise ApiProblem(403, "forbidden", detail)
         return principal
 
     return caller
 
 
-def with_role(*roles: Role) -> Callable[[Request], Awaitable[Principal]]:
+def with_role(*roles: Role) -> Callable[[Request], Awaitable[AdminPrincipal]]:
     """The caller, who must have one of these roles. The route must honour its `tenant`."""
 
-    async def caller(request: Request) -> Principal:
-        principal: Principal = request.state.principal
+    async def caller(request: Request) -> AdminPrincipal:
+        principal: AdminPrincipal = request.state.principal
         if principal.role not in roles:
             detail = (
                 f"this takes the role {' or '.join(roles)}, and the token's is {principal.role}."
             )
-            raise Problem(403, "forbidden", detail)
+            raise ApiProblem(403, "forbidden", detail)
         return principal
 
     return caller
@@ -58,7 +58,7 @@ def no_other_query(
                 detail = f"the parameter {name} takes one value."
             else:
                 continue
-            raise Problem(400, "malformed_request", detail)
+            raise ApiProblem(400, "malformed_request", detail)
 
     return check
 
@@ -70,19 +70,19 @@ def part[T](found: T | None) -> T:
             "this gateway serves one sandbox, which needs no grant. For grants, start it with "
             "`gateway serve --policies DIR` in place of --policy."
         )
-        raise Problem(409, "single_sandbox", detail)
+        raise ApiProblem(409, "single_sandbox", detail)
     return found
 
 
 Gateway = Annotated[Backend, Depends(_backend)]
-Admin = Annotated[Principal, Depends(across_tenants(Role.ADMIN))]
-AdminOrAuditor = Annotated[Principal, Depends(across_tenants(Role.ADMIN, Role.AUDITOR))]
+Admin = Annotated[AdminPrincipal, Depends(across_tenants(Role.ADMIN))]
+AdminOrAuditor = Annotated[AdminPrincipal, Depends(across_tenants(Role.ADMIN, Role.AUDITOR))]
 
 # These may be confined to a tenant.
-Caller = Annotated[Principal, Depends(with_role(*Role))]
-Harness = Annotated[Principal, Depends(with_role(Role.ADMIN, Role.HARNESS))]
-Approver = Annotated[Principal, Depends(with_role(Role.ADMIN, Role.APPROVER))]
-LogReader = Annotated[Principal, Depends(with_role(Role.ADMIN, Role.AUDITOR, Role.HARNESS))]
+Caller = Annotated[AdminPrincipal, Depends(with_role(*Role))]
+Harness = Annotated[AdminPrincipal, Depends(with_role(Role.ADMIN, Role.HARNESS))]
+Approver = Annotated[AdminPrincipal, Depends(with_role(Role.ADMIN, Role.APPROVER))]
+LogReader = Annotated[AdminPrincipal, Depends(with_role(Role.ADMIN, Role.AUDITOR, Role.HARNESS))]
 
 After = Annotated[str | None, Query(max_length=256, description="`next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]

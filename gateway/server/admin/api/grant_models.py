@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from gateway.audit.write.encoding import timestamp
 from gateway.grants.records import GrantRecord, Rank, State
-from gateway.server.admin.api.values import Body, Duration, Time, time_or_none
+from gateway.server.admin.api.values import Duration, RequestModel, Time, time_or_none
 from gateway.server.admin.settings import parse_proxy_url
 
 _LONGEST_PATH = 1024
@@ -18,7 +18,7 @@ def _absolute(path: str) -> str:
     return path
 
 
-class GrantChange(Body):
+class GrantChange(RequestModel):
     """A field that is null or left out stays as it is."""
 
     policy: str | None = None

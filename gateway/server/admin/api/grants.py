@@ -10,7 +10,7 @@ from gateway.credentials.placeholders import placeholders
 from gateway.grants.policy_directory import UnknownPolicy
 from gateway.grants.records import GrantRecord, Rank, State
 from gateway.policy.load.errors import PolicyError, quoted
-from gateway.server.admin.access import Principal, Role
+from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.api.context import (
     After,
     Caller,
@@ -30,7 +30,7 @@ from gateway.server.admin.api.grant_models import (
     fields,
 )
 from gateway.server.admin.backend import Backend
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 
 router = APIRouter(prefix="/grants", tags=["grants"])
 
@@ -59,10 +59,10 @@ async def create_grant(
     """Give one sandbox its authority."""
     grants, handout = part(gateway.grants), part(gateway.handout)
     if caller.tenant is not None and body.tenant not in (None, caller.tenant):
-        raise Problem(404, "unknown_tenant", f"this token has only the tenant {caller.tenant}.")
+        raise ApiProblem(404, "unknown_tenant", f"this token has only the tenant {caller.tenant}.")
     if caller.tenant is not None and body.identity is not None:
         # Tenants share the names in certificates, so it could claim another's sandbox.
-        raise Problem(403, "forbidden", "to give an identity takes a token for all tenants.")
+        raise ApiProblem(403, "forbidden", "to give an identity takes a token for all tenants.")
     if body.traceparent is None and traceparent is not None and len(traceparent) == 1:
         body.traceparent = tidied(traceparent[0])
     tenant = caller.tenant or body.tenant or "default"
@@ -106,7 +106,7 @@ async def list_grants(
         name, equals, value = pair.partition("=")
         if not equals or where.setdefault(f"labels.{name}", value) != value:
             detail = f"label: expected NAME=VALUE, and one value for {quoted(name)}."
-            raise Problem(400, "malformed_request", detail)
+            raise ApiProblem(400, "malformed_request", detail)
     page = await part(gateway.grants).list(where, after, limit, confined_to=caller.tenant)
     return GrantPage(items=[Grant(**fields(grant)) for grant in page.items], next=page.next)
 
@@ -163,7 +163,7 @@ async def _in_force(gateway: Backend, grant: GrantRecord) -> Grant:
     return Grant(**fields(grant))
 
 
-def _rank(caller: Principal) -> Rank:
+def _rank(caller: AdminPrincipal) -> Rank:
     if caller.role is not Role.ADMIN:
         return None
     return "admin" if caller.tenant is None else "tenant_admin"
@@ -173,10 +173,10 @@ def _check_room(gateway: Backend, tenant: str | None) -> None:
     """For calls that could be repeated without end. Those that stop a grant are never refused."""
     if tenant is not None and gateway.space.refuses(tenant):
         detail = "the database has no room for this tenant. Prune the audit log or add space."
-        raise Problem(503, "store_full", detail)
+        raise ApiProblem(503, "store_full", detail)
 
 
-def _own(key: str | None, caller: Principal) -> str | None:
+def _own(key: str | None, caller: AdminPrincipal) -> str | None:
     """A repeat replaces the grant's token, so one caller's key must mean nothing to another."""
     if key is None:
         return None
@@ -187,7 +187,7 @@ def _placeholders(gateway: Backend, grant: GrantRecord) -> dict[str, str]:
     if grant.policy is None or grant.tenant is None:
         return {}
     try:
-        policy = part(gateway.catalogue).bind(grant.policy, grant.params, grant.tenant)
+        policy = part(gateway.policy_directory).bind(grant.policy, grant.params, grant.tenant)
     except (UnknownPolicy, PolicyError):  # Its file has changed, and the grant allows nothing.
         return {}
     return placeholders(policy.credentials)

@@ -36,8 +36,8 @@ class Trust(BaseModel):
 @router.get("/policies")
 async def list_policies(caller: Caller, gateway: Gateway) -> PolicyList:
     """The policies in force. A confined token gets those whose `tenants` admit its tenant."""
-    catalogue = part(gateway.catalogue)
-    templates = map(catalogue.template, catalogue.names())
+    policy_directory = part(gateway.policy_directory)
+    templates = map(policy_directory.template, policy_directory.names())
     usable = (each for each in templates if caller.tenant is None or each.admits(caller.tenant))
     return PolicyList(items=[_policy(each) for each in usable])
 

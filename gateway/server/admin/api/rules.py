@@ -17,9 +17,9 @@ from gateway.policy.tools.sample_request import as_sent
 from gateway.server.admin.api import rule_models
 from gateway.server.admin.api.context import AdminOrAuditor, Gateway, part
 from gateway.server.admin.api.rule_models import PolicyDetails
-from gateway.server.admin.api.values import Body
+from gateway.server.admin.api.values import RequestModel
 from gateway.server.admin.backend import Backend
-from gateway.server.admin.problems import Problem
+from gateway.server.admin.problems import ApiProblem
 
 router = APIRouter(tags=["policies"])
 
@@ -28,7 +28,7 @@ class PolicyDetailsList(BaseModel):
     items: list[PolicyDetails]
 
 
-class Question(Body):
+class Question(RequestModel):
     method: str = "GET"
     url: str
     """For a raw tunnel, tls://HOST:PORT or tcp://HOST:PORT."""
@@ -46,9 +46,11 @@ async def list_policy_details(caller: AdminOrAuditor, gateway: Gateway) -> Polic
     if gateway.sole is not None:
         items = [await run_in_threadpool(rule_models.of_policy, gateway.sole.policy)]
     else:
-        catalogue = part(gateway.catalogue)
-        templates = [catalogue.template(name) for name in catalogue.names()]
-        items = await run_in_threadpool(rule_models.of_templates, templates, catalogue.guardrails)
+        policy_directory = part(gateway.policy_directory)
+        templates = [policy_directory.template(name) for name in policy_directory.names()]
+        items = await run_in_threadpool(
+            rule_models.of_templates, templates, policy_directory.guardrails
+        )
     return PolicyDetailsList(items=items)
 
 
@@ -65,31 +67,31 @@ async def explain_request(
         body = (question.body or "").encode()
         raw = as_sent(question.method.strip(), question.url.strip(), headers, body)
     except ValueError as error:
-        raise Problem(422, "invalid_value", str(error)) from None
+        raise ApiProblem(422, "invalid_value", str(error)) from None
     return explain(policy, raw, body, Grant("explain", tenant, policy.params))
 
 
 def _bound(gateway: Backend, name: str, question: Question) -> tuple[Policy, str]:
     params = question.params or {}
     if gateway.sole is None:
-        catalogue = part(gateway.catalogue)
+        policy_directory = part(gateway.policy_directory)
         try:
-            tenant = question.tenant or (catalogue.template(name).tenants or ["default"])[0]
-            return catalogue.bind(name, params, tenant), tenant
+            tenant = question.tenant or (policy_directory.template(name).tenants or ["default"])[0]
+            return policy_directory.bind(name, params, tenant), tenant
         except UnknownPolicy as error:
-            raise Problem(404, "unknown_policy", str(error)) from None
+            raise ApiProblem(404, "unknown_policy", str(error)) from None
         except PolicyError as error:
             told = "; ".join(problem.message for problem in error.problems[:5])
             detail = told.replace("give --param ", "give ").replace(" (--tenant)", "")
-            raise Problem(422, "invalid_value", detail) from None
+            raise ApiProblem(422, "invalid_value", detail) from None
     policy, tenant = gateway.sole.policy, gateway.sole.grant.tenant
     if name != policy.name:
         detail = f"there is no policy {quoted(name)}: this gateway serves {quoted(policy.name)}."
-        raise Problem(404, "unknown_policy", detail)
+        raise ApiProblem(404, "unknown_policy", detail)
     if not params.items() <= policy.params.items() or (question.tenant or tenant) != tenant:
         detail = (
             "this gateway serves one sandbox, whose tenant and parameters are fixed. Leave them "
             "out, or try others with `gateway policy explain`."
         )
-        raise Problem(422, "invalid_value", detail)
+        raise ApiProblem(422, "invalid_value", detail)
     return policy, tenant

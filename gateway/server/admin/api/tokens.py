@@ -16,13 +16,13 @@ from gateway.server.admin.api.context import (
     no_other_query,
     part,
 )
-from gateway.server.admin.api.values import Body, Duration, Time, time_or_none
+from gateway.server.admin.api.values import Duration, RequestModel, Time, time_or_none
 from gateway.server.admin.tokens import TokenRecord, TokenState
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
 
 
-class NewToken(Body):
+class NewToken(RequestModel):
     name: str
     """The audit log has it as the actor `token:NAME`."""
     role: Role

@@ -21,7 +21,7 @@ Duration = Annotated[
 Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
 
 
-class Body(BaseModel):
+class RequestModel(BaseModel):
     """A mistyped key would leave a grant or token wider than was meant, so it is an error."""
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)

@@ -28,6 +28,6 @@ async def whoami(caller: Caller, gateway: Gateway) -> Identity:
         name=caller.name,
         role=caller.role,
         tenant=caller.tenant,
-        many=gateway.catalogue is not None,
+        many=gateway.policy_directory is not None,
         version=_VERSION,
     )

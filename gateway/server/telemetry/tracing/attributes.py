@@ -4,7 +4,7 @@ The names without `gateway.` are those of OpenTelemetry's conventions for HTTP.
 """
 
 from gateway.core.values import Decision, Outcome, Request
-from gateway.proxy.exchange import Passage
+from gateway.proxy.exchange import Exchange
 from gateway.proxy.observer import verdict
 
 type Attributes = dict[str, str | int | float | bool]
@@ -21,43 +21,45 @@ def name(request: Request) -> str:
 
 
 def of_request(
-    passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
+    exchange: Exchange, request: Request, decision: Decision, outcome: Outcome | None
 ) -> Attributes:
     decided, reason = verdict(decision, outcome)
     values = _target(request) | {
         "url.scheme": request.scheme,
         # What could not be read as a request may have anything in its path's place.
-        "url.path": request.path if passage.request else None,
-        "client.address": passage.client.address,
+        "url.path": request.path if exchange.request else None,
+        "client.address": exchange.client.address,
         "http.response.status_code": outcome.status if outcome else decision.reason.status,
-        "gateway.request_id": passage.id,
-        "gateway.tenant": passage.grant.tenant,
-        "gateway.grant": passage.grant.id,
+        "gateway.request_id": exchange.id,
+        "gateway.tenant": exchange.grant.tenant,
+        "gateway.grant": exchange.grant.id,
         "gateway.decision": decided,
         "gateway.reason": reason.value,
     }
     return _tidy(values)
 
 
-def of_decision(passage: Passage, decision: Decision) -> Attributes:
-    approval = passage.approval or (passage.denial.approval if passage.denial else None)
+def of_decision(exchange: Exchange, decision: Decision) -> Attributes:
+    approval = exchange.approval or (exchange.denial.approval if exchange.denial else None)
     values: dict[str, object] = {
         "gateway.decision": verdict(decision, None)[0],
         "gateway.reason": decision.reason.value,
         "gateway.enforced": decision.enforced,
-        "gateway.policy": passage.policy.name,
+        "gateway.policy": exchange.policy.name,
         "gateway.rule": decision.rule,
         "gateway.approval": approval,
-        "gateway.approval_wait_ms": passage.timing.approval_wait * 1000 or None,
+        "gateway.approval_wait_ms": exchange.timing.approval_wait * 1000 or None,
     }
     return _tidy(values)
 
 
-def of_call(passage: Passage, request: Request, decision: Decision, outcome: Outcome) -> Attributes:
-    answered = passage.timing.upstream_answered is not None
+def of_call(
+    exchange: Exchange, request: Request, decision: Decision, outcome: Outcome
+) -> Attributes:
+    answered = exchange.timing.upstream_answered is not None
     values = _target(request) | {
         "network.peer.address": outcome.address,
-        "http.response.status_code": passage.status if answered else None,
+        "http.response.status_code": exchange.status if answered else None,
         "gateway.credential": decision.credential,
         "gateway.bytes_up": outcome.bytes_up,
         "gateway.bytes_down": outcome.bytes_down,

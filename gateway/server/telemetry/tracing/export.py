@@ -24,7 +24,7 @@ _LAST_WAIT = 2.0
 _QUIET_FOR = 60.0
 
 
-class Export:
+class SpanQueue:
     """Raises ValueError. It starts a thread, so each worker makes its own after the fork."""
 
     def __init__(self, settings: TracingSettings) -> None:

@@ -7,7 +7,7 @@ SHARES = 5
 """All grants together get this many times what one does."""
 
 
-class Ration:
+class SpanRateLimiter:
     def __init__(self, per_second: int, clock: Callable[[], float] = monotonic) -> None:
         self._per_second = per_second
         self._clock = clock

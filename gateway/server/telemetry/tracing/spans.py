@@ -26,11 +26,11 @@ from gateway.core.http.traceparent import Parent
 from gateway.core.logs import event
 from gateway.core.values import Decision, Outcome, Request
 from gateway.policy.eval.hosts import HostPattern
-from gateway.proxy.exchange import Passage
+from gateway.proxy.exchange import Exchange
 from gateway.server.telemetry.tracing import attributes
-from gateway.server.telemetry.tracing.export import Export
+from gateway.server.telemetry.tracing.export import SpanQueue
 from gateway.server.telemetry.tracing.settings import TracingSettings
-from gateway.server.telemetry.tracing.span_rate_limiter import Ration
+from gateway.server.telemetry.tracing.span_rate_limiter import SpanRateLimiter
 
 _TELL_EVERY = 60.0
 
@@ -53,29 +53,29 @@ class Spans:
     """The ledger's tracer. Making it raises ValueError, and nothing that it does later raises."""
 
     def __init__(self, settings: TracingSettings) -> None:
-        self._export = Export(settings)
+        self._export = SpanQueue(settings)
         self._tracer = self._export.tracer
         self._upstreams = [HostPattern.parse(host) for host in settings.upstreams]
-        self._ration = Ration(settings.per_second)
+        self._ration = SpanRateLimiter(settings.per_second)
         self._untraced = 0
         self._told = float("-inf")
 
-    def onward(self, passage: Passage, request: Request) -> Request:
+    def onward(self, exchange: Exchange, request: Request) -> Request:
         try:
-            if any(host.strictly(request) for host in self._upstreams) and _may_change(request):
-                return self._introduced(passage, request)
+            if any(host.matches_all(request) for host in self._upstreams) and _may_change(request):
+                return self._introduced(exchange, request)
         except Exception:  # Telemetry decides nothing, so its failure denies nothing.
             _log.exception("span_not_made")
         return request
 
     def finished(
-        self, passage: Passage, request: Request, decision: Decision, outcome: Outcome | None
+        self, exchange: Exchange, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
         try:
-            begun = passage.spans
+            begun = exchange.spans
             if not isinstance(begun, _Begun):
-                begun = self._begin(passage, request)
-            self._end(begun, passage, request, decision, outcome)
+                begun = self._begin(exchange, request)
+            self._end(begun, exchange, request, decision, outcome)
         except Exception:  # The sandbox still has to be answered.
             _log.exception("span_not_made")
 
@@ -83,17 +83,17 @@ class Spans:
         self._tell_of_untraced()
         await self._export.close()
 
-    def _begin(self, passage: Passage, request: Request) -> _Begun:
+    def _begin(self, exchange: Exchange, request: Request) -> _Begun:
         begun = _Begun(None, time_ns() - int(monotonic() * 1e9))
-        own, grants = traceparent.of_request(request.headers), _grants(passage)
+        own, grants = traceparent.of_request(request.headers), _grants(exchange)
         context, links = Context(), []
         if parent := own or grants:
             context = set_span_in_context(NonRecordingSpan(_remote(parent)), context)
         if own and grants and own.trace_id != grants.trace_id:
             links.append(Link(_remote(grants)))
-        name, start = f"gateway {attributes.name(request)}", begun.at(passage.timing.started)
+        name, start = f"gateway {attributes.name(request)}", begun.at(exchange.timing.started)
         span = self._tracer.start_span(name, context, SpanKind.SERVER, None, links, start)
-        if span.is_recording() and self._ration.take(passage.grant.id):
+        if span.is_recording() and self._ration.take(exchange.grant.id):
             begun.request = span
         elif span.is_recording():  # A span that never ends is never sent.
             self._untraced += 1
@@ -101,15 +101,15 @@ class Spans:
                 self._tell_of_untraced()
         return begun
 
-    def _introduced(self, passage: Passage, request: Request) -> Request:
+    def _introduced(self, exchange: Exchange, request: Request) -> Request:
         """With the span of the upstream call as its parent."""
-        begun = passage.spans = self._begin(passage, passage.request or request)
+        begun = exchange.spans = self._begin(exchange, exchange.request or request)
         own = traceparent.of_request(request.headers)
         if begun.request is not None:
             begun.call = self._call(begun.request, request, begun.at(monotonic()))
             ids = begun.call.get_span_context()
             parent = Parent(f"{ids.trace_id:032x}", f"{ids.span_id:016x}", ids.trace_flags)
-        elif own is None and (grants := _grants(passage)):
+        elif own is None and (grants := _grants(exchange)):
             parent = grants
         else:
             return request
@@ -125,36 +125,36 @@ class Spans:
     def _end(
         self,
         begun: _Begun,
-        passage: Passage,
+        exchange: Exchange,
         request: Request,
         decision: Decision,
         outcome: Outcome | None,
     ) -> None:
         if (whole := begun.request) is None:
             return
-        timing = passage.timing
+        timing = exchange.timing
         ended = timing.ended or monotonic()
         deciding = self._tracer.start_span(
             "decide",
             set_span_in_context(whole, Context()),
-            attributes=attributes.of_decision(passage, decision),
+            attributes=attributes.of_decision(exchange, decision),
             start_time=begun.at(timing.started),
         )
         if not decision.passes:
             _fail(deciding, decision.reason.value)
         deciding.end(begun.at(timing.decided or ended))
 
-        cause = passage.denial.reason.value if passage.denial else None
+        cause = exchange.denial.reason.value if exchange.denial else None
         if outcome is not None and timing.upstream_started is not None:
             call = begun.call or self._call(whole, request, begun.at(timing.upstream_started))
-            call.set_attributes(attributes.of_call(passage, request, decision, outcome))
+            call.set_attributes(attributes.of_call(exchange, request, decision, outcome))
             if cause or (outcome.status or 0) >= 400:
                 _fail(call, cause or str(outcome.status))
             call.end(begun.at(ended))
 
-        whole.set_attributes(attributes.of_request(passage, request, decision, outcome))
-        if cause or (passage.status or 0) >= 500:
-            _fail(whole, cause or str(passage.status))
+        whole.set_attributes(attributes.of_request(exchange, request, decision, outcome))
+        if cause or (exchange.status or 0) >= 500:
+            _fail(whole, cause or str(exchange.status))
         whole.end(begun.at(ended))
 
     def _tell_of_untraced(self) -> None:
@@ -164,8 +164,8 @@ class Spans:
             event(logging.WARNING, "requests_not_traced", count=count, detail=detail)
 
 
-def _grants(passage: Passage) -> Parent | None:
-    return traceparent.parse(passage.traceparent) if passage.traceparent else None
+def _grants(exchange: Exchange) -> Parent | None:
+    return traceparent.parse(exchange.traceparent) if exchange.traceparent else None
 
 
 def _remote(parent: Parent) -> SpanContext:

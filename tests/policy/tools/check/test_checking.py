@@ -104,7 +104,7 @@ def test_a_pattern_that_includes_another_matches_all_its_paths(outer, inner, pat
     assert includes_path(PathPattern(inner), inner)
     if includes_path(PathPattern(outer), inner):
         for path in map(strict_readings, paths):
-            assert PathPattern(outer).strictly(path) >= PathPattern(inner).strictly(path)
+            assert PathPattern(outer).matches_all(path) >= PathPattern(inner).matches_all(path)
 
 
 def test_a_hidden_rule_in_an_include_is_reported_there_and_once(run):

@@ -134,7 +134,9 @@ PATHS = [
 @given(SEGMENTS, SEGMENTS)
 def test_two_patterns_overlap_if_some_path_matches_both(first, second):
     one, other = (PathPattern("/" + "/".join(each)) for each in (first, second))
-    assert paths_overlap(one, other) == any(one.strictly(p) and other.strictly(p) for p in PATHS)
+    assert paths_overlap(one, other) == any(
+        one.matches_all(p) and other.matches_all(p) for p in PATHS
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from h2.exceptions import DenialOfServiceError
 from hyperframe.frame import PingFrame, SettingsFrame
 
 from gateway.core.values import Limits
-from gateway.proxy.codecs.http2.codec import Channel
-from gateway.proxy.codecs.http2.floods import Allowance
+from gateway.proxy.codecs.http2.codec import Http2Codec
+from gateway.proxy.codecs.http2.floods import FrameBudget
 from gateway.proxy.codecs.http2.streams import Streams
-from gateway.proxy.transport import Wire
+from gateway.proxy.transport import Transport
 
 PING = PingFrame()
 PONG = PingFrame(flags=["ACK"]).serialize()
@@ -17,7 +17,7 @@ PONG = PingFrame(flags=["ACK"]).serialize()
 
 def test_steady_pings_pass_for_ever_but_quiet_time_is_not_saved_up():
     now = 0.0
-    allowance = Allowance(lambda: now)
+    allowance = FrameBudget(lambda: now)
     for _ in range(20_000):
         now += 0.01
         allowance.note_received(PING)
@@ -34,10 +34,10 @@ def with_peer(check, sent):
         ours, theirs = socket.socketpair()
         with theirs:
             theirs.sendall(SettingsFrame().serialize() + sent)
-            _, wire = await asyncio.get_running_loop().create_connection(Wire, sock=ours)
+            _, wire = await asyncio.get_running_loop().create_connection(Transport, sock=ours)
             try:
                 async with asyncio.timeout(10):
-                    channel = Channel(wire, Limits(header_timeout=0.01), server=False)
+                    channel = Http2Codec(wire, Limits(header_timeout=0.01), server=False)
                     await check(Streams(channel, None))
             finally:
                 wire.abort()

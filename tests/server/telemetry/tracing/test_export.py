@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from gateway.server.telemetry.tracing.export import Export
+from gateway.server.telemetry.tracing.export import SpanQueue
 from gateway.server.telemetry.tracing.settings import TracingSettings
 from tests.e2e.kit.collector import Collector
 from tests.e2e.kit.pki import Authority
@@ -25,7 +25,7 @@ def test_closing_does_not_wait_for_a_collector_that_hangs(monkeypatch, caplog):
 
     with Collector() as collector:
         collector.script(hang, "/v1/traces")
-        export = Export(TracingSettings.gather(collector.url, {}))
+        export = SpanQueue(TracingSettings.gather(collector.url, {}))
         export.tracer.start_span("lost").end()
         asyncio.run(export.close(patience=0))
         assert "no answer" in caplog.records[0].fields["detail"]
@@ -38,7 +38,7 @@ def test_closing_sends_what_waits_over_tls_with_the_named_ca(monkeypatch, tmp_pa
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_CERTIFICATE", str(authority.certificate))
     monkeypatch.setenv("OTEL_SERVICE_NAME", "egress")
     with Collector(authority.server_context("localhost")) as collector:
-        export = Export(TracingSettings.gather(f"https://localhost:{collector.port}", {}))
+        export = SpanQueue(TracingSettings.gather(f"https://localhost:{collector.port}", {}))
         export.tracer.start_span("last").end()
         asyncio.run(export.close(patience=30))
     assert [(s.name, s.resource["service.name"]) for s in collector.spans] == [("last", "egress")]
@@ -49,7 +49,7 @@ def test_batch_for_a_dead_collector_is_freed_without_a_garbage_collection(monkey
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "1")
     with socket.socket() as deaf, ExitStack() as stack:
         deaf.bind(("127.0.0.1", 0))
-        export = Export(TracingSettings.gather(f"http://127.0.0.1:{deaf.getsockname()[1]}", {}))
+        export = SpanQueue(TracingSettings.gather(f"http://127.0.0.1:{deaf.getsockname()[1]}", {}))
         stack.callback(gc.enable)
         gc.disable()
         export.tracer.start_span("to be freed").end()
