@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 
-from gateway.credentials.kill_switch import is_stored_frozen
 from gateway.grants.records import (
     BARRED_FOR,
     COLUMNS,
@@ -18,6 +17,7 @@ from gateway.grants.records import (
 )
 from gateway.policy.load.errors import quoted, suggestion
 from gateway.storage.database import Connection, Parameter
+from gateway.storage.repositories import switches
 
 _SELECT = f"SELECT {COLUMNS} FROM grants WHERE"
 _FIELDS = ("tenant", "state", "policy", "identity")
@@ -50,7 +50,7 @@ def newest(db: Connection, identity: str) -> GrantRecord | None:
 
 def check_not_frozen(db: Connection, grant: GrantRecord) -> None:
     """Call it under the lock of `next_version`."""
-    if grant.tenant is not None and is_stored_frozen(db, grant.tenant):
+    if grant.tenant is not None and switches.is_frozen(db, grant.tenant):
         raise TenantFrozen(grant.tenant)
 
 

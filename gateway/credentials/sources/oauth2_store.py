@@ -13,12 +13,13 @@ from dataclasses import asdict, dataclass, field
 from gateway.credentials.secret import SecretError
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import DecryptionError, Encryptor
+from gateway.storage.repositories import refresh_tokens
+from gateway.storage.repositories.refresh_tokens import LAPSED
 
 LEASE_SECONDS = 15.0
 GRACE_SECONDS = 3.0
 
 _FORMAT = 1
-_LAPSED = "lapsed"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -65,52 +66,28 @@ class TokenRow:
                 return False
             # A lease also runs out while the store is down. Now that it is up, the holder gets
             # a moment to bring a rotated token, before the spent one is sent again.
-            mine = holder in (None, _LAPSED)
-            lease = (self._holder, now + LEASE_SECONDS) if mine else (_LAPSED, now + GRACE_SECONDS)
-            db.execute(
-                "INSERT INTO refresh_tokens (key, holder, held_until, version) VALUES (?, ?, ?, 0) "
-                "ON CONFLICT (key) DO UPDATE "
-                "SET holder = excluded.holder, held_until = excluded.held_until",
-                (self._key, *lease),
-            )
+            mine = holder in (None, LAPSED)
+            lease = (self._holder, now + LEASE_SECONDS) if mine else (LAPSED, now + GRACE_SECONDS)
+            refresh_tokens.set_lease(db, self._key, *lease)
             return mine
 
         return await self._database.transaction(work)
 
     async def extend(self) -> None:
         def work(db: Connection) -> None:
-            db.lock(self._key)
-            db.execute(
-                "UPDATE refresh_tokens SET holder = ?, held_until = ? "
-                "WHERE key = ? AND holder IN (?, ?)",
-                (self._holder, time.time() + LEASE_SECONDS, self._key, self._holder, _LAPSED),
-            )
+            refresh_tokens.extend_lease(db, self._key, self._holder, time.time() + LEASE_SECONDS)
 
         await self._database.transaction(work)
 
     async def release(self, tokens: OAuthTokens | None) -> None:
         """Give the lease up, and store `tokens` unless later ones are there. May be repeated."""
         sealed = self._seal(tokens) if tokens else None
-
-        def work(db: Connection) -> None:
-            db.lock(self._key)
-            if sealed:
-                db.execute(
-                    "UPDATE refresh_tokens SET sealed = ?, version = version + 1 "
-                    "WHERE key = ? AND (version = ? OR holder = ?)",
-                    (sealed, self._key, self._version, self._holder),
-                )
-            db.execute(
-                "UPDATE refresh_tokens SET holder = NULL, held_until = NULL "
-                "WHERE key = ? AND holder IN (?, ?)",
-                (self._key, self._holder, _LAPSED),
-            )
-
-        await self._database.transaction(work)
+        await self._database.transaction(
+            lambda db: refresh_tokens.release(db, self._key, self._holder, self._version, sealed)
+        )
 
     def _select(self, db: Connection) -> tuple[bytes | None, str | None, float, int]:
-        query = "SELECT sealed, holder, held_until, version FROM refresh_tokens WHERE key = ?"
-        return db.execute(query, (self._key,)).fetchone() or (None, None, 0.0, 0)
+        return refresh_tokens.get(db, self._key)
 
     def _seal(self, tokens: OAuthTokens) -> bytes:
         plain = json.dumps({"format": _FORMAT, "host": self._host, **asdict(tokens)})

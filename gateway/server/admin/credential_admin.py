@@ -13,11 +13,12 @@ from gateway.core.logs import event
 from gateway.credentials.disabled import ANY_TENANT, Disabled, sharing
 from gateway.credentials.health import Health
 from gateway.credentials.keyring import Keyring
-from gateway.credentials.kill_switch import FREEZE, KillSwitch
+from gateway.credentials.kill_switch import KillSwitch
 from gateway.policy.eval.credential import Credential
 from gateway.policy.load.errors import quoted
 from gateway.policy.load.params import TENANT
 from gateway.storage.database import Connection
+from gateway.storage.repositories.switches import FREEZE
 
 _NAME = re.compile(r"\w[\w .:/@+-]{0,127}")
 _MOST_NAMED = 10

@@ -1,14 +1,12 @@
 """The admin tokens in the database. Each call looks its token up, so none outlives its row."""
 
-# Only constants are formatted into statements.
-
 import hashlib
 import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from gateway.audit.write.changes import Changes, Event
 from gateway.audit.write.encoding import timestamp
@@ -18,6 +16,8 @@ from gateway.policy.load.params import TENANT
 from gateway.server.admin.access import STATE_TOKEN_NAME, AdminPrincipal, Role
 from gateway.server.admin.problems import ApiProblem
 from gateway.storage.database import Connection, Database
+from gateway.storage.repositories import admin_tokens
+from gateway.storage.repositories.admin_tokens import AdminTokenRow
 
 type TokenState = Literal["active", "revoked", "expired"]
 
@@ -25,8 +25,6 @@ _PREFIX = "sgw_admin_"
 _TOKEN = re.compile(_PREFIX.encode() + rb"[A-Za-z0-9_-]{43}")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,127}")
 _ID = re.compile(r"[0-9a-f]{32}")
-_COLUMNS = "id, name, role, tenant, created, created_by, expires, revoked"
-_LIVE = "revoked IS NULL AND (expires IS NULL OR expires > ?)"
 _LONGEST_TTL = 3660 * 86400
 _KEPT_FOR = 30 * 86400
 
@@ -56,9 +54,9 @@ class StoredTokens:
     async def identify(self, token: bytes) -> AdminPrincipal | None:
         if not _TOKEN.fullmatch(token):
             return None
-        found = await self._database.read(lambda db: self._find(db, "token_hash = ?", _hash(token)))
-        if found and found[0].state == "active":
-            return AdminPrincipal(found[0].name, found[0].role, found[0].tenant)
+        row = await self._database.read(lambda db: admin_tokens.by_hash(db, _hash(token)))
+        if row and (found := self._from_row(row)).state == "active":
+            return AdminPrincipal(found.name, found.role, found.tenant)
         return None
 
     async def create(
@@ -68,21 +66,16 @@ class StoredTokens:
         _check(name, tenant, ttl)
         token, now = _PREFIX + secrets.token_urlsafe(32), self._clock()
         expires = None if ttl is None else now + ttl
-        made = TokenRecord(new_id(), name, role, tenant, now, actor, expires, "active")
+        row = AdminTokenRow(new_id(), name, role.value, tenant, now, actor, expires)
+        made = self._from_row(row)
 
         def work(db: Connection, events: list[Event]) -> None:
-            db.lock("admin_tokens")
-            db.execute(
-                "DELETE FROM admin_tokens WHERE COALESCE(revoked, expires) < ?", (now - _KEPT_FOR,)
-            )
-            if self._named(db, name):
+            admin_tokens.lock(db)
+            admin_tokens.delete_ended(db, now - _KEPT_FOR)
+            if admin_tokens.active_named(db, name, self._clock()):
                 detail = f"a token already has the name {quoted(name)}: revoke it, or give another."
                 raise ApiProblem(409, "conflict", detail)
-            db.execute(
-                f"INSERT INTO admin_tokens ({_COLUMNS}, token_hash) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-                (made.id, name, role.value, tenant, now, actor, expires, _hash(token.encode())),
-            )
+            admin_tokens.insert(db, row, _hash(token.encode()))
             events.append(_event("token_created", actor, made))
 
         await self._changes.commit(work)
@@ -92,14 +85,13 @@ class StoredTokens:
         """`which` is an id or a name. A token that has already ended stays as it is."""
 
         def work(db: Connection, events: list[Event]) -> TokenRecord:
-            db.lock("admin_tokens")
-            found = self._named(db, which) or self._find(db, "? IN (id, name)", which)
-            if not found:
+            admin_tokens.lock(db)
+            active = admin_tokens.active_named(db, which, self._clock())
+            if not (found := active or admin_tokens.by_id_or_name(db, which)):
                 raise _unknown(which)
-            if (token := found[-1]).state != "active":
+            if (token := self._from_row(found[-1])).state != "active":
                 return token
-            query = "UPDATE admin_tokens SET revoked = ? WHERE id = ?"
-            db.execute(query, (self._clock(), token.id))
+            admin_tokens.revoke(db, token.id, self._clock())
             events.append(_event("token_revoked", actor, token))
             return replace(token, state="revoked")
 
@@ -114,21 +106,11 @@ class StoredTokens:
         """Oldest first, and what to give as `after` for the next page."""
         if after and not _ID.fullmatch(after):
             raise ApiProblem(422, "invalid_value", "after must be `next` of the page before.")
-        query = f"SELECT {_COLUMNS} FROM admin_tokens WHERE id > ? ORDER BY id LIMIT ?"
-        rows = await self._database.read(
-            lambda db: db.execute(query, (after or "", limit + 1)).fetchall()
-        )
+        rows = await self._database.read(lambda db: admin_tokens.page(db, after or "", limit + 1))
         items = [self._from_row(row) for row in rows[:limit]]
         return items, items[-1].id if len(rows) > limit else None
 
-    def _named(self, db: Connection, name: str) -> list[TokenRecord]:
-        return self._find(db, f"name = ? AND {_LIVE}", name, self._clock())
-
-    def _find(self, db: Connection, test: str, *values: str | float) -> list[TokenRecord]:
-        query = f"SELECT {_COLUMNS} FROM admin_tokens WHERE {test} ORDER BY id"
-        return [self._from_row(row) for row in db.execute(query, values).fetchall()]
-
-    def _from_row(self, row: Sequence[Any]) -> TokenRecord:
+    def _from_row(self, row: AdminTokenRow) -> TokenRecord:
         id, name, role, tenant, created, created_by, expires, revoked = row
         state: TokenState = "active"
         if revoked is not None:
