@@ -13,6 +13,7 @@ from gateway.policy.eval.credential import nested
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.reserved import Reserved
+from gateway.policy.load.template import LoadedPolicy
 from gateway.proxy.upstream.connector import verifying_context
 from gateway.server.settings import Settings
 from gateway.storage.database import Database
@@ -23,7 +24,7 @@ def check_reserved(policy: Policy, reserved: Reserved) -> None:
     """Refuses a policy that names a secret of the gateway's own."""
     for name, credential in policy.credentials.items():
         for problem in filter(None, map(reserved.problem, nested(credential.source))):
-            raise PolicyError([policy.origins[name].problem(problem, "source")])
+            raise PolicyError([LoadedPolicy.of(policy).origins[name].problem(problem, "source")])
 
 
 class Secrets:

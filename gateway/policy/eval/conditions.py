@@ -143,7 +143,7 @@ class QueryKey:
         self.wants = f"the query key {name}, with only values that the rule lists"
         self._written = name
         self._name = as_sent(name)
-        self._key = query_key(self._name)
+        self.key = query_key(self._name)
         self._subscripts = subscripts(self._name)
         self._values = _Values(patterns)
         # A server that splits at `;` sees only the start of a value that the rule spells with one.
@@ -173,7 +173,7 @@ class QueryKey:
         # `page[size]` and `page[number]` are two keys, but plain `page` may stand for either.
         return [
             value
-            for name, value in views.query.get(self._key, ())
+            for name, value in views.query.get(self.key, ())
             if not self._subscripts or all(map(str.__eq__, self._subscripts, subscripts(name)))
         ]
 
@@ -202,23 +202,23 @@ class HeaderField:
     def __init__(self, name: str, patterns: Sequence[str]) -> None:
         self.wants = f"the header {name}, with only values that the rule lists"
         self._name = name.lower()
-        self._key = header_key(name)
+        self.key = header_key(name)
         self._values = _Values(patterns)
         self._whole = _Values(p for p in patterns if "," in p or self._name == "user-agent")
 
     def matches_all(self, views: RequestViews) -> bool:
-        fields = views.headers.get(self._key, ())
+        fields = views.headers.get(self.key, ())
         present = any(name == self._name for name, _ in fields)
         return present and all(self._permits(value) for _, value in fields)
 
     def matches_any(self, views: RequestViews) -> bool:
-        fields = views.headers.get(self._key, ())
+        fields = views.headers.get(self.key, ())
         if len(fields) > 1 and self._values.matches_any(", ".join(value for _, value in fields)):
             return True
         return any(self._values.matches_any(value) for _, value in fields)
 
     def cause(self, views: RequestViews) -> str:
-        fields = views.headers.get(self._key, ())
+        fields = views.headers.get(self.key, ())
         return _absent_or_other(present=any(name == self._name for name, _ in fields))
 
     def match(self, views: RequestViews) -> str:

@@ -20,10 +20,8 @@ from gateway.policy.eval.model_calls import (
 )
 from gateway.policy.eval.rules import AllowRule
 from gateway.policy.eval.ruleset import ASK, NearMiss, RuleSet
+from gateway.policy.eval.s3_headers import unnamed_s3_header
 from gateway.policy.eval.views import RequestViews
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.s3_headers import unnamed_s3_header
-from gateway.policy.load.schema import CredentialSpec
 
 # Both have the upstream send the request back, credential and all. TRACK is IIS's name for it.
 _ECHO = Methods(["TRACE", "TRACK"])
@@ -40,8 +38,6 @@ class Policy:
     params: Mapping[str, str]
     """Those that were given, and the defaults of the others."""
     credentials: Mapping[str, Credential]
-    origins: Mapping[str, Origin[CredentialSpec]]
-    """Where each credential is written."""
     sandbox: Confinement
     presets: frozenset[str] = frozenset()
     """The names of those that it is made of."""

@@ -13,13 +13,12 @@ from gateway.policy.eval.conditions import (
     holds_in_any_view,
     one_of,
 )
+from gateway.policy.eval.graphql import GraphQL
 from gateway.policy.eval.hosts import HostPattern, HostSet
 from gateway.policy.eval.model_calls import has_model
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.recording import Recording
 from gateway.policy.eval.views import RequestViews
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.schema import AllowSpec, ApprovalSpec, DenySpec
 
 type _Test[T] = Callable[[T, RequestViews], bool]
 
@@ -91,7 +90,6 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class AllowRule(Rule):
-    origin: Origin[AllowSpec]
     credential: str | None
     anonymous: bool
     websocket: bool
@@ -135,7 +133,8 @@ class AllowRule(Rule):
         A plain rule for the same request would then undo it. It goes by the request's head alone.
         """
         # A WebSocket, or GraphQL by GET, reaches the same endpoint by another method.
-        any_method = views.request.websocket or self.origin.spec.graphql is not None
+        is_graphql = any(isinstance(each, GraphQL) for each in self.conditions)
+        any_method = views.request.websocket or is_graphql
         tests_more = bool(self.unless or self.narrowing)
         for condition in self.conditions:
             if isinstance(condition, Methods) and any_method:
@@ -191,7 +190,6 @@ class RestrictingRule(Rule):
 
 @dataclass(frozen=True, slots=True)
 class DenyRule(RestrictingRule):
-    origin: Origin[DenySpec]
     message: str | None
     quiet: bool
 
@@ -209,7 +207,6 @@ class DenyRule(RestrictingRule):
 
 @dataclass(frozen=True, slots=True)
 class ApprovalRule(RestrictingRule):
-    origin: Origin[ApprovalSpec]
     needed: ApprovalNeeded
 
 

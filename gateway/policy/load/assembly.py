@@ -1,7 +1,8 @@
 """A policy's parts put together: what is fixed is built once, and the rest for each grant."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,6 @@ from gateway.policy.eval.credential import Credential
 from gateway.policy.eval.guardrails import PREFIX
 from gateway.policy.eval.hosts import HostSet
 from gateway.policy.eval.narrowing import Narrowing
-from gateway.policy.eval.rules import AnyRule
 from gateway.policy.eval.ruleset import RuleSet
 from gateway.policy.load import builders, lint
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted
@@ -23,7 +23,6 @@ from gateway.policy.load.presets import name_of
 from gateway.policy.load.quotas import rule_quotas, top_quotas
 from gateway.policy.load.schema import (
     AllowSpec,
-    ApprovalSpec,
     CredentialSpec,
     IncludeSpec,
     NarrowSpec,
@@ -43,9 +42,10 @@ type _Entries = dict[int, Origin[Any]]
 @dataclass(frozen=True, slots=True)
 class Contents:
     rules: RuleSet
-    credentials: Mapping[str, Credential] = field(default_factory=dict)
-    origins: Mapping[str, Origin[CredentialSpec]] = field(default_factory=dict)
-    permits: tuple[Origin[PermitSpec], ...] = ()
+    credentials: Mapping[str, Credential]
+    origins: Mapping[str, Origin[CredentialSpec]]
+    rule_origins: ChainMap[str, Origin[Any]]
+    permits: tuple[Origin[PermitSpec], ...]
 
 
 class Assembly:
@@ -70,7 +70,7 @@ class Assembly:
             problems += islice(found, MOST_PROBLEMS + 1)
         scopes = self.scopes({}, problems)
         written = [
-            Origin(part, slot, spec)
+            Origin(part, slot, spec, self._name(part, slot, spec))
             for part in parts
             for slot, spec in part.file.entries.items()
             if slot[0] in BOUND
@@ -78,7 +78,7 @@ class Assembly:
         problems += islice(self._clashes(written), MOST_PROBLEMS + 1)
         entries = self._filled(dict(enumerate(written)), scopes, problems)
         self._reach: lint.Reach = {
-            str(each.location[1]): None for each in written if each.location[0] == "credentials"
+            each.name: None for each in written if each.location[0] == "credentials"
         }
         self._reach = self._checked(entries, scopes, problems)
         credentials = _credentials(entries)
@@ -88,7 +88,7 @@ class Assembly:
             raise PolicyError(problems)
         entries = _selected(entries, selection) if selection else entries
         self.quotas = top_quotas(parts, is_guardrails=is_guardrails)
-        allow = {self._name(e): e for e in entries.values() if isinstance(e.spec, AllowSpec)}
+        allow = {e.name: e for e in entries.values() if isinstance(e.spec, AllowSpec)}
         self._rule_quotas = rule_quotas(allow, parts, is_guardrails=is_guardrails)
         self.used = {
             name for p in parts for names in p.file.uses.values() for name in p.roots(names)
@@ -102,11 +102,8 @@ class Assembly:
         self._open = {order: e for order, e in entries.items() if self._is_open(e, unknown)}
         fixed = {order: each for order, each in entries.items() if order not in self._open}
         self._fixed = self._built(fixed, scopes, None)
-        self.written = [
-            (self._name(each) if isinstance(each.spec, RuleSpec) else str(each.location[1]), each)
-            for each in entries.values()
-        ]
-        """Each entry with its name, for people to read. Its parameters may not be filled in."""
+        self.written = list(entries.values())
+        """Each entry, for people to read. Its parameters may not be filled in."""
 
     def scopes(self, values: Scope, problems: list[Problem]) -> _Scopes:
         """Each part's values, given the policy's own and the tenant."""
@@ -151,10 +148,12 @@ class Assembly:
                 return True
         return not _is_known(entry, scopes)
 
-    def _name(self, rule: Origin[Any]) -> str:
-        part, (key, index) = rule.part, rule.location
-        name: str = rule.spec.name or f"{key}[{index}]"
-        if part.includer and (not rule.spec.name or part.file.preset or part.is_repeat):
+    def _name(self, part: IncludedFile, slot: Slot, spec: object) -> str:
+        key, index = slot
+        if not isinstance(spec, RuleSpec):
+            return str(index)
+        name = spec.name or f"{key}[{index}]"
+        if part.includer and (not spec.name or part.file.preset or part.is_repeat):
             name = f"{part.name}/{name}"
         return PREFIX + name if self._is_guardrails else name
 
@@ -162,9 +161,9 @@ class Assembly:
         first: dict[tuple[str, str], Origin[Any]] = {}
         for entry in entries:
             if entry.location[0] == "credentials":
-                kind, name = "credential", str(entry.location[1])
+                kind, name = "credential", entry.name
             elif isinstance(entry.spec, RuleSpec):
-                kind, name = "rule", self._name(entry)
+                kind, name = "rule", entry.name
             else:
                 continue
             other = first.setdefault((kind, name), entry)
@@ -222,40 +221,28 @@ class Assembly:
                 yield from lint.credential_errors(spec, reach, hosts_known=hosts_known)
         yield from lint.rule_errors(spec)
 
-    def _rule(
-        self,
-        entry: Origin[Any],
-        scope: Scope,
-        inherited: Mapping[IncludedFile, list[Origin[Narrowing]]],
-    ) -> AnyRule:
-        name = self._name(entry)
-        if isinstance(entry.spec, AllowSpec):
-            quotas = self._rule_quotas[name]
-            return builders.build_allow(name, entry, scope, quotas, inherited[entry.part])
-        if isinstance(entry.spec, ApprovalSpec):
-            return builders.build_approval(name, entry, scope)
-        return builders.build_deny(name, entry, scope)
-
     def _built(self, entries: _Entries, scopes: _Scopes, base: Contents | None) -> Contents:
         allowing = dict.fromkeys(e.part for e in entries.values() if isinstance(e.spec, AllowSpec))
         inherited = {
             part: [_narrowing(each, scopes) for each in part.includes if each.spec.narrow]
             for part in allowing
         }
+        written = {order: e for order, e in entries.items() if isinstance(e.spec, RuleSpec)}
         rules = {
-            order: self._rule(each, scopes[each.part], inherited)
-            for order, each in entries.items()
-            if isinstance(each.spec, RuleSpec)
+            order: builders.build_rule(e, scopes[e.part], self._rule_quotas, inherited)
+            for order, e in written.items()
         }
+        named = {each.name: each for each in written.values()}
         origins = _credentials(entries)
         credentials = {name: builders.build_credential(each) for name, each in origins.items()}
         permits = tuple(each for each in entries.values() if isinstance(each.spec, PermitSpec))
         if base is None:
-            return Contents(RuleSet(rules), credentials, origins, permits)
+            return Contents(RuleSet(rules), credentials, origins, ChainMap(named), permits)
         return Contents(
             RuleSet(rules, base.rules),
             {**base.credentials, **credentials},
             {**base.origins, **origins},
+            base.rule_origins.new_child(named),
             base.permits + permits,
         )
 
@@ -271,7 +258,7 @@ def _selected(entries: _Entries, selection: Selection) -> _Entries:
     def stays(entry: Origin[Any]) -> bool:
         if isinstance(entry.spec, AllowSpec):
             return entry.part.is_in(selection) and entry.spec.credential not in unused
-        return not isinstance(entry.spec, CredentialSpec) or entry.location[1] not in unused
+        return not isinstance(entry.spec, CredentialSpec) or entry.name not in unused
 
     return {order: entry for order, entry in entries.items() if stays(entry)}
 
@@ -317,4 +304,4 @@ def _is_known(entry: Origin[Any], scopes: _Scopes, key: str | None = None) -> bo
 
 def _credentials(entries: _Entries) -> dict[str, Origin[CredentialSpec]]:
     found = (each for each in entries.values() if isinstance(each.spec, CredentialSpec))
-    return {str(each.location[1]): each for each in found}
+    return {each.name: each for each in found}

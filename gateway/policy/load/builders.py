@@ -1,7 +1,8 @@
 """From checked specs, with their parameters filled in, to the values that decide."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from gateway.core.values import ApprovalNeeded, Quota
 from gateway.policy.eval import conditions, credential
@@ -12,11 +13,11 @@ from gateway.policy.eval.has_body import HasBody
 from gateway.policy.eval.hosts import HostSet
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.recording import Recording
-from gateway.policy.eval.rules import AllowRule, ApprovalRule, DenyRule, Exemption
+from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule, DenyRule, Exemption
 from gateway.policy.eval.when import When
 from gateway.policy.load import schema
 from gateway.policy.load.errors import PolicyError
-from gateway.policy.load.included_files import Origin
+from gateway.policy.load.included_files import IncludedFile, Origin
 from gateway.policy.load.includes import settled
 from gateway.policy.load.reserved import Reserved
 from gateway.policy.load.source_schema import SourceSpec
@@ -64,8 +65,8 @@ def build_credential(origin: Origin[schema.CredentialSpec]) -> credential.Creden
     placeholder = None
     if spec.placeholder is not None:
         placeholder = credential.Placeholder(tuple(spec.placeholder.env), spec.placeholder.value)
-    name, inject = str(origin.location[1]), _injection(spec.inject)
-    return credential.Credential(name, tuple(spec.hosts), source, inject, placeholder)
+    inject = _injection(spec.inject)
+    return credential.Credential(origin.name, tuple(spec.hosts), source, inject, placeholder)
 
 
 def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> credential.Source:
@@ -127,33 +128,39 @@ def _injection(spec: schema.InjectSpec | None) -> credential.Injection:
     return credential.Bearer()
 
 
-def build_allow(
-    name: str,
-    origin: Origin[schema.AllowSpec],
+def build_rule(
+    origin: Origin[Any],
     scope: Scope,
-    quotas: tuple[Quota, ...],
-    inherited: Iterable[Origin[Narrowing]],
-) -> AllowRule:
-    spec = origin.spec
+    quotas: Mapping[str, tuple[Quota, ...]],
+    inherited: Mapping[IncludedFile, list[Origin[Narrowing]]],
+) -> AnyRule:
+    """`quotas` are by an allow rule's name, and `inherited` by the file that holds it."""
+    name = origin.name
+    spec: schema.AllowSpec | schema.ApprovalSpec | schema.DenySpec = origin.spec
+    unless = tuple(
+        Exemption(HostSet(each.hosts) if each.hosts else None, _conditions(each, scope))
+        for each in spec.unless or ()
+    )
+    common = name, tuple(spec.hosts), _conditions(spec, scope), unless
+    if isinstance(spec, schema.DenySpec):
+        return DenyRule(*common, spec.message or None, spec.quiet)
+    if isinstance(spec, schema.ApprovalSpec):
+        return ApprovalRule(*common, ApprovalNeeded(name, spec.wait, spec.message or None))
     return AllowRule(
-        name=name,
-        hosts=tuple(spec.hosts),
-        conditions=_conditions(spec, scope),
-        unless=_exemptions(spec, scope),
-        origin=origin,
+        *common,
         credential=spec.credential,
         anonymous=spec.anonymous or spec.credential is not None,
         websocket=spec.websocket,
         private=tuple(filter(None, spec.private or ())),
-        narrowing=_narrowing(name, origin, inherited),
+        narrowing=_narrowing(origin, inherited[origin.part]),
         recording=Recording(spec.record) if spec.record else None,
         once=spec.once,
-        quotas=quotas,
+        quotas=quotas[name],
     )
 
 
 def _narrowing(
-    name: str, rule: Origin[schema.AllowSpec], inherited: Iterable[Origin[Narrowing]]
+    rule: Origin[schema.AllowSpec], inherited: Iterable[Origin[Narrowing]]
 ) -> Narrowing | None:
     """Raises PolicyError if an include's `narrow` does not go with the rule."""
     narrowing = rule.spec.narrow.narrowing() if rule.spec.narrow else None
@@ -164,41 +171,9 @@ def _narrowing(
             inner = narrowing or Narrowing()
             narrowing = inner.under(include.spec, has_fields=rule.spec.git is None)
         except ValueError as error:
-            message = f"this cannot be added to the rule {name}, at {rule}: {error}"
+            message = f"this cannot be added to the rule {rule.name}, at {rule}: {error}"
             raise PolicyError([include.problem(message, "narrow")]) from None
     return narrowing if narrowing and narrowing.changes else None
-
-
-def build_deny(name: str, origin: Origin[schema.DenySpec], scope: Scope) -> DenyRule:
-    spec = origin.spec
-    return DenyRule(
-        name=name,
-        hosts=tuple(spec.hosts),
-        conditions=_conditions(spec, scope),
-        unless=_exemptions(spec, scope),
-        origin=origin,
-        message=spec.message or None,
-        quiet=spec.quiet,
-    )
-
-
-def build_approval(name: str, origin: Origin[schema.ApprovalSpec], scope: Scope) -> ApprovalRule:
-    spec = origin.spec
-    return ApprovalRule(
-        name=name,
-        hosts=tuple(spec.hosts),
-        conditions=_conditions(spec, scope),
-        unless=_exemptions(spec, scope),
-        origin=origin,
-        needed=ApprovalNeeded(name, spec.wait, spec.message or None),
-    )
-
-
-def _exemptions(spec: schema.RuleSpec, scope: Scope) -> tuple[Exemption, ...]:
-    return tuple(
-        Exemption(HostSet(each.hosts) if each.hosts else None, _conditions(each, scope))
-        for each in spec.unless or ()
-    )
 
 
 def _conditions(spec: schema.ConditionsSpec, scope: Scope) -> tuple[conditions.Condition, ...]:

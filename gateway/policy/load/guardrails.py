@@ -1,10 +1,9 @@
 """The operator's policy over all others."""
 
-from collections.abc import Mapping
+from collections import ChainMap
 from dataclasses import replace
 
 from gateway.core.values import Limits
-from gateway.policy.eval.credential import Credential
 from gateway.policy.eval.guardrails import TenantGuardrails
 from gateway.policy.load.allowed_sources import confined, endpoint_errors, source_errors
 from gateway.policy.load.assembly import Assembly, Contents
@@ -31,10 +30,8 @@ class Guardrails:
         self._has_ceiling = any(part.file.has("allow") for part in parts)
         self._has_sources = any(part.file.has("sources") for part in parts)
 
-    def over(
-        self, policy: Contents, tenant: str
-    ) -> tuple[TenantGuardrails, Mapping[str, Credential]]:
-        """With the policy's credentials. Raises PolicyError if it names what it may not."""
+    def over(self, policy: Contents, tenant: str) -> tuple[TenantGuardrails, Contents]:
+        """With the policy as it is under them. Raises PolicyError if it names what it may not."""
         problems: list[Problem] = []
         values = {}
         if TENANT.name in self._assembly.used:
@@ -56,4 +53,6 @@ class Guardrails:
             name: replace(each, source=confined(each.source, permits)) if permits else each
             for name, each in policy.credentials.items()
         }
-        return TenantGuardrails(own.rules, ceiling), credentials
+        origins = ChainMap(policy.rule_origins, own.rule_origins)
+        bounded = replace(policy, credentials=credentials, rule_origins=origins)
+        return TenantGuardrails(own.rules, ceiling), bounded

@@ -63,8 +63,8 @@ class IncludedFile:
         """False for a preset that is left out, and for all that it includes."""
         return all(selection.get(name_of(file.path) or "", True) for file in self.chain)
 
-    def problem(self, location: Location, message: str) -> Problem:
-        return self.traced(self.file.document.problem(location, message))
+    def problem(self, location: Location, message: str, *, at_key: bool = False) -> Problem:
+        return self.traced(self.file.document.problem(location, message, at_key=at_key))
 
     def traced(self, problem: Problem) -> Problem:
         """With the way to this part, which tells two uses of one file apart."""
@@ -114,13 +114,19 @@ class Origin[S]:
     part: IncludedFile
     location: Location
     spec: S
+    name: str = ""
+    """A rule's full name, or a credential's."""
+
+    @property
+    def file(self) -> str:
+        return self.part.file.document.file
 
     @property
     def preset(self) -> str | None:
         return self.part.file.preset
 
-    def problem(self, message: str, *steps: str | int) -> Problem:
-        return self.part.problem((*self.location, *steps), message)
+    def problem(self, message: str, *steps: str | int, at_key: bool = False) -> Problem:
+        return self.part.problem((*self.location, *steps), message, at_key=at_key)
 
     def __str__(self) -> str:
         at = self.part.file.document.problem(self.location, "")

@@ -1,7 +1,9 @@
 """A loaded policy, from which each grant gets a Policy of its own."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Any, Self
 
 from gateway.core.values import Limits
 from gateway.policy.eval.policy import Policy
@@ -10,14 +12,32 @@ from gateway.policy.load.builders import build_confinement
 from gateway.policy.load.errors import PolicyError, Problem, quoted, suggestion
 from gateway.policy.load.examples import examples
 from gateway.policy.load.guardrails import Guardrails
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.includes import Expansion
 from gateway.policy.load.params import TENANT
 from gateway.policy.load.presets import name_of
+from gateway.policy.load.schema import CredentialSpec
 from gateway.policy.load.source import EVERYTHING, Selection
 from gateway.policy.load.substitution import Text
 from gateway.policy.load.tests import tests_of
 
 NO_PARAMS: Mapping[str, str] = MappingProxyType({})
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False, kw_only=True)
+class LoadedPolicy(Policy):
+    """A policy with the places where it is written, for messages and tools."""
+
+    origins: Mapping[str, Origin[CredentialSpec]]
+    """By each credential's name."""
+    rule_origins: Mapping[str, Origin[Any]]
+    """By each rule's name, the guardrails' too."""
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        """For one that came by way of code that only decides."""
+        assert isinstance(policy, cls)
+        return policy
 
 
 class Template:
@@ -50,7 +70,7 @@ class Template:
         params: Mapping[str, str] = NO_PARAMS,
         tenant: str = "default",
         guardrails: Guardrails | None = None,
-    ) -> Policy:
+    ) -> LoadedPolicy:
         """Raises PolicyError. Its cost is that of the entries that name a parameter."""
         problems = self._misgiven(params)
         values = {name: Text(value) for name, value in params.items() if name in self.params}
@@ -64,15 +84,14 @@ class Template:
             raise PolicyError(problems)
         contents = self._assembly.contents(scopes)
         own = scopes[self._root]
-        guard, credentials = (
-            guardrails.over(contents, tenant) if guardrails else (None, contents.credentials)
-        )
-        return Policy(
+        guard, contents = guardrails.over(contents, tenant) if guardrails else (None, contents)
+        return LoadedPolicy(
             name=self.name,
             digest=self.digest,
             params={name: value.text for name in self.params if (value := own[name])},
-            credentials=credentials,
+            credentials=contents.credentials,
             origins=contents.origins,
+            rule_origins=contents.rule_origins,
             sandbox=self._sandbox,
             presets=self._presets,
             files=[*self.files, *guardrails.files] if guardrails else self.files,

@@ -6,14 +6,14 @@ from pathlib import Path
 from gateway.core.http.canonical import RawRequest, sketch
 from gateway.core.http.hosts import join_authority
 from gateway.core.values import Limits
-from gateway.policy.eval.policy import Policy
 from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.loader import load_template
+from gateway.policy.load.template import LoadedPolicy
 
 
 def standin_policy(
     guardrails: Guardrails, tenant: str = "default", allowing: RawRequest | None = None
-) -> Policy:
+) -> LoadedPolicy:
     """It allows anything to the place that this request goes to. Raises PolicyError."""
     allow = []
     if allowing is not None and (to := sketch(allowing)).host:

@@ -20,7 +20,9 @@ from gateway.policy.eval.names import LONGEST_RECORDED
 from gateway.policy.eval.policy import Policy
 from gateway.policy.eval.rules import AllowRule, AnyRule
 from gateway.policy.eval.views import RequestViews
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.presets import name_of
+from gateway.policy.load.template import LoadedPolicy
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal
 
 _MOST_LISTED = 10
@@ -101,12 +103,16 @@ def host_entry(request: Request) -> str:
     return authority if scheme == "https" else f"{scheme}://{authority}"
 
 
-def change(rule: AnyRule) -> str:
+def _origin(rule: AnyRule, policy: Policy) -> Origin[Any]:
+    return LoadedPolicy.of(policy).rule_origins[rule.name]
+
+
+def change(rule: AnyRule, policy: Policy) -> str:
     """Where to change it. A preset is replaced at each upgrade, so it is not edited in place."""
-    path = rule.origin.part.file.path
+    path = _origin(rule, policy).part.file.path
     if name_of(path):
         return f"change the rule {rule.name}, by its preset's parameters or in a copy of {path}"
-    return f"change the rule {rule.name}, at {rule.origin}"
+    return f"change the rule {rule.name}, at {_origin(rule, policy)}"
 
 
 def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[str]:
@@ -117,13 +123,13 @@ def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[
             return ["no rule to suggest: a raw tunnel would get around the rules for this host"]
         return [_line(host, {}, "a raw tunnel: anything passes, uninspected")]
     rules = [rule for rule, _ in policy.rules.for_host(first)]
-    has_model = any(rule.origin.spec.model for rule in rules)
+    has_model = any(_origin(rule, policy).spec.model for rule in rules)
     serves_models = has_model or _PROVIDER.fullmatch(first.host) is not None
     lines, free, calls = [], [], []
     for attempt in attempts:
         views = RequestViews(attempt.request)
         if restricting := [rule for rule in rules if rule.restricts(views)]:
-            lines.append(_restricted(restricting, host, attempt))
+            lines.append(_restricted(restricting, host, attempt, policy))
         elif attempt.is_plain and serves_models and is_plain_call(attempt.request):
             calls.append(attempt)
         elif attempt.is_plain:
@@ -146,18 +152,20 @@ def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[
     return list(dict.fromkeys(lines)) or [nothing]
 
 
-def _restricted(rules: Sequence[AllowRule], host: str, attempt: Attempt) -> str:
-    beside = [_beside(rule, attempt) for rule in rules]
+def _restricted(rules: Sequence[AllowRule], host: str, attempt: Attempt, policy: Policy) -> str:
+    beside = [_beside(rule, attempt, policy) for rule in rules]
     for rule, found in zip(rules, beside, strict=True):
         if found is None:
-            return f"to allow it, {change(rule)}"
+            return f"to allow it, {change(rule, policy)}"
     keys, note = beside[0] or ({}, "")
-    return _line(host, keys | _carried_over(rules[0]), note, f"goes beyond {rules[-1].name}")
+    return _line(
+        host, keys | _carried_over(rules[0], policy), note, f"goes beyond {rules[-1].name}"
+    )
 
 
-def _beside(rule: AllowRule, attempt: Attempt) -> tuple[_Keys, str] | None:
+def _beside(rule: AllowRule, attempt: Attempt, policy: Policy) -> tuple[_Keys, str] | None:
     """A rule as strict as `rule` that also takes the refused names, if one can be written."""
-    spec, names, request = rule.origin.spec, dict(attempt.names), attempt.request
+    spec, names, request = _origin(rule, policy).spec, dict(attempt.names), attempt.request
     if not attempt.is_plain or request.websocket or rule.quotas or rule.narrowing:
         return None
     restrictions = {key for key in spec.model_fields_set - _REPEATABLE if getattr(spec, key)}
@@ -237,9 +245,13 @@ def _access(request: Request, rules: Sequence[AllowRule], policy: Policy) -> tup
     return keys, f"or the credential {' or '.join(names[1:])}" if names[1:] else ""
 
 
-def _carried_over(rule: AllowRule) -> _Keys:
+def _carried_over(rule: AllowRule, policy: Policy) -> _Keys:
     private = [str(network) for network in rule.private]
-    keys = {"credential": rule.credential, "private": private, "record": rule.origin.spec.record}
+    keys = {
+        "credential": rule.credential,
+        "private": private,
+        "record": _origin(rule, policy).spec.record,
+    }
     return _given(keys) | ({} if rule.anonymous else {"anonymous": False})
 
 

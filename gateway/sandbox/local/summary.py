@@ -139,7 +139,7 @@ def _advice(
         found = [each for each in policy.rules.in_order if each.name == rule]
         if rule and rule.startswith(PREFIX):
             return [*_causes(denied), f"to allow it, change the rule {rule}, in the guardrails"]
-        return [*_causes(denied), *(f"to allow it, {change(each)}" for each in found)]
+        return [*_causes(denied), *(f"to allow it, {change(each, policy)}" for each in found)]
     if reason is not Reason.NO_MATCHING_RULE and not host.startswith("tcp://"):
         return [detail]
     fixes = suggestions(host, list(denied.attempts), policy)

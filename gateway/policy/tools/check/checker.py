@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from gateway.policy.eval.policy import Policy
-from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule, DenyRule
+from gateway.policy.eval.rules import AllowRule, ApprovalRule, DenyRule
+from gateway.policy.eval.ruleset import RuleSet
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, quoted, suggestion
 from gateway.policy.load.guardrails import Guardrails
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.loader import load_guardrails, load_template
 from gateway.policy.load.presets import name_of
-from gateway.policy.load.schema import AllowSpec, ApprovalSpec, DenySpec, RuleSpec
-from gateway.policy.load.template import Template
+from gateway.policy.load.template import LoadedPolicy, Template
 from gateway.policy.tools.check import exposure, git_exposure, overlap
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.likely_mistakes import slips
-from gateway.policy.tools.check.placed import Placed
 from gateway.policy.tools.check.restrictions import hidden_restrictions
 from gateway.policy.tools.standin import standin_policy
 
@@ -72,7 +72,7 @@ def check(
 
 def _bound(
     template: Template, params: Mapping[str, str], tenant: str, over: Guardrails | None
-) -> Policy:
+) -> LoadedPolicy:
     given = {name: value for name, value in params.items() if name in template.params}
     examples = template.example_params()
     # Two parameters with one value would make two rules look alike.
@@ -88,16 +88,16 @@ def _errors(file: Path, error: PolicyError) -> CheckReport:
     return CheckReport(file, [Finding(problem, Code.INVALID_POLICY) for problem in error.problems])
 
 
-def _policy_report(file: Path, policy: Policy) -> CheckReport:
-    allow, deny, asking = _placed(policy.rules.in_order)
-    _, imposed, imposed_asking = _placed(policy.guard.rules.in_order if policy.guard else ())
-    written = [rule for rule in allow if not rule.is_preset]
-    credentials = [Placed(name, at) for name, at in policy.origins.items() if not at.preset]
+def _policy_report(file: Path, policy: LoadedPolicy) -> CheckReport:
+    allow, deny, asking = _by_kind(policy, policy.rules)
+    _, imposed, imposed_asking = _by_kind(policy, policy.guard.rules if policy.guard else None)
+    written = [rule for rule in allow if not rule.preset]
+    credentials = [at for at in policy.origins.values() if not at.preset]
     # An agent's preset has a rule for each of its keys, and `gateway run` keeps one of them.
     has_alternatives = policy.credentials and name_of(file.absolute())
     kinds = [
         overlap.hidden_rules([] if has_alternatives else allow),
-        hidden_restrictions(policy.allow),
+        hidden_restrictions(policy),
         overlap.cancelled_rules(allow, imposed + deny),
         overlap.closed_tunnels(allow, imposed_asking + asking),
         exposure.unused_credentials(credentials, allow),
@@ -113,8 +113,8 @@ def _policy_report(file: Path, policy: Policy) -> CheckReport:
 
 def _guardrails_report(file: Path, guardrails: Guardrails) -> CheckReport:
     """Their allow rules are a ceiling: order means nothing, and a wide one lets nothing out."""
-    guard = standin_policy(guardrails).guard
-    allow, deny, asking = _placed(guard.rules.in_order if guard else ())
+    policy = standin_policy(guardrails)
+    allow, deny, asking = _by_kind(policy, policy.guard.rules if policy.guard else None)
     kinds = [
         overlap.cancelled_rules(allow, deny),
         overlap.closed_tunnels(allow, asking),
@@ -125,25 +125,24 @@ def _guardrails_report(file: Path, guardrails: Guardrails) -> CheckReport:
 def _report(
     file: Path,
     kinds: Iterable[Iterator[Finding]],
-    allow: list[Placed[AllowSpec]],
-    deny: list[Placed[DenySpec]],
-    asking: list[Placed[ApprovalSpec]],
+    allow: list[Origin[Any]],
+    deny: list[Origin[Any]],
+    asking: list[Origin[Any]],
 ) -> CheckReport:
-    kinds = [*kinds, _slips(allow), _slips(deny), _slips(asking)]
+    kinds = [*kinds, *map(_lint_warnings, (allow, deny, asking))]
     rules = len(allow), len(deny), len(asking)
     found = (each for kind in kinds for each in islice(kind, MOST_PROBLEMS))
     return CheckReport(file, sorted(set(found)), rules)
 
 
-def _placed(
-    rules: Sequence[AnyRule],
-) -> tuple[list[Placed[AllowSpec]], list[Placed[DenySpec]], list[Placed[ApprovalSpec]]]:
-    return (
-        [Placed(rule.name, rule.origin) for rule in rules if isinstance(rule, AllowRule)],
-        [Placed(rule.name, rule.origin) for rule in rules if isinstance(rule, DenyRule)],
-        [Placed(rule.name, rule.origin) for rule in rules if isinstance(rule, ApprovalRule)],
-    )
+def _by_kind(policy: LoadedPolicy, rules: RuleSet | None) -> list[list[Origin[Any]]]:
+    """The allow, the deny and the require_approval rules."""
+    in_order = rules.in_order if rules else []
+    return [
+        [policy.rule_origins[rule.name] for rule in in_order if isinstance(rule, kind)]
+        for kind in (AllowRule, DenyRule, ApprovalRule)
+    ]
 
 
-def _slips[S: RuleSpec](rules: list[Placed[S]]) -> Iterator[Finding]:
-    return (found for rule in rules if not rule.is_preset for found in slips(rule))
+def _lint_warnings(rules: list[Origin[Any]]) -> Iterator[Finding]:
+    return (found for rule in rules if not rule.preset for found in slips(rule))

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal, Self
 
 from gateway.policy.load.errors import Problem
+from gateway.policy.load.included_files import Origin
 
 
 class Code(StrEnum):
@@ -109,6 +110,12 @@ class Code(StrEnum):
 class Finding:
     problem: Problem
     code: Code
+
+    @classmethod
+    def at[S](
+        cls, origin: Origin[S], code: Code, message: str, *steps: str | int, at_key: bool = False
+    ) -> Self:
+        return cls(origin.problem(message, *steps, at_key=at_key), code)
 
     def __str__(self) -> str:
         if self.code.level == "error":

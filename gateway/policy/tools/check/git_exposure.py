@@ -9,11 +9,11 @@ from gateway.core.formats.git import Update
 from gateway.core.formats.git_routes import PUSH_TYPE
 from gateway.core.values import Denial, Request
 from gateway.policy.eval.hosts import HostPattern
-from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import quoted
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.schema import AllowSpec
+from gateway.policy.load.template import LoadedPolicy
 from gateway.policy.tools.check.findings import Code, Finding
-from gateway.policy.tools.check.placed import Placed
 from gateway.policy.tools.sample_request import PUSH_PATH, command_list
 
 _MOST_TRIED = 32
@@ -22,10 +22,10 @@ _PUSH = command_list([Update("refs/heads/any-branch", deletes=False)])
 _BASIC_USERS = {"github.com": "x-access-token", "gitlab.com": "oauth2"}
 
 
-def unjudged_pushes(policy: Policy, rules: Sequence[Placed[AllowSpec]]) -> Iterator[Finding]:
+def unjudged_pushes(policy: LoadedPolicy, rules: Sequence[Origin[AllowSpec]]) -> Iterator[Finding]:
     """Tries real pushes, so that `unless`, deny rules and guardrails all count."""
-    suspects = {rule.name: rule for rule in rules if not rule.spec.git and not rule.is_preset}
-    by_host: dict[HostPattern, list[Placed[AllowSpec]]] = {}
+    suspects = {rule.name: rule for rule in rules if not rule.spec.git and not rule.preset}
+    by_host: dict[HostPattern, list[Origin[AllowSpec]]] = {}
     for rule in rules if suspects else ():
         for host in rule.spec.hosts if rule.spec.git else ():
             by_host.setdefault(host, []).append(rule)
@@ -46,37 +46,37 @@ def unjudged_pushes(policy: Policy, rules: Sequence[Placed[AllowSpec]]) -> Itera
                     f"deleted, whatever {named.get(name, restricting[0]).name} says: "
                     "give it `methods: GET`, or `git` in place of `paths`"
                 )
-                yield wide.finding(Code.UNJUDGED_PUSH, message)
+                yield Finding.at(wide, Code.UNJUDGED_PUSH, message)
 
 
-def bearer_tokens(policy: Policy, rules: Sequence[Placed[AllowSpec]]) -> Iterator[Finding]:
+def bearer_tokens(policy: LoadedPolicy, rules: Sequence[Origin[AllowSpec]]) -> Iterator[Finding]:
     for rule in rules:
         name = rule.spec.credential
         if not rule.spec.git or name is None:
             continue
-        credential = Placed(name, policy.origins[name])
+        credential = policy.origins[name]
         if (inject := credential.spec.inject) and inject.model_fields_set:
             continue
         for host in rule.spec.hosts:
             if user := _BASIC_USERS.get(host.name):
-                fix = "give the preset a `git_credential`" if rule.is_preset else "give git one"
+                fix = "give the preset a `git_credential`" if rule.preset else "give git one"
                 message = (
                     f"{rule.name} sends {quoted(name)} as a bearer token, which {host.name} does "
                     f"not take for git: {fix} with `inject: {{basic: {user}}}`"
                 )
-                yield credential.finding(Code.GIT_BEARER, message, at_key=True)
+                yield Finding.at(credential, Code.GIT_BEARER, message, at_key=True)
 
 
-def _reached(policy: Policy, host: HostPattern, depth: int) -> Iterator[str]:
+def _reached(policy: LoadedPolicy, host: HostPattern, depth: int) -> Iterator[str]:
     """Repositories that the `paths` of the host's rules may lead to."""
     for rule, _ in islice(policy.rules.for_host(_push(host, "")), _MOST_TRIED):
-        for path in rule.origin.spec.paths or ():
+        for path in policy.rule_origins[rule.name].spec.paths or ():
             if not path.text.startswith("/api/"):
                 segments = [*path.text.strip("/").split("/"), *["*"] * depth][:depth]
                 yield _WILDCARD.sub("any", "/".join(segments)).removesuffix(".git")
 
 
-def _allowing(policy: Policy, host: HostPattern, repository: str) -> str | None:
+def _allowing(policy: LoadedPolicy, host: HostPattern, repository: str) -> str | None:
     request = _push(host, repository)
     try:
         decision = policy.decide(request, Body(request, _PUSH))

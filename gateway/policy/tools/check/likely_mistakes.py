@@ -7,10 +7,10 @@ from difflib import get_close_matches
 from gateway.policy.eval.globs import PathPattern
 from gateway.policy.load.document import Location
 from gateway.policy.load.errors import quoted
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.schema import AllowSpec, ConditionsSpec, RuleSpec
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.overlap import includes_path
-from gateway.policy.tools.check.placed import Placed
 
 _STANDARD = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE")
 # In real use, and near enough to a standard one to be taken for a slip.
@@ -24,26 +24,26 @@ _PARAMETER = re.compile(
 _BRANCH_PREFIX = re.compile(r"refs/heads/.*[A-Za-z0-9]\*")
 
 
-def slips[S: RuleSpec](rule: Placed[S]) -> Iterator[Finding]:
+def slips[S: RuleSpec](rule: Origin[S]) -> Iterator[Finding]:
     allows = isinstance(rule.spec, AllowSpec)
     parts: list[tuple[Location, ConditionsSpec, bool]] = [((), rule.spec, not allows)]
     parts += [(("unless", n), each, allows) for n, each in enumerate(rule.spec.unless or ())]
     for at, spec, restricts in parts:
         for index, method in enumerate(spec.methods or ()):
             if fault := _method_slip(method):
-                yield rule.finding(Code.MISSPELT_METHOD, fault, *at, "methods", index)
+                yield Finding.at(rule, Code.MISSPELT_METHOD, fault, *at, "methods", index)
         for index, name in enumerate((spec.git and spec.git.repos) or ()):
             if fault := _repository_slip(name, rule.spec):
-                yield rule.finding(Code.GIT_SYNTAX, fault, *at, "git", "repos", index)
+                yield Finding.at(rule, Code.GIT_SYNTAX, fault, *at, "git", "repos", index)
         refs = (spec.git and spec.git.push) or ()
         for index, ref in enumerate(refs):
             if fault := _ref_slip(ref, refs):
-                yield rule.finding(Code.GIT_SYNTAX, fault, *at, "git", "push", index)
+                yield Finding.at(rule, Code.GIT_SYNTAX, fault, *at, "git", "push", index)
         paths = spec.paths or ()
         for index, path in enumerate(paths):
             prefix = _prefix(path.text, paths) if restricts else None
             if fault := _foreign_syntax(path.text) or prefix:
-                yield rule.finding(Code.PATH_SYNTAX, fault, *at, "paths", index)
+                yield Finding.at(rule, Code.PATH_SYNTAX, fault, *at, "paths", index)
 
 
 def _method_slip(method: str) -> str | None:

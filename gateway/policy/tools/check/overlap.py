@@ -8,16 +8,16 @@ from gateway.core.values import Request
 from gateway.policy.eval.conditions import with_head
 from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
 from gateway.policy.eval.hosts import HostIndex, HostPattern
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.schema import AllowSpec, ApprovalSpec, ConditionsSpec, DenySpec, RuleSpec
 from gateway.policy.tools.check.findings import Code, Finding
-from gateway.policy.tools.check.placed import Placed
 
 # Keeps checking linear where one host has very many rules.
 MOST_COMPARED = 32
 _ANY_PATH = [PathPattern("/**")]
 
 
-def hidden_rules(rules: Sequence[Placed[AllowSpec]]) -> Iterator[Finding]:
+def hidden_rules(rules: Sequence[Origin[AllowSpec]]) -> Iterator[Finding]:
     index = HostIndex(
         (host, number)
         for number, rule in enumerate(rules)
@@ -33,22 +33,22 @@ def hidden_rules(rules: Sequence[Placed[AllowSpec]]) -> Iterator[Finding]:
                 f"{rule.name} never applies, because {first.name} comes first "
                 "and matches all that it does"
             )
-            if not rule.is_preset:
+            if not rule.preset:
                 fix = "move it up" if first.file == rule.file else f"narrow that in {first.file}"
-                yield rule.finding(Code.HIDDEN_RULE, f"{fact}: {fix}, or take it out")
-            elif not first.is_preset:
-                yield first.finding(Code.HIDDEN_RULE, f"{fact}: narrow {first.name}")
+                yield Finding.at(rule, Code.HIDDEN_RULE, f"{fact}: {fix}, or take it out")
+            elif not first.preset:
+                yield Finding.at(first, Code.HIDDEN_RULE, f"{fact}: narrow {first.name}")
 
 
 def cancelled_rules(
-    allow: Sequence[Placed[AllowSpec]], deny: Sequence[Placed[DenySpec]]
+    allow: Sequence[Origin[AllowSpec]], deny: Sequence[Origin[DenySpec]]
 ) -> Iterator[Finding]:
     """A deny rule is the way to switch off a part of a preset, so that is not reported."""
     return _refused(allow, deny, "deny")
 
 
 def closed_tunnels(
-    allow: Sequence[Placed[AllowSpec]], asking: Sequence[Placed[ApprovalSpec]]
+    allow: Sequence[Origin[AllowSpec]], asking: Sequence[Origin[ApprovalSpec]]
 ) -> Iterator[Finding]:
     """No one can approve what they cannot see, so to a raw tunnel these are deny rules."""
     tunnels = [rule for rule in allow if all(host.is_tunnel for host in rule.spec.hosts)]
@@ -56,7 +56,7 @@ def closed_tunnels(
 
 
 def _refused[S: RuleSpec](
-    allow: Sequence[Placed[AllowSpec]], deny: Sequence[Placed[S]], kind: str
+    allow: Sequence[Origin[AllowSpec]], deny: Sequence[Origin[S]], kind: str
 ) -> Iterator[Finding]:
     index = HostIndex((host, number) for number, r in enumerate(deny) for host in r.spec.hosts)
 
@@ -68,13 +68,13 @@ def _refused[S: RuleSpec](
     for rule in allow if deny else ():
         denials = (deny[n] for n in sorted(set.intersection(*map(covering, rule.spec.hosts))))
         denial = next((each for each in denials if _cancels(each, rule)), None)
-        if denial is not None and not rule.is_preset:
+        if denial is not None and not rule.preset:
             where = "" if denial.file == rule.file else f" in {denial.file}"
             message = (
                 f"{rule.name} never applies, because the {kind} rule {denial.name}{where} refuses "
                 "all that it matches: give that rule an `unless`, or take this one out"
             )
-            yield rule.finding(Code.CANCELLED_RULE, message)
+            yield Finding.at(rule, Code.CANCELLED_RULE, message)
 
 
 def includes_path(outer: PathPattern, inner: str) -> bool:
@@ -84,7 +84,7 @@ def includes_path(outer: PathPattern, inner: str) -> bool:
     return all(outer.matches_all(strict_readings(sample)) for sample in samples)
 
 
-def hides(first: Placed[AllowSpec], second: Placed[AllowSpec]) -> bool:
+def hides(first: Origin[AllowSpec], second: Origin[AllowSpec]) -> bool:
     if second.spec.websocket and not first.spec.websocket:
         return False
     if second.spec.ignore_case and not first.spec.ignore_case and _names_paths(first.spec):
@@ -100,7 +100,7 @@ def _names_paths(spec: ConditionsSpec) -> bool:
     return bool(spec.git) or any(path.text.strip("/*") for path in spec.paths or ())
 
 
-def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
+def _cancels[S: RuleSpec](denial: Origin[S], rule: Origin[AllowSpec]) -> bool:
     deny, allow = denial.spec, rule.spec
     if all(host.is_tunnel for host in allow.hosts):
         # No condition can be told of a raw tunnel, so only an exemption by host saves one.
@@ -115,10 +115,10 @@ def _cancels[S: RuleSpec](denial: Placed[S], rule: Placed[AllowSpec]) -> bool:
     )
 
 
-def _same_parameters[S: RuleSpec](first: Placed[S], second: Placed[AllowSpec]) -> bool:
+def _same_parameters[S: RuleSpec](first: Origin[S], second: Origin[AllowSpec]) -> bool:
     """One `when` may mean two things in two files."""
     when = first.spec.when or ""
-    return first.origin.part is second.origin.part or not ("params" in when or "${" in when)
+    return first.part is second.part or not ("params" in when or "${" in when)
 
 
 def _absent_or_same(first: ConditionsSpec, second: ConditionsSpec, keys: Sequence[str]) -> bool:

@@ -1,6 +1,6 @@
 """Allow rules that let out, unchecked, some of what a stricter included rule is there for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from fnmatch import fnmatchcase
 from itertools import product
@@ -11,45 +11,53 @@ from gateway.policy.eval.globs import PathPattern
 from gateway.policy.eval.hosts import HostIndex, HostSet
 from gateway.policy.eval.rules import AllowRule
 from gateway.policy.load.errors import Problem
+from gateway.policy.load.included_files import Origin
 from gateway.policy.load.schema import AllowSpec
+from gateway.policy.load.template import LoadedPolicy
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.overlap import MOST_COMPARED, hides, methods_differ, spans
-from gateway.policy.tools.check.placed import Placed
 
 # `git` has a warning of its own.
 _CHECKS = ("model", "when", "graphql", "mcp", "query", "headers")
 _SELECTORS = ("git", "graphql", "mcp", "query", "headers")
 
 
-def hidden_restrictions(rules: Sequence[AllowRule]) -> Iterator[Finding]:
+def hidden_restrictions(policy: LoadedPolicy) -> Iterator[Finding]:
     """One for each rule, and one for each include that a preset's rule gets around."""
+    rules = policy.allow
+    origins = [policy.rule_origins[rule.name] for rule in rules]
     index = HostIndex((host, number) for number, rule in enumerate(rules) for host in rule.hosts)
     pairs = {
         pair
         for number, rule in enumerate(rules)
         for host in rule.hosts
         for other in index.including(host, MOST_COMPARED)
-        if rules[other].origin.part is not rule.origin.part
+        if origins[other].part is not origins[number].part
         for pair in ((number, other), (other, number))
     }
     first: dict[Problem, Finding] = {}
     for one, other in sorted(pairs):
-        loose, strict, is_first = rules[one], rules[other], one < other
-        if strict.origin.part.includer and _overlap(loose.origin.spec, strict.origin.spec):
-            find = _at_include if loose.origin.preset else _at_rule
-            if found := find(loose, strict, is_first):
+        loose, strict = origins[one], origins[other]
+        if strict.part.includer and _overlap(loose.spec, strict.spec):
+            # Only the first rule to match narrows and counts.
+            lost = _lost_effects(rules[one], rules[other]) if one < other else []
+            if loose.preset:
+                found = _at_include(loose, strict) if lost else None
+            else:
+                found = _at_rule(loose, strict, lost, is_first=one < other)
+            if found:
                 first.setdefault(replace(found.problem, message=""), found)
     yield from first.values()
 
 
-def _at_rule(loose: AllowRule, strict: AllowRule, is_first: bool) -> Finding | None:
-    placed = Placed(loose.name, loose.origin)
-    lost = _lost_checks(loose.origin.spec, strict.origin.spec)
-    if is_first:  # Only the first rule to match narrows and counts.
-        lost += _lost_effects(loose, strict)
-        covers = not loose.unless and all(map(HostSet(loose.hosts).includes, strict.hosts))
-        if covers and hides(placed, Placed(strict.name, strict.origin)):
+def _at_rule(
+    loose: Origin[AllowSpec], strict: Origin[AllowSpec], effects: list[str], *, is_first: bool
+) -> Finding | None:
+    if is_first and not loose.spec.unless:
+        covers = all(map(HostSet(loose.spec.hosts).includes, strict.spec.hosts))
+        if covers and hides(loose, strict):
             return None  # That is a hidden rule.
+    lost = _lost_checks(loose.spec, strict.spec) + effects
     if not lost:
         return None
     message = (
@@ -57,18 +65,16 @@ def _at_rule(loose: AllowRule, strict: AllowRule, is_first: bool) -> Finding | N
         f"{' and '.join(f'`{key}`' for key in lost)}: narrow {loose.name} or give it the same; "
         "to add a cap, take it out and put `limits` or `narrow` on the include"
     )
-    return placed.finding(Code.HIDDEN_RESTRICTION, message)
+    return Finding.at(loose, Code.HIDDEN_RESTRICTION, message)
 
 
-def _at_include(loose: AllowRule, strict: AllowRule, is_first: bool) -> Finding | None:
+def _at_include(loose: Origin[AllowSpec], strict: Origin[AllowSpec]) -> Finding | None:
     """Presets go together as they are, but not with whatever is put on their includes."""
-    if not is_first or not _lost_effects(loose, strict):
-        return None
-    for include in strict.origin.part.includes:
-        if not include.preset and include not in loose.origin.part.includes:
+    for include in strict.part.includes:
+        if not include.preset and include not in loose.part.includes:
             keys = " and ".join(f"`{k}`" for k in ("narrow", "limits") if getattr(include.spec, k))
             message = (
-                f"{loose.name} ({loose.origin.part.trail}) comes before {strict.name}, and lets "
+                f"{loose.name} ({loose.part.trail}) comes before {strict.name}, and lets "
                 f"its requests out without this include's {keys}: put that on the earlier include"
             )
             return Finding(include.problem(message), Code.HIDDEN_RESTRICTION)

@@ -14,10 +14,10 @@ from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.included_files import Origin
 from gateway.policy.load.schema import CredentialSpec, RuleSpec
 from gateway.policy.load.substitution import BLANK
-from gateway.policy.load.template import Template
+from gateway.policy.load.template import LoadedPolicy, Template
 from gateway.policy.load.validation import as_list
 
-type _Named = Iterable[tuple[str, Origin[Any]]]
+type _Entries = Iterable[Origin[Any]]
 
 # How a part's formula marks one of the policy's own parameters, and what stands for a long one.
 _OWN, _DIGEST = re.compile(r"\0([^\0]*)\0"), re.compile(r"[0-9a-f]{64}")
@@ -79,9 +79,12 @@ def of_templates(templates: Sequence[Template], over: Guardrails | None) -> list
 
 
 def of_policy(policy: Policy) -> PolicyDetails:
-    own = [(rule.name, rule.origin) for rule in policy.rules.in_order]
-    over = [(r.name, r.origin) for r in policy.guard.rules.in_order] if policy.guard else []
-    root = own[0][1].part.chain[0] if own else None
+    policy = LoadedPolicy.of(policy)
+    own = [policy.rule_origins[rule.name] for rule in policy.rules.in_order]
+    over = (
+        [policy.rule_origins[r.name] for r in policy.guard.rules.in_order] if policy.guard else []
+    )
+    root = own[0].part.chain[0] if own else None
     return PolicyDetails(
         name=policy.name,
         digest=policy.digest,
@@ -95,32 +98,32 @@ def of_policy(policy: Policy) -> PolicyDetails:
             )
             for name, value in policy.params.items()
         ],
-        credentials=_credentials(policy.origins.items()),
+        credentials=_credentials(policy.origins.values()),
         rules=_rules(own + over),
     )
 
 
-def _credentials(entries: _Named) -> list[CredentialDetails]:
+def _credentials(entries: _Entries) -> list[CredentialDetails]:
     return [
         CredentialDetails(
-            name=name, hosts=_hosts(origin), source=min(origin.spec.source.model_fields_set)
+            name=origin.name, hosts=_hosts(origin), source=min(origin.spec.source.model_fields_set)
         )
-        for name, origin in entries
+        for origin in entries
         if isinstance(origin.spec, CredentialSpec)
     ]
 
 
-def _rules(entries: _Named) -> list[RuleDetails]:
-    return [_rule(name, origin) for name, origin in entries if isinstance(origin.spec, RuleSpec)]
+def _rules(entries: _Entries) -> list[RuleDetails]:
+    return [_rule(origin) for origin in entries if isinstance(origin.spec, RuleSpec)]
 
 
-def _rule(name: str, origin: Origin[Any]) -> RuleDetails:
+def _rule(origin: Origin[Any]) -> RuleDetails:
     at = origin.problem("")
     effect: Any = origin.location[0]
     return RuleDetails(
-        name=name,
+        name=origin.name,
         effect=effect,
-        guardrail=name.startswith(PREFIX),
+        guardrail=origin.name.startswith(PREFIX),
         hosts=_hosts(origin),
         where=f"{at.file}:{at.line}",
         text=yaml.serialize(_node(_written(origin)), Dumper=yaml.CSafeDumper, allow_unicode=True),

@@ -1,7 +1,8 @@
 """S3's headers that reach past a request's path: to another object, or to another account."""
 
+from gateway.policy.eval.conditions import HeaderField, QueryKey
 from gateway.policy.eval.rules import AllowRule
-from gateway.policy.eval.views import RequestViews, header_key, query_key
+from gateway.policy.eval.views import RequestViews
 
 _NAMES = (
     "x-amz-copy-source",
@@ -15,18 +16,14 @@ def unnamed_s3_header(rule: AllowRule, asked: RequestViews, sent: RequestViews) 
     """The denial's text, if the sandbox sends one that the rule does not name in that place."""
     try:
         places = (
-            (
-                "headers",
-                asked.headers,
-                sent.headers,
-                map(header_key, rule.origin.spec.headers or ()),
-            ),
-            ("query", asked.query, sent.query, map(query_key, rule.origin.spec.query or ())),
+            ("headers", asked.headers, sent.headers, HeaderField),
+            ("query", asked.query, sent.query, QueryKey),
         )
     except ValueError as error:
         return f"The query may hold one of S3's copy or ACL keys. This cannot be told: {error}."
-    for place, before, after, named in places:
-        for key in sorted(after.keys() - set(named)):
+    for place, before, after, kind in places:
+        named = {each.key for each in rule.conditions if isinstance(each, kind)}
+        for key in sorted(after.keys() - named):
             # What `narrow` has put there is the policy's own.
             if _reaches_further(key) and not set(after[key]).isdisjoint(before.get(key, ())):
                 return (
