@@ -1,6 +1,5 @@
 """How a command finds a running gateway's admin API."""
 
-import codecs
 import functools
 import os
 import pwd
@@ -14,6 +13,7 @@ import click
 from gateway.cli.options.common import database_option, state_option
 from gateway.cli.output import printable
 from gateway.client.transport import AdminTransport, GatewayError, Query
+from gateway.core.text import decode_text
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.state import State, StateError
@@ -140,5 +140,4 @@ def _token(path: Path | None) -> str:
             stored = file.read(_LARGEST_TOKEN_FILE)
     except OSError as error:
         raise ValueError(f"cannot read --token-file {path}: {error.strerror}.") from None
-    wide = stored.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return stored.decode("utf-16" if wide else "utf-8-sig", "replace").strip()
+    return decode_text(stored, "replace").strip()

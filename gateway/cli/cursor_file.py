@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from gateway.audit.query.cursors import Cursor, CursorError
+from gateway.core.text import decode_text
 
 
 class CursorFile:
@@ -36,9 +37,8 @@ class CursorFile:
                     saved = file.read(1024)
             except FileNotFoundError:
                 return None
-        encoding = "utf-16" if saved.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
         try:
-            return Cursor.parse(saved.decode(encoding, "replace"))
+            return Cursor.parse(decode_text(saved, "replace"))
         except CursorError:
             raise click.ClickException(
                 f"{self._path} holds no cursor. Name another file, or remove this one to export "

@@ -154,6 +154,8 @@ def _running(state: Path, token: str | None) -> _Found:
             return fields["admin_url"], token, fields.get("admin_certificate")
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "damaged, or of a later release"
+        if isinstance(error, UnicodeDecodeError):
+            cause = "admin.token or another of its files is not saved as UTF-8"
         raise GatewayError(
             f"cannot read the state directory {state}: {cause}. Give url and token instead.",
             reason="state_unreadable",

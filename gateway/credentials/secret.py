@@ -1,12 +1,13 @@
 """The type that holds a secret, and what a source's bytes must be to count as one."""
 
 import base64
-import codecs
 import hmac
 import json
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NoReturn
+
+from gateway.core.text import decode_text
 
 SHORTEST = 8
 LONGEST = 8 * 1024
@@ -165,9 +166,7 @@ def _picked(document: str, field: str) -> str:
 
 
 def _decode(raw: bytes) -> str | None:
-    # Windows PowerShell's `>` writes UTF-16.
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return raw.decode("utf-16" if wide else "utf-8-sig")
+        return decode_text(raw)
     except UnicodeDecodeError:
         return None  # The exception carries the bytes, so it must not become another's context.

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from gateway.audit.write.chain import SIGNING_CONTEXT, key_id
+from gateway.core.text import decode_text
 
 type Keys = Mapping[str, Ed25519PublicKey]
 
@@ -27,7 +28,7 @@ def load_keys(paths: Iterable[Path]) -> dict[str, Ed25519PublicKey]:
     keys: dict[str, Ed25519PublicKey] = {}
     for path in paths:
         try:
-            blocks = _PEM.findall(path.read_text("utf-8-sig", "replace"))
+            blocks = _PEM.findall(decode_text(path.read_bytes(), "replace"))
             found = [load_pem_public_key(block.encode()) for block in blocks]
         except OSError as error:
             raise ValueError(

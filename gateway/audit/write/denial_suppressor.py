@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gateway.audit.write import encoding
 from gateway.core.http.origins import origin
+from gateway.core.rate_limit import TokenBucket, TokenBuckets
 from gateway.core.values import Reason
 
 # For each grant and report: so many hosts if its allowance has room, and the least that it waits
@@ -42,56 +43,31 @@ class _Counts:
         return rows
 
 
-class _Allowances:
-    """Each grant's starts full, and refills steadily. A full one takes no memory."""
-
-    def __init__(self, size: int, a_day: int) -> None:
-        self._size = size
-        self._rate = a_day / _DAY
-        self._spent: dict[str, tuple[float, float]] = {}
-        """How much, and as of when."""
-
-    def take(self, grant: str, rows: int, now: float) -> bool:
-        spent = self._still_spent(grant, now)
-        fits = spent + rows <= self._size
-        self._spent[grant] = spent + rows if fits else spent, now
-        return fits
-
-    def tidy(self, now: float) -> None:
-        self._spent = {g: entry for g, entry in self._spent.items() if self._still_spent(g, now)}
-
-    def _still_spent(self, grant: str, now: float) -> float:
-        spent, then = self._spent.get(grant, (0.0, now))
-        # A clock that is set back takes nothing away.
-        return max(0.0, spent - max(0.0, now - then) * self._rate)
-
-
 class DenialSuppressor:
     """Both kinds of row come out of allowances, so no pattern of denials adds more than those."""
 
     def __init__(self, per_second: int, per_day: int | None = None) -> None:
         per_day = per_day or max(_LEAST_A_DAY, _SECONDS_AT_FULL_RATE * per_second)
-        self._per_second = per_second
-        self._single = _Allowances(per_day, per_day)
-        self._counted = _Allowances(_COUNTED_AT_ONCE, _COUNTED_A_DAY)
-        self._tidied = 0
-        self._second = 0
-        self._seen: Counter[str] = Counter()
+        self._rate = TokenBuckets(per_second, per_second, fill_interval=1)
+        self._single = TokenBuckets(per_day, per_day / _DAY)
+        self._counted = TokenBuckets(_COUNTED_AT_ONCE, _COUNTED_A_DAY / _DAY)
+        self._addresses = TokenBuckets(
+            _ONE_STRANGER_A_MINUTE, _ONE_STRANGER_A_MINUTE / 60, fill_interval=60
+        )
+        self._all_addresses = TokenBucket(
+            _STRANGERS_A_MINUTE, _STRANGERS_A_MINUTE / 60, fill_interval=60
+        )
         self._counts: dict[str, _Counts] = {}
-        self._minute = 0
-        self._strangers: Counter[str] = Counter()
 
     def within_rate(self, grant: str, address: str, now: float) -> bool:
         """Note one denial, and tell whether it may have an event of its own."""
-        if int(now) != self._second:
-            self._second = int(now)
-            self._seen.clear()
-        self._seen[grant] += 1
-        if self._seen[grant] > self._per_second:
+        if not self._rate.take(grant, now):
             return False
-        if grant == _STRANGER and not self._has_share(origin(address), now):
+        if grant == _STRANGER and not self._addresses.take(
+            origin(address), now, shared=self._all_addresses
+        ):
             return False
-        return self._single.take(grant, 1, now)
+        return self._single.take(grant, now)
 
     def count(self, grant: str, subject: str, reason: Reason, host: str, now: float) -> None:
         if (counts := self._counts.get(grant)) is None:
@@ -107,10 +83,6 @@ class DenialSuppressor:
         Given the time, it keeps back a grant's counts until its allowance has room for their rows,
         and the strangers' until they are a minute old.
         """
-        if now is not None and int(now / 60) != self._tidied:
-            self._tidied = int(now / 60)
-            self._single.tidy(now)
-            self._counted.tidy(now)
         for grant in list(self._counts):
             if now is None:
                 yield from self.report_of(grant)
@@ -120,7 +92,7 @@ class DenialSuppressor:
     def report_of(self, grant: str) -> Iterator[str]:
         """One grant's counts, due or not."""
         if (counts := self._counts.get(grant)) is not None:
-            fits = self._counted.take(grant, len(counts.denials), counts.last)
+            fits = self._counted.take(grant, counts.last, len(counts.denials))
             yield from self._drafts(grant, _MOST_APART if fits else _LEAST_APART)
 
     def _drafts(self, grant: str, apart: int) -> Iterator[str]:
@@ -134,18 +106,6 @@ class DenialSuppressor:
         if grant == _STRANGER and 0 <= now - counts.first < 60:
             return 0
         for apart in (_MOST_APART, _LEAST_APART):
-            if self._counted.take(grant, len(counts.rows(apart)), now):
+            if self._counted.take(grant, now, len(counts.rows(apart))):
                 return apart
         return 0
-
-    def _has_share(self, address: str, now: float) -> bool:
-        if int(now / 60) != self._minute:
-            self._minute = int(now / 60)
-            self._strangers.clear()
-        if (
-            self._strangers[address] >= _ONE_STRANGER_A_MINUTE
-            or self._strangers.total() >= _STRANGERS_A_MINUTE
-        ):
-            return False
-        self._strangers[address] += 1
-        return True

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.options.common import PATH, duration, setting
+from gateway.core.text import decode_text
 from gateway.server.settings import ListenAddress
 
 if TYPE_CHECKING:
@@ -124,11 +125,9 @@ def _roots(ca: Path | None) -> tuple[bytes, str]:
     """The certificates, and where they are from."""
     if ca is not None:
         try:
-            text, origin = ca.read_bytes(), f"--ca {ca}"
+            text, origin = decode_text(ca.read_bytes(), "replace").encode(), f"--ca {ca}"
         except OSError as error:
             raise click.ClickException(f"cannot read --ca {ca}: {error.strerror}.") from None
-        if text.startswith((b"\xff\xfe", b"\xfe\xff")):
-            text = text.decode("utf-16", "replace").encode()
     elif not (text := os.environb.get((origin := "GATEWAY_CA_PEM").encode(), b"")):
         raise click.UsageError("Give the fleet's roots, with --ca or in GATEWAY_CA_PEM.")
     return b"\n".join([*_CERTIFICATE.findall(text), b""]), origin

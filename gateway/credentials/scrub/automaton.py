@@ -1,11 +1,11 @@
 """Finds every form of a few values, with one step for each byte of the data."""
 
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 from weakref import ref
 
 import re2  # type: ignore[import-untyped]
+from cachetools import LRUCache
 
 from gateway.credentials.scrub import forms
 
@@ -14,25 +14,17 @@ _MOST_VALUES = 1024
 """Each takes about 0.5 MB once compiled, and every grant may have tokens of its own."""
 
 
-class _Recent:
+class _Recent(LRUCache["ref[Automaton]", int]):
     """Has the least recently used automata let go, once together they hold too many values."""
 
     def __init__(self, most: int) -> None:
-        self._room = most
-        self._sizes: OrderedDict[ref[Automaton], int] = OrderedDict()
+        super().__init__(most, getsizeof=lambda size: min(size, most))
 
-    def note_use(self, automaton: "Automaton", size: int) -> None:
-        key = ref(automaton)
-        if key in self._sizes:
-            self._sizes.move_to_end(key)
-            return
-        self._room -= size
-        while self._room < 0 and self._sizes:
-            oldest, freed = self._sizes.popitem(last=False)
-            self._room += freed
-            if (unused := oldest()) is not None:
-                unused.let_go()
-        self._sizes[key] = size
+    def popitem(self) -> tuple["ref[Automaton]", int]:
+        oldest, size = super().popitem()
+        if (unused := oldest()) is not None:
+            unused.let_go()
+        return oldest, size
 
 
 _COMPILED = _Recent(_MOST_VALUES)
@@ -52,7 +44,7 @@ class Automaton:
         if any_case not in self._compiled:
             self._compiled[any_case] = self._compile(any_case)
         compiled = self._compiled[any_case]
-        _COMPILED.note_use(self, len(self._values))
+        _COMPILED.setdefault(ref(self), len(self._values))  # Which counts as a use.
         while match := compiled.search(data, start, end):
             yield match.span()
             start = match.start() + 1

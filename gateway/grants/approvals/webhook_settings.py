@@ -1,13 +1,13 @@
 """Where notices of approvals go. Light to import."""
 
 import base64
-import codecs
 import re
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from gateway.core.text import decode_text
 from gateway.storage.state import State
 
 _MADE = "webhook.secret"
@@ -49,8 +49,7 @@ def _new_secret() -> bytes:
 
 
 def _key(stored: bytes, path: Path) -> bytes:
-    wide = stored.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = "".join(stored.decode("utf-16" if wide else "utf-8-sig", "replace").split())
+    text = "".join(decode_text(stored, "replace").split())
     try:
         key = base64.b64decode(text.removeprefix("whsec_"), validate=True)
     except ValueError:

@@ -4,9 +4,11 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from cachetools import LRUCache
 
 from gateway.core.logs import event
+from gateway.core.rate_limit import TokenBucket, TokenBuckets
 from gateway.core.values import Denial, Reason
 from gateway.grants.workloads.subjects import (
     Subject,
@@ -20,24 +22,8 @@ TRUSTED_FOR = 30.0
 _REFUSED_FOR = 5.0
 _UNVERIFIABLE_FOR = 1.0
 _MOST_KEPT = 20_000
-_NEW_TOKENS = 100.0, 200.0
-"""A second, and at once."""
-_BAD_TOKENS_OF_AN_ADDRESS = 2.0, 50.0
 _UNKNOWN = "the token is neither a grant's nor one of a platform that this gateway knows"
 UNVERIFIABLE = "the gateway cannot check this sandbox's token just now; try again shortly"
-
-
-@dataclass(slots=True)
-class _Bucket:
-    rate: float
-    size: float
-    spent: float = 0.0
-    at: float = 0.0
-
-    def has_room(self, now: float) -> bool:
-        self.spent = max(0.0, self.spent - max(0.0, now - self.at) * self.rate)
-        self.at = now
-        return self.spent + 1 <= self.size
 
 
 class TokenCache:
@@ -46,11 +32,11 @@ class TokenCache:
     def __init__(self, verifiers: Sequence[Verifier], clock: Callable[[], float]) -> None:
         self._verifiers = verifiers
         self._clock = clock
-        self._good: dict[bytes, tuple[float, Subject]] = {}
-        self._bad: dict[bytes, tuple[float, float, Reason, str]] = {}
+        self._good: LRUCache[bytes, tuple[float, Subject]] = LRUCache(_MOST_KEPT)
+        self._bad: LRUCache[bytes, tuple[float, float, Reason, str]] = LRUCache(_MOST_KEPT)
         self._asking: dict[bytes, asyncio.Task[Subject | tuple[Reason, str]]] = {}
-        self._new = _Bucket(*_NEW_TOKENS)
-        self._addresses: dict[str, _Bucket] = {}
+        self._new_tokens = TokenBucket(size=200, rate=100)
+        self._bad_tokens_by_address = TokenBuckets(size=50, rate=2)
         self._cause: str | None = None
 
     async def subject(self, token: bytes, address: str) -> tuple[Subject, float]:
@@ -64,7 +50,12 @@ class TokenCache:
             raise _denial(*bad[2:])
         if key not in self._asking:
             verifier = self._verifier_of(token, now)
-            charged = None if good else self._charge(address, now)
+            if not (
+                good or self._bad_tokens_by_address.take(address, now, shared=self._new_tokens)
+            ):
+                detail = "too many new tokens are being checked; try again shortly"
+                raise _denial(Reason.OVERLOADED, detail)
+            charged = None if good else address
             self._asking[key] = asyncio.create_task(self._verify(verifier, token, key, charged))
         verdict = await asyncio.shield(self._asking[key])
         if not isinstance(verdict, Subject):
@@ -82,18 +73,8 @@ class TokenCache:
                 return verifier
         raise Denial(Reason.UNAUTHENTICATED, _UNKNOWN)
 
-    def _charge(self, address: str, now: float) -> _Bucket:
-        own = self._addresses.get(address) or _Bucket(*_BAD_TOKENS_OF_AN_ADDRESS)
-        _keep(self._addresses, address, own)
-        if not (own.has_room(now) and self._new.has_room(now)):
-            detail = "too many new tokens are being checked; try again shortly"
-            raise _denial(Reason.OVERLOADED, detail)
-        own.spent += 1
-        self._new.spent += 1
-        return own
-
     async def _verify(
-        self, verifier: Verifier, token: bytes, key: bytes, charged: _Bucket | None
+        self, verifier: Verifier, token: bytes, key: bytes, charged: str | None
     ) -> Subject | tuple[Reason, str]:
         began = self._clock()
         try:
@@ -108,12 +89,12 @@ class TokenCache:
         else:
             self._note(None)
             if charged is not None:  # Many good sandboxes may share one address.
-                charged.spent -= 1
-            _keep(self._good, key, (began, subject))
+                self._bad_tokens_by_address.refund(charged)
+            self._good[key] = began, subject
             return subject
         finally:
             del self._asking[key]
-        _keep(self._bad, key, (began, self._clock() + lasts, *verdict))
+        self._bad[key] = (began, self._clock() + lasts, *verdict)
         return verdict
 
     def _note(self, cause: str | None) -> None:
@@ -126,10 +107,3 @@ class TokenCache:
 
 def _denial(reason: Reason, detail: str) -> Denial:
     return Denial(reason, detail, retry_after=1 if reason.status == 503 else None)
-
-
-def _keep[K, V](kept: dict[K, V], key: K, value: V) -> None:
-    kept.pop(key, None)
-    kept[key] = value
-    if len(kept) > _MOST_KEPT:
-        del kept[next(iter(kept))]

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from gateway.core.text import decode_text
 from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.settings import ApiServer
 from gateway.grants.workloads.subjects import (
@@ -106,7 +107,7 @@ class TokenReview:
         """Both files are read each time, since the kubelet replaces them."""
         server = self._server
         try:
-            own = server.token_file.read_bytes().decode("utf-8-sig", "replace").strip()
+            own = decode_text(server.token_file.read_bytes(), "replace").strip()
         except OSError as error:
             flag = f"--kubernetes-token-file {server.token_file}"
             raise Unverifiable(f"cannot read {flag}: {error.strerror}") from None

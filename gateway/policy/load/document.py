@@ -5,13 +5,13 @@ into 8 and `1:30` into 90, and so change a pattern without a word. Where a value
 `Bare` one has JSON's type.
 """
 
-import codecs
 import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import yaml
 
+from gateway.core.text import decode_text
 from gateway.policy.load.errors import PolicyError, Problem, quoted
 
 type Place = tuple[int, int]
@@ -24,12 +24,6 @@ MOST_VALUES = 500_000
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _BARE = re.compile(
     r"true|True|TRUE|false|False|FALSE|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
-)
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _NOT_YAML = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
@@ -61,12 +55,9 @@ class Items(list[Value]):
 
 
 def decode(data: bytes, file: str) -> str:
-    """The text of a file however it was saved, with `\\n` for each line break."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-    if encoding == "utf-8-sig" and data[:2].count(0) == 1:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    """The text of a file, with `\\n` for each line break."""
     try:
-        text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding, "replace")
         message = "this is not UTF-8 or UTF-16 text: save the file as UTF-8"
@@ -76,6 +67,8 @@ def decode(data: bytes, file: str) -> str:
             return text
         before = text[: control.start()]
         message = f"take out the control character U+{ord(control[0]):04X}"
+        if control[0] == "\0":
+            message += ". If this is UTF-32, or UTF-16 without a BOM, save the file as UTF-8"
     line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
     raise PolicyError([Problem(file, line, column, message)])
 

@@ -8,6 +8,9 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
+from cachetools import LRUCache
+
+from gateway.core.rate_limit import TokenBucket
 from gateway.grants.principal import ClientCredentials
 from gateway.proxy.transport import Signal
 
@@ -19,8 +22,8 @@ _MOST_KNOWN = 20_000
 class AuthFailureThrottle:
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self._clock = clock
-        self._known: dict[int, None] = {}
-        self._second = self._wrong = 0
+        self._known: LRUCache[int, None] = LRUCache(_MOST_KNOWN)
+        self._wrong = TokenBucket(_WRONG_A_SECOND, _WRONG_A_SECOND, fill_interval=1)
         self._flood_until = float("-inf")
         self._tick = Signal()
         self._ticking = False
@@ -35,18 +38,14 @@ class AuthFailureThrottle:
 
     def note_good(self, proof: ClientCredentials) -> None:
         self._known[_key(proof)] = None
-        if len(self._known) > _MOST_KNOWN:
-            del self._known[next(iter(self._known))]
 
     def note_wrong(self, proof: ClientCredentials) -> None:
         if proof.token is None and not proof.names:
             return  # It cost no lookup, and git begins that way.
         self._known.pop(_key(proof), None)
         now = self._clock()
-        if int(now) != self._second:
-            self._second, self._wrong = int(now), 0
-        self._wrong += 1
-        if self._wrong >= _WRONG_A_SECOND:
+        self._wrong.take(now)
+        if self._wrong.tokens < 1:
             self._flood_until = now + 1
 
     def _release(self) -> None:

@@ -5,12 +5,12 @@ import os
 import secrets
 import ssl
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from ipaddress import ip_address
 
+from cachetools import LRUCache
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from gateway.core.http.hosts import is_address
+from gateway.core.text import decode_text
 
 type _Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
@@ -51,8 +52,7 @@ def new_authority(now: float) -> bytes:
 
 def authorities_in(pem: bytes) -> list[bytes]:
     """Each certificate as PEM, and nothing else. One that has expired does no harm, and passes."""
-    # Without its zero bytes, PEM that was saved as UTF-16 is plain PEM.
-    certificates = _read_certificates(pem.replace(b"\0", b""))
+    certificates = _read_certificates(decode_text(pem, "replace").encode())
     for certificate in certificates:
         _check_is_ca(certificate)
     return [certificate.public_bytes(_PEM) for certificate in certificates]
@@ -92,7 +92,7 @@ class CertificateAuthority:
         self._leaf_key_pem = _private_pem(self._leaf_key)
         self._leaf_lifetime = leaf_lifetime
         self._clock = clock
-        self._contexts: OrderedDict[str, tuple[float, ssl.SSLContext]] = OrderedDict()
+        self._contexts: LRUCache[str, tuple[float, ssl.SSLContext]] = LRUCache(_CACHED_CONTEXTS)
         try:
             self._new_context("localhost", clock())
         except OSError as error:
@@ -105,9 +105,6 @@ class CertificateAuthority:
         # Renewed at half its life, and also if the clock has been set back.
         if cached is None or not 0 <= now - cached[0] < self._leaf_lifetime / 2:
             cached = self._contexts[host] = now, self._new_context(host, now)
-        self._contexts.move_to_end(host)
-        if len(self._contexts) > _CACHED_CONTEXTS:
-            self._contexts.popitem(last=False)
         return cached[1]
 
     def _new_context(self, host: str, now: float) -> ssl.SSLContext:

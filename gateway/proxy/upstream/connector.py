@@ -9,6 +9,7 @@ from pathlib import Path
 import certifi
 
 from gateway.core.http.hosts import join_authority
+from gateway.core.text import decode_text
 from gateway.core.values import Denial, Reason, Request
 from gateway.proxy.interfaces import Destination
 from gateway.proxy.transport import Transport
@@ -129,8 +130,7 @@ def verifying_context(more_roots: tuple[Path, ...]) -> ssl.SSLContext:
         context.load_verify_locations(system.cafile or certifi.where())
     for path in more_roots:
         content = path.read_bytes()
-        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        blocks = _CERTIFICATE.findall(content.decode("utf-16" if utf16 else "latin-1"))
+        blocks = _CERTIFICATE.findall(decode_text(content, "replace"))
         try:
             context.load_verify_locations(cadata="\n".join(blocks) or content)
         except (ssl.SSLError, TypeError, ValueError):

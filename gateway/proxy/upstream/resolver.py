@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from time import monotonic
 
+from cachetools import TTLCache
+
 from gateway.core.http.hosts import is_address
 from gateway.core.values import Denial, Reason
 
@@ -37,14 +39,13 @@ class Resolver:
         self._timeout = timeout
         self._lookup = lookup
         self._clock = clock
-        self._known: dict[str, tuple[float, Addresses]] = {}
+        self._known: TTLCache[str, Addresses] = TTLCache(_MOST_NAMES, _KEEP, clock)
         self._asking: dict[str, asyncio.Task[Addresses | Failure]] = {}
 
     async def resolve(self, host: str) -> Addresses:
         if is_address(host):
             return (host,)
-        expires, addresses = self._known.get(host, (0.0, ()))
-        if expires > self._clock():
+        if addresses := self._known.get(host):
             return addresses
         if host not in self._asking:
             self._asking[host] = asyncio.create_task(self._ask(host))
@@ -64,10 +65,7 @@ class Resolver:
             del self._asking[host]
         if not addresses:
             return _failure(host, None, 0)
-        self._known.pop(host, None)
-        if len(self._known) >= _MOST_NAMES:
-            del self._known[next(iter(self._known))]
-        self._known[host] = self._clock() + _KEEP, addresses
+        self._known[host] = addresses
         return addresses
 
 

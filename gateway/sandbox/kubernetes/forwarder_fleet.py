@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core.http.hosts import join_authority
+from gateway.core.text import decode_text
 from gateway.proxy.transport import Transport
 
 _ATTEMPT = 3.0
@@ -45,12 +46,12 @@ class FleetClient:
     def authorization(self) -> bytes:
         """Read each time, since the kubelet replaces the file. Raises Away."""
         try:
-            token = self.token_file.read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
+            token = decode_text(self.token_file.read_bytes(), "replace").strip()
         except OSError as error:
             raise Away(f"cannot read --token-file {self.token_file}: {error.strerror}") from None
         if not token:
             raise Away(f"--token-file {self.token_file} is empty")
-        return b"Basic " + base64.b64encode(b"workload:" + token)
+        return b"Basic " + base64.b64encode(f"workload:{token}".encode())
 
     async def dial(self, until: float) -> Transport:
         """Tries up to that time of the loop's, since another replica may answer. Raises Away."""

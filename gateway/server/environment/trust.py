@@ -16,6 +16,8 @@ from pathlib import Path
 
 import certifi
 
+from gateway.core.text import decode_text
+
 BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",  # OpenSSL, and so Python and Ruby; httpx, uv, Go
     "NIX_SSL_CERT_FILE",  # Comes before SSL_CERT_FILE in programs built by Nix.
@@ -105,8 +107,7 @@ def gather(ca_pem: bytes, inherited: Mapping[str, str], warn: Callable[[str], No
 
 def _certificates(content: bytes) -> set[bytes]:
     found = set()
-    # Without its zero bytes, PEM that was saved as UTF-16 is plain PEM.
-    for text in _PEM.findall(content.replace(b"\0", b"")):
+    for text in _PEM.findall(decode_text(content, "replace").encode()):
         with suppress(ValueError):
             found.add(base64.b64decode(text))
     return found

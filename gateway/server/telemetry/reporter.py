@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
+from gateway.core.rate_limit import TokenBucket
 from gateway.core.values import Decision, Outcome, Reason, Request
 from gateway.proxy.observer import verdict
 from gateway.server.telemetry.metrics import RequestMetrics
@@ -28,8 +29,7 @@ class Reporter:
     ) -> None:
         self._traffic = traffic
         self._clock = clock
-        self._allowance = float(_BURST)
-        self._refilled = clock()
+        self._lines = TokenBucket(_BURST, _LINES_PER_SECOND)
         self._unlogged = 0
 
     def finished(
@@ -75,11 +75,6 @@ class Reporter:
             self._unlogged = 0
 
     def _may_log(self) -> bool:
-        now = self._clock()
-        self._allowance = min(_BURST, self._allowance + (now - self._refilled) * _LINES_PER_SECOND)
-        self._refilled = now
-        if self._allowance < 1:
-            self._unlogged += 1
-            return False
-        self._allowance -= 1
-        return True
+        allowed = self._lines.take(self._clock())
+        self._unlogged += not allowed
+        return allowed

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gateway.core.text import decode_text
 from gateway.storage.state.files import holding, write
 
 VERSION = 1
@@ -56,7 +57,7 @@ class Directory:
     def check_version(self) -> None:
         """Refuse a directory that a later release has written. A missing one passes."""
         with self.explained(), suppress(FileNotFoundError):
-            found = (self.path / _VERSION_FILE).read_text("utf-8-sig", "replace").strip()
+            found = decode_text((self.path / _VERSION_FILE).read_bytes(), "replace").strip()
             if found != str(VERSION):
                 raise StateError(
                     f"the state directory {self.path} has format version {found[:20]!r}, and this "

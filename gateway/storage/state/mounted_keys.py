@@ -1,12 +1,12 @@
 """Keys that the operator provides in a directory of their own, such as a mounted Secret."""
 
 import base64
-import codecs
 import hashlib
 import re
 from pathlib import Path
 
 from gateway.core import closed_files
+from gateway.core.text import decode_text
 
 NAMES = ("ca.key", "sealing.key", "fingerprint.key", "audit.key", "admin.token")
 KEY_SIZE = 32
@@ -30,14 +30,14 @@ def authority(directory: Path) -> bytes | None:
     key = read(directory, "ca.key")
     if key is None or b"-----BEGIN CERTIFICATE-----" in key:
         return key
-    return key + b"\n" + (read(directory, "ca.crt") or b"").removeprefix(codecs.BOM_UTF8)
+    return key + b"\n" + decode_text(read(directory, "ca.crt") or b"", "replace").encode()
 
 
 def symmetric(stored: bytes) -> bytes | None:
     """The key that 32 bytes, their base64 or hex, or other random text stands for."""
     if len(stored) == KEY_SIZE:
         return stored
-    text = stored.removeprefix(codecs.BOM_UTF8).strip()
+    text = decode_text(stored, "replace").encode().strip()
     if not _TEXT.fullmatch(text):
         return None
     if len(text) == KEY_SIZE:

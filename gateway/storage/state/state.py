@@ -1,6 +1,5 @@
 """What a state directory holds, and where each of its keys comes from."""
 
-import codecs
 import os
 import re
 import secrets
@@ -9,6 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gateway.core.text import decode_text
 from gateway.storage.state import mounted_keys
 from gateway.storage.state.directory import Directory, StateError
 from gateway.storage.state.running import Running, alive, announce
@@ -75,7 +75,7 @@ class State(Directory):
             ),
         )
         try:
-            key = pem.load_pem_private_key(stored.removeprefix(codecs.BOM_UTF8), None)
+            key = pem.load_pem_private_key(decode_text(stored, "replace").encode(), None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
             raise self.damaged("audit.key") from None
         if not isinstance(key, Ed25519PrivateKey):
@@ -97,7 +97,7 @@ class State(Directory):
     def admin_token(self) -> str:
         """The token that opens the admin API. The operator may put in one of their own."""
         stored = self.key_file("admin.token", lambda: b"gwa_%s\n" % secrets.token_hex(32).encode())
-        token = stored.removeprefix(codecs.BOM_UTF8).strip()
+        token = decode_text(stored, "replace").encode().strip()
         if not _TOKEN.fullmatch(token):
             raise StateError(
                 f"{self.file_of('admin.token')} must hold one token of 32 to 512 letters, digits "

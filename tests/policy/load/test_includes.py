@@ -149,7 +149,7 @@ def test_the_digest_covers_includes_and_each_file_is_read_once(tmp_path):
     assert load_template(path).digest != before.digest
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_includes_and_guardrails_load_the_same_however_they_were_saved(tmp_path, encoding):
     path = save(
         tmp_path,

@@ -187,13 +187,19 @@ def test_a_value_is_the_text_that_was_written(word):
     assert policy.decide(request(f"/?{word}={word}")).allowed
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_file_loads_the_same_however_it_was_saved(encoding, line_end):
     text = "version: 1\nallow:\n- hosts: a.test\n  paths: /café\n"
-    policy = parse(text.replace("\n", line_end).encode(encoding), Path("team.yaml"))
+    policy = parse(f"\ufeff{text}".replace("\n", line_end).encode(encoding), Path("team.yaml"))
     assert (policy.name, policy.digest) == ("team", parse(text.encode(), Path("x")).digest)
     assert policy.decide(request("/caf%C3%A9")).allowed
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_a_file_in_another_encoding_is_refused_with_the_fix(encoding):
+    with pytest.raises(PolicyError, match="save the file as UTF-8"):
+        parse("version: 1 # café\n".encode(encoding), Path("team.yaml"))
 
 
 def test_aliases_work():

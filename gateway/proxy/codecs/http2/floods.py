@@ -7,6 +7,7 @@ from time import monotonic
 from h2.exceptions import DenialOfServiceError
 from hyperframe.frame import DataFrame, Frame, HeadersFrame, RstStreamFrame, SettingsFrame
 
+from gateway.core.rate_limit import TokenBucket
 from gateway.core.values import Headers
 from gateway.proxy.codecs.http2.bulk import JoiningBuffer
 
@@ -26,18 +27,17 @@ class FrameBudget:
 
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self._clock = clock
-        self._left: float = _AT_FIRST
-        self._counted_until = clock()
+        self._bucket = TokenBucket(_AT_FIRST, _A_SECOND)
 
     def note_sent(self, size: int = 0) -> None:
         """A peer may answer each frame with two WINDOW_UPDATEs, a PING and a reset."""
-        if self._left < _MOST_SAVED:
-            self._left += 8 + size // 512
+        if self._bucket.tokens < _MOST_SAVED:
+            self._bucket.tokens += 8 + size // 512
 
     def note_received(self, frame: Frame) -> None:
         if isinstance(frame, DataFrame):
             if frame.data:
-                self._left += self._left < _AT_FIRST
+                self._bucket.tokens += self._bucket.tokens < _AT_FIRST
             elif "END_STREAM" not in frame.flags:
                 self.spend(1)
         elif isinstance(frame, SettingsFrame):
@@ -47,13 +47,8 @@ class FrameBudget:
             self.spend(2 if isinstance(frame, RstStreamFrame) else 1)
 
     def spend(self, cost: int) -> None:
-        self._left -= cost
-        if self._left < 0:
-            now = self._clock()
-            self._left += min(_AT_FIRST, (now - self._counted_until) * _A_SECOND)
-            self._counted_until = now
-            if self._left < 0:
-                raise DenialOfServiceError("too many frames that carry no request or data")
+        if cost and not self._bucket.take(self._clock(), cost):
+            raise DenialOfServiceError("too many frames that carry no request or data")
 
 
 def expansion(block: bytes, fields: Headers) -> int:

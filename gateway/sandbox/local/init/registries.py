@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.core.text import decode_text
 from gateway.sandbox.local.init.location import Location
 from gateway.sandbox.local.init.tools import ToolError, Tools
 
@@ -142,6 +143,7 @@ def _npmrc(file: Path) -> dict[str, str]:
 def _text(file: Path) -> str:
     with suppress(OSError):
         if file.is_file():  # Reading a pipe would never end.
-            with file.open(encoding="utf-8-sig", errors="replace") as opened:
-                return re.sub(r"\n\s+", "\n", opened.read(_LARGEST_FILE))
+            with file.open("rb") as opened:
+                text = decode_text(opened.read(_LARGEST_FILE), "replace")
+            return re.sub(r"[\r\n]\s*", "\n", text)
     return ""
