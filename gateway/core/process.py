@@ -6,7 +6,6 @@ import logging
 import os
 import resource
 import signal
-import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
@@ -70,9 +69,6 @@ def leave(status: int, last: Callable[[], None]) -> NoReturn:
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
-    # There uvloop passes task factories an `eager_start` that asyncio's own one does not take.
-    if sys.version_info[:3] == (3, 13, 0):
-        return asyncio.new_event_loop()
     import uvloop
 
     return uvloop.new_event_loop()

@@ -40,9 +40,10 @@ fetch_python() {
 }
 
 # The lock is tested on 3.12. After that, the older the release, the likelier each package has a wheel.
+# On 3.13.0, uvloop passes task factories an `eager_start` that asyncio's own one does not take.
 gateway_python() {
-    find_python 'v == (3, 12)' || find_python 'v == (3, 13)' || find_python 'v > (3, 13)' ||
-        fetch_python 3.12
+    find_python 'v == (3, 12)' || find_python 'v == (3, 13) and sys.version_info.micro > 0' ||
+        find_python 'v > (3, 13)' || fetch_python 3.12
 }
 
 UV=$TOOLS/bin/uv
