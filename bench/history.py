@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gateway.audit.write import encoding
 from gateway.audit.write.chain import Chain
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.interface import Event
 from gateway.storage.sqlite.migrations import migrate

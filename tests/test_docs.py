@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 
 ROOT = Path(__file__).parents[1]
 INDEX = ROOT / "docs/README.md"

@@ -10,7 +10,8 @@ from statistics import median
 from bench.report import Row, Target, under
 from bench.rig import BenchError, Effort, Rig
 from bench.subjects import PROGRAMS, interleaved
-from gateway.core.values import Reason, Request
+from gateway.core.errors import Reason
+from gateway.core.values import Request
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.loader import load
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import assert_never
 from urllib.parse import quote, unquote_plus
 
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Request
 from gateway.credentials.identity import dropping, folded, without_login
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign

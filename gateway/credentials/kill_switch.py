@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from gateway.core.values import Denial, Reason
+from gateway.core.errors import Denial, Reason
 from gateway.storage.database import Connection, Database
 from gateway.storage.errors import StoreError
 from gateway.storage.poller import Poller

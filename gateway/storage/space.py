@@ -19,8 +19,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Protocol
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.logs import event
-from gateway.core.values import Denial, Reason
 from gateway.storage.errors import StoreError
 
 _LOW = 0.2

@@ -11,8 +11,9 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
+from gateway.core.errors import Reason
 from gateway.core.ids import new_id
-from gateway.core.values import Decision, Grant, Reason, Request
+from gateway.core.values import Decision, Grant, Request
 from tests.audit.kit import recording
 
 START, DAY = 1_700_000_000, 86_400

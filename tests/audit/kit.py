@@ -14,8 +14,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from gateway.audit.query import query
 from gateway.audit.write.recorder import Recorder
+from gateway.core.errors import Reason
 from gateway.core.ids import new_id
-from gateway.core.values import Decision, Grant, Reason, Request
+from gateway.core.values import Decision, Grant, Request
 from gateway.storage.interface import Selection
 from gateway.storage.sqlite.reader import SqliteReader
 from gateway.storage.sqlite.store import SqliteStore

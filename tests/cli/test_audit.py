@@ -11,7 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome
 from gateway.storage.state import State
 from tests.audit.kit import DENY, child, decide, recording, verified
 from tests.checkout import ROOT

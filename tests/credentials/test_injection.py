@@ -2,7 +2,7 @@ from base64 import b64encode
 
 import pytest
 
-from gateway.core.values import Denial
+from gateway.core.errors import Denial
 from gateway.credentials.identity import anonymised, clean_trailers
 from gateway.credentials.placeholders import DEFAULT_VALUE, placeholders, secret_variables
 from gateway.policy.eval.credential import (

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from gateway.core.values import Denial, Reason
+from gateway.core.errors import Denial, Reason
 from gateway.credentials.kill_switch import KillSwitch
 
 

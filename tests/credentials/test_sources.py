@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gateway.core.values import Denial, Reason
+from gateway.core.errors import Denial, Reason
 from gateway.credentials.secret import LONGEST
 from gateway.policy.eval.credential import EnvSource, FileSource
 from tests.credentials import kit

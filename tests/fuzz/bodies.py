@@ -10,6 +10,7 @@ import jiter
 from graphql import parse as parse_graphql
 from graphql.language import FieldNode, OperationDefinitionNode
 
+from gateway.core.errors import Denial, NeedsBody
 from gateway.core.formats import forms as form_reader
 from gateway.core.formats import json_body
 from gateway.core.formats.body import FORM, Body
@@ -17,7 +18,7 @@ from gateway.core.formats.git import read_push
 from gateway.core.formats.graphql import read_operations
 from gateway.core.formats.mcp import read_messages
 from gateway.core.http.codings import CODINGS, decode, zstd
-from gateway.core.values import Denial, Limits, NeedsBody, Request
+from gateway.core.values import Limits, Request
 from tests.core.formats.kit import command, packets, push
 from tests.fuzz.target import cut, header_lines, outcome, target
 

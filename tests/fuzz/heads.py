@@ -9,6 +9,7 @@ from mitmproxy.dns import DNSMessage
 from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from gateway.core.errors import Denial
 from gateway.core.formats.denials import render
 from gateway.core.http import socks as socks5
 from gateway.core.http import traceparent as trace
@@ -16,7 +17,7 @@ from gateway.core.http.canonical import RawRequest, Tunnel, canonicalise, sketch
 from gateway.core.http.forwarded import unwrap
 from gateway.core.http.hosts import canonical_host, is_address
 from gateway.core.http.paths import fully_decoded, unquoted
-from gateway.core.values import Denial, Limits
+from gateway.core.values import Limits
 from gateway.proxy.downstream.client_hello import read_server_name
 from gateway.proxy.downstream.dns import answer
 from tests.credentials.kit import run

@@ -7,7 +7,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 from wsproto.frame_protocol import FrameDecoder
 
-from gateway.core.values import Denial, End
+from gateway.core.errors import Denial
+from gateway.core.values import End
 from tests.credentials import kit
 from tests.credentials.kit import SECRET
 from tests.e2e.kit.websocket import BINARY, MORE, PING, frame

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.core.values import Denial, Limits
+from gateway.core.errors import Denial
+from gateway.core.values import Limits
 from gateway.credentials.kill_switch import FREEZE, KillSwitch
 from gateway.grants.principal import ClientCredentials
 from gateway.grants.records import GrantError

@@ -6,7 +6,8 @@ import inspect
 
 import pytest
 
-from gateway.core.values import Denial, Limits, Request
+from gateway.core.errors import Denial
+from gateway.core.values import Limits, Request
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import ClientCredentials
 from gateway.grants.registry import Registry

@@ -9,7 +9,8 @@ import pytest
 from gateway.audit.query import query
 from gateway.audit.query.filters import MAPS
 from gateway.audit.write import encoding
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage.interface import Selection
 from gateway.storage.postgres.json_fields import member
 from tests.audit.query.test_paging import HOUR, write

@@ -9,7 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gateway.audit.query import query
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome
 from tests.audit.kit import decide, recording, verified
 from tests.databases import KINDS, fresh
 

@@ -10,7 +10,8 @@ import pytest
 
 from gateway.audit.query import query
 from gateway.audit.write import encoding
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage import requests_view
 from gateway.storage.interface import Selection
 from gateway.storage.postgres import migrations

@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import quote
 
 from gateway.audit.write import details
+from gateway.core.errors import Reason
 from gateway.core.http.hosts import canonical_host
 from gateway.core.http.identity import is_login
-from gateway.core.values import Reason
 from gateway.storage.interface import DECISIONS, Match, Operator, OriginMatch, Pattern, Prefix
 
 MAPS = ("labels", "params", "details")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gateway.audit.write import encoding
+from gateway.core.errors import Reason
 from gateway.core.http.origins import origin
 from gateway.core.rate_limit import TokenBucket, TokenBuckets
-from gateway.core.values import Reason
 
 # For each grant and report: so many hosts if its allowance has room, and the least that it waits
 # for. Further hosts are counted together, under no host.

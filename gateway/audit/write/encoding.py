@@ -11,10 +11,11 @@ from functools import lru_cache
 from json.encoder import encode_basestring_ascii as _quoted
 from time import gmtime, strftime
 
+from gateway.core.errors import Reason
 from gateway.core.formats.shortening import shortened
 from gateway.core.http import traceparent
 from gateway.core.ids import new_id
-from gateway.core.values import Decision, Grant, Headers, Outcome, Reason, Request
+from gateway.core.values import Decision, Grant, Headers, Outcome, Request
 
 NO_NAME = "(no name)"
 """Stands in `query_keys` for a part that may be a value. No key as sent has a space."""

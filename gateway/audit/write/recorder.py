@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from gateway.audit.write import encoding
 from gateway.audit.write.denial_suppressor import DenialSuppressor
 from gateway.audit.write.writer import AuditWriter
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage.gauges import EVENT_OVERHEAD
 from gateway.storage.interface import Store
 from gateway.storage.space import Space

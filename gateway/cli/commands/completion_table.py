@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from gateway.audit.query import events, query
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 from gateway.storage.interface import DECISIONS
 
 FILES, DIRECTORIES, PROGRAMS, TEXT = "@files", "@directories", "@programs", "@text"

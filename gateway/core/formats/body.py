@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any, cast
 
+from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.formats import forms, json_body, models
 from gateway.core.formats.models import conversations
 from gateway.core.http import fields
-from gateway.core.values import Denial, Limits, NeedsBody, Reason, Request
+from gateway.core.values import Limits, Request
 
 FORM = b"application/x-www-form-urlencoded"
 LONGEST_START = 16 * 1024 * 1024

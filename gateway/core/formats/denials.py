@@ -6,6 +6,7 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import quote
 
+from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.formats import mcp, models
 from gateway.core.formats.body import Body
 from gateway.core.formats.git import read_push
@@ -14,7 +15,7 @@ from gateway.core.formats.git_routes import FETCH_TYPE, LFS_TYPE, PUSH_TYPE
 from gateway.core.formats.members import member
 from gateway.core.http import fields
 from gateway.core.http.canonical import RawRequest
-from gateway.core.values import Denial, Headers, NeedsBody, Reason, ResponseHead
+from gateway.core.values import Headers, ResponseHead
 
 # RFC 9209, 2.3. Other reasons go by their status.
 _PROXY_ERRORS = {

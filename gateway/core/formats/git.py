@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gateway.core.errors import NeedsBody
 from gateway.core.formats.body import Body
-from gateway.core.values import NeedsBody
 
 MOST_REFS = 10_000
 MOST_LINES = 20_000

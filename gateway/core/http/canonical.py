@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Literal
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
 from gateway.core.http.hosts import canonical_host, is_address, join_authority, split_authority
 from gateway.core.http.paths import has_dot_segment
-from gateway.core.values import DEFAULT_PORTS, Denial, Headers, Limits, Reason, Request, Scheme
+from gateway.core.values import DEFAULT_PORTS, Headers, Limits, Request, Scheme
 
 # A server cuts the target at `#`, so it would act on another path than the one that was judged.
 _TARGET = re.compile(rb"/[^\x00-\x20\x7f#]*")

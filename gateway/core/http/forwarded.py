@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.canonical import RawRequest
-from gateway.core.values import DEFAULT_PORTS, Denial, Headers, Reason
+from gateway.core.values import DEFAULT_PORTS, Headers
 
 _URL, _TOKEN = b"gateway-forwarded-url", b"gateway-token"
 _VERCEL_TARGET = tuple(

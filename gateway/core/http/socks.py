@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from ipaddress import ip_address
 
+from gateway.core.errors import Reason
 from gateway.core.http.hosts import canonical_host
-from gateway.core.values import Reason
 
 VERSION = 5
 NO_PROOF, PASSWORD, NO_METHOD = 0, 2, 0xFF

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wsproto.frame_protocol import Frame, FrameDecoder, FrameProtocol, Opcode, ParseFailed
 
-from gateway.core.values import Denial, Reason
+from gateway.core.errors import Denial, Reason
 
 _FRAGMENT = 256 * 1024
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gateway.core.values import Denial, Reason
+from gateway.core.errors import Denial, Reason
 from gateway.credentials.scrub.masker import Masker
 
 STEP = 256 * 1024

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
 from gateway.core.http.codings import Coding
-from gateway.core.values import Denial, Reason, Request, ResponseHead
+from gateway.core.values import Request, ResponseHead
 from gateway.credentials.scrub.body import STEPS_PER_TURN, TURN, pieces, unreadable
 from gateway.credentials.scrub.compressed import CUT_SHORT, DIGESTS, LARGEST_HELD, decoded
 from gateway.credentials.scrub.masker import Masker

@@ -6,8 +6,9 @@ from datetime import datetime
 from hashlib import sha256
 from urllib.parse import unquote_plus
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.values import Request
 from gateway.credentials.identity import dropping, without_login
 from gateway.credentials.sigv4.scope import scope_of
 from gateway.credentials.sigv4.signature import Keys, signed

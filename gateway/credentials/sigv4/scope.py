@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.values import Request
 from gateway.policy.eval.credential import AwsSigV4
 
 GLOBAL_REGION = "us-east-1"

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Self
 from urllib.parse import quote, unquote_to_bytes
 
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Request
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.scope import SigningScope
 

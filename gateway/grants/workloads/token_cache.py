@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from cachetools import LRUCache
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.logs import event
 from gateway.core.rate_limit import TokenBucket, TokenBuckets
-from gateway.core.values import Denial, Reason
 from gateway.grants.workloads.subjects import (
     Subject,
     TokenRejected,

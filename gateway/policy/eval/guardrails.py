@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from gateway.core.values import Decision, Network, Quota, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Decision, Network, Quota
 from gateway.policy.eval.hosts import origin
 from gateway.policy.eval.model_calls import has_model, unlisted_fields
 from gateway.policy.eval.ruleset import AGAIN, RuleSet

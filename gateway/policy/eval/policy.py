@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import Decision, Denial, Grant, Limits, Narrowed, Quota, Reason, Request
+from gateway.core.values import Decision, Grant, Limits, Narrowed, Quota, Request
 from gateway.policy.eval.conditions import Methods, holds_in_any_view
 from gateway.policy.eval.confinement import Confinement
 from gateway.policy.eval.credential import AwsSigV4, Credential

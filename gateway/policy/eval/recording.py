@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats import forms, json_body
 from gateway.core.formats.shortening import shortened
-from gateway.core.values import Denial, Reason
 from gateway.policy.eval.field_names import EACH, FieldName, FormKey, json_key
 from gateway.policy.eval.views import RequestViews, header_key
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gateway.core.values import ApprovalNeeded, Denial, NeedsBody, Network, Quota
+from gateway.core.errors import Denial, NeedsBody
+from gateway.core.values import ApprovalNeeded, Network, Quota
 from gateway.policy.eval.conditions import (
     Condition,
     Methods,

@@ -6,9 +6,10 @@ from functools import cached_property
 from ipaddress import ip_network
 from typing import Literal
 
+from gateway.core.errors import NeedsBody, Reason
 from gateway.core.http.addresses import reached
 from gateway.core.http.hosts import is_address
-from gateway.core.values import Decision, NeedsBody, Reason, Request
+from gateway.core.values import Decision, Request
 from gateway.policy.eval.conditions import one_of
 from gateway.policy.eval.hosts import HostIndex, HostPattern, origin
 from gateway.policy.eval.model_calls import has_model, unlisted_fields

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
-from gateway.core.values import Denial, Headers, Reason, Request
+from gateway.core.values import Headers, Request
 from gateway.proxy.interfaces import Upstream
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import certifi
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.hosts import join_authority
 from gateway.core.text import decode_text
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.values import Request
 from gateway.proxy.interfaces import Destination
 from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.routing import Routing, UpstreamProxy

@@ -9,8 +9,8 @@ from time import monotonic
 
 from cachetools import TTLCache
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.hosts import is_address
-from gateway.core.values import Denial, Reason
 
 _KEEP = 10.0
 _MOST_NAMES = 4096

@@ -4,8 +4,9 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
+from gateway.core.errors import Reason
 from gateway.core.http.identity import is_login
-from gateway.core.values import Decision, Outcome, Reason, Request
+from gateway.core.values import Decision, Outcome, Request
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.policy.eval.guardrails import PREFIX
 from gateway.policy.eval.policy import Policy

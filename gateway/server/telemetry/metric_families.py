@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Literal
 
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 from gateway.credentials.fetches import KINDS
 from gateway.grants.approvals.answers import STEPS
 

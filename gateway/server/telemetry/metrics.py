@@ -15,7 +15,8 @@ from prometheus_client.core import (
     Metric,
 )
 
-from gateway.core.values import Outcome, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Outcome
 from gateway.server.telemetry.metric_families import (
     ADDED,
     DURATION,

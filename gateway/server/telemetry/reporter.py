@@ -4,8 +4,9 @@ import logging
 import time
 from collections.abc import Callable
 
+from gateway.core.errors import Reason
 from gateway.core.rate_limit import TokenBucket
-from gateway.core.values import Decision, Outcome, Reason, Request
+from gateway.core.values import Decision, Outcome, Request
 from gateway.proxy.observer import verdict
 from gateway.server.telemetry.metrics import RequestMetrics
 

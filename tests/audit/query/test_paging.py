@@ -7,8 +7,9 @@ import pytest
 from gateway.audit.query import events, query
 from gateway.audit.write import encoding
 from gateway.audit.write.chain import Chain
+from gateway.core.errors import Denial, Reason
 from gateway.core.ids import new_id
-from gateway.core.values import Denial, Grant, Outcome, Reason, Request
+from gateway.core.values import Grant, Outcome, Request
 from gateway.storage.interface import Selection
 from tests.audit.kit import ALLOW, DENY
 from tests.databases import KINDS, fresh

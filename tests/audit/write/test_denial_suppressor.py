@@ -1,7 +1,7 @@
 import json
 
 from gateway.audit.write.denial_suppressor import DenialSuppressor
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 
 SUBJECT = '"grant":""'
 

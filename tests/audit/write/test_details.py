@@ -4,7 +4,8 @@ import pytest
 
 from gateway.audit.query import query
 from gateway.audit.write import encoding
-from gateway.core.values import Decision, Denial, Outcome, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Outcome, Request
 from tests.audit.query.test_paging import HOUR, subject, write
 from tests.databases import KINDS, fresh
 

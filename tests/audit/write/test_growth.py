@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
+from gateway.core.errors import Reason
 from gateway.core.ids import new_id
-from gateway.core.values import Decision, Grant, Reason, Request
+from gateway.core.values import Decision, Grant, Request
 from tests.audit.kit import recording
 from tests.checkout import ROOT
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from gateway.audit.query import gaps, query
 from gateway.audit.write import encoding
+from gateway.core.errors import Denial, Reason
 from gateway.core.ids import new_id
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage.sqlite.store import SqliteStore
 from tests.audit.kit import DENY, KEY, decide, hurried, locked, recording, rows, until, verified
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.audit.write.stdout import Outlet, PrintingStore
-from gateway.core.values import Denial
+from gateway.core.errors import Denial
 from gateway.storage.errors import StoreError
 from gateway.storage.sqlite.store import SqliteStore
 from tests.audit.kit import child, decide, hurried, recording, rows, until, verified

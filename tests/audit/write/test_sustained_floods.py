@@ -7,7 +7,8 @@ from datetime import datetime
 import pytest
 
 from gateway.audit.write.denial_suppressor import DenialSuppressor
-from gateway.core.values import Decision, Grant, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Decision, Grant
 from tests.audit.flooded_day import DAY, REASONS, START
 from tests.audit.kit import DENY, decide, recording, rows, until, verified
 from tests.grants.world import in_a_world

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from gateway.core.values import Denial, Outcome, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Outcome
 from gateway.storage.errors import StoreError
 from gateway.storage.sqlite.store import SqliteStore
 from tests.audit.kit import child, decide, hurried, locked, recording, rows, until, verified
@@ -15,7 +16,8 @@ from tests.audit.kit import child, decide, hurried, locked, recording, rows, unt
 PRELUDE = """
 import asyncio, json, resource, sys
 from pathlib import Path
-from gateway.core.values import Denial, Outcome
+from gateway.core.errors import Denial
+from gateway.core.values import Outcome
 from tests.audit.kit import decide, recording, until
 path = Path(sys.argv[1])
 """

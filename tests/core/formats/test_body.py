@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.formats.body import FORM, Body
 from gateway.core.http.codings import zstd
-from gateway.core.values import Denial, Limits, NeedsBody, Reason, Request
+from gateway.core.values import Limits, Request
 
 JSON = b"application/json"
 COMPRESSORS = {

@@ -1,8 +1,8 @@
 import pytest
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.denials import render
 from gateway.core.http.canonical import RawRequest
-from gateway.core.values import Denial, Reason
 from tests.core.formats.kit import PUSH_TYPE, push, sent
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import NeedsBody
 from gateway.core.formats.body import Body
 from gateway.core.formats.git import Update, is_valid_ref, read_push
-from gateway.core.values import NeedsBody
 from tests.core.formats.kit import NEW, OLD, command, packets, push
 from tests.policy.kit import quick, request
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial
 from gateway.core.http.canonical import RawRequest, Tunnel, canonicalise, from_url, sketch
-from gateway.core.values import Denial, Limits
+from gateway.core.values import Limits
 
 HOST = (b"Host", b"api.example.com")
 TUNNEL = Tunnel("https", "api.example.com", 443, sni="api.example.com")

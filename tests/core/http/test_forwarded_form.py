@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.http.forwarded import unwrap
-from gateway.core.values import Denial, Limits, Reason
+from gateway.core.values import Limits
 
 OWN = {"gateway-forwarded-url": "https://api.example.com/a?b", "gateway-token": "SECRET"}
 VERCEL = {

@@ -3,9 +3,9 @@ from ipaddress import ip_address
 
 import pytest
 
+from gateway.core.errors import Reason
 from gateway.core.http import socks
 from gateway.core.http.socks import Malformed, Reply, Target
-from gateway.core.values import Reason
 from gateway.grants.records import new_token
 
 READERS = socks.read_methods, socks.read_password, socks.read_target

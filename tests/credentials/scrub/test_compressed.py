@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.codings import CODINGS, decode, zstd
 from gateway.core.memory_budget import MemoryBudget
-from gateway.core.values import Denial, End, Reason, ResponseHead
+from gateway.core.values import End, ResponseHead
 from gateway.credentials.scrub.body import STEP
 from tests.credentials import kit
 from tests.credentials.kit import MASK, SECRET, body, feed, head, scrubber

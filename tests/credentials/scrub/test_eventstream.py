@@ -3,7 +3,8 @@ from botocore.eventstream import EventStreamBuffer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.core.values import Denial, End
+from gateway.core.errors import Denial
+from gateway.core.values import End
 from tests.credentials import kit
 from tests.credentials.kit import MASK, SECRET, body, feed, head, scrubber
 from tests.e2e.kit.eventstream import CONTENT_TYPE, message

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from wsproto.frame_protocol import FrameProtocol, Opcode
 
-from gateway.core.values import Denial, End, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import End
 from tests.credentials import kit
 from tests.credentials.kit import MASK, SECRET, body, feed, head, scrubber
 

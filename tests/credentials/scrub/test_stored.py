@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial
 from gateway.core.http.codings import CODINGS, decode, zstd
 from gateway.core.memory_budget import MemoryBudget
-from gateway.core.values import Denial, End
+from gateway.core.values import End
 from gateway.credentials.scrub.stored import FURTHEST_RANGE, CompressedRange
 from tests.credentials import kit
 from tests.credentials.kit import SECRET, body, head

@@ -10,7 +10,8 @@ from botocore.credentials import Credentials
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Request
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign
 from gateway.credentials.sigv4.scope import SigningScope, of_host, scope_of
 from gateway.credentials.sigv4.signature import Keys

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import ApprovalNeeded, Decision, Denial, Grant, Limits, Reason, Request
+from gateway.core.values import ApprovalNeeded, Decision, Grant, Limits, Request
 from gateway.grants.approvals.answers import ApprovalError
 from gateway.grants.approvals.pending import Approvals
 from gateway.grants.approvals.rows import DENIAL_WINDOW, KEPT, RETRY_WINDOW

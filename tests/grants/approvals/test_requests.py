@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.core.errors import Reason
 from gateway.core.formats.git import FLUSH, packet
-from gateway.core.values import Decision, Grant, Reason, Request
+from gateway.core.values import Decision, Grant, Request
 from gateway.grants.approvals.requests import SHOWN_BODY, contents, request_hash
 
 POST = Request("POST", "https", "api.example.com", 443, "/pulls")

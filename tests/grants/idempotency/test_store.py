@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.core.values import Denial, End, Grant, Limits, Reason, Request, ResponseHead
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import End, Grant, Limits, Request, ResponseHead
 from gateway.grants.idempotency.locks import LEASE
 from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
 from gateway.storage.encryption import Encryptor

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from gateway.core.values import Denial, Grant, Quota, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Grant, Quota
 from gateway.grants.quotas.enforcer import QuotaEnforcer
 from gateway.grants.store import Grants
 from gateway.storage.errors import StoreError

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from gateway.core.errors import NeedsBody, Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import ApprovalNeeded, NeedsBody, Reason
+from gateway.core.values import ApprovalNeeded
 from gateway.policy.load.loader import load
 from tests.policy.kit import policy_of, problems_of, refusal_of, request, save
 

@@ -1,7 +1,7 @@
 import pytest
 
+from gateway.core.errors import NeedsBody
 from gateway.core.formats.body import Body
-from gateway.core.values import NeedsBody
 from tests.policy.kit import policy_of, problems_of, request
 
 GET = request("/")

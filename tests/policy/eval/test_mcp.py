@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.core.errors import NeedsBody
 from gateway.core.formats.body import Body
-from gateway.core.values import NeedsBody
 from gateway.policy.eval.mcp import Mcp
 from gateway.policy.eval.views import RequestViews
 from tests.core.formats.kit import JSON_TYPE, sent, verdict

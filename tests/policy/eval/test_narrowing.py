@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http.identity import IDENTITY
-from gateway.core.values import Denial, NeedsBody, Reason
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.views import RequestViews
 from tests.policy.asking import FORM, JSON, asked

@@ -2,7 +2,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 from tests.policy.kit import policy_of, request
 
 CREDENTIAL = 'credentials: {key: {hosts: "**.test", source: {env: KEY}}}\n'

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from gateway.core.values import Denial, NeedsBody
+from gateway.core.errors import Denial, NeedsBody
 from gateway.policy.eval.recording import SIZE, Recording
 from tests.policy.asking import FORM, JSON, asked
 

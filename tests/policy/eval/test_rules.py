@@ -2,8 +2,8 @@
 
 import pytest
 
+from gateway.core.errors import NeedsBody, Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import NeedsBody, Reason
 from tests.policy.kit import policy_of, request
 
 CALL = b'{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "%s"}}'

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.core.values import NeedsBody
+from gateway.core.errors import NeedsBody
 from gateway.policy.eval.conditions import holds_in_all_views, holds_in_any_view
 from gateway.policy.eval.when import When
 from tests.policy.asking import FORM, JSON, asked

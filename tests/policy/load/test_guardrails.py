@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.core.errors import Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import Reason
 from gateway.policy.load.loader import load
 from tests.policy.kit import refusal_of, request, save
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 from tests.policy.kit import policy_of, request
 
 AWS = {"hosts": "a.test", "source": {"aws": {}}, "inject": {"aws_sigv4": {}}}

@@ -2,7 +2,8 @@
 
 from gateway.audit.query import query
 from gateway.audit.write import encoding
-from gateway.core.values import Decision, Grant, Outcome, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Decision, Grant, Outcome
 from tests.policy.kit import request
 
 ALLOWED = Decision(Reason.ALLOWED, "old")

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from gateway.core.values import Decision, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Decision
 from gateway.policy.load.loader import load_template
 from gateway.policy.tools.replay.replay import Replay
 from tests.policy.kit import save

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from gateway.core.values import Denial
+from gateway.core.errors import Denial
 from gateway.proxy.upstream.resolver import Resolver
 
 

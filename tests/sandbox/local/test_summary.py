@@ -8,8 +8,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import Decision, Denial, Outcome, Reason, Request
+from gateway.core.values import Decision, Outcome, Request
 from gateway.credentials.identity import noting_login
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.policy.load.loader import load

@@ -9,7 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 
-from gateway.core.values import Outcome, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Outcome
 from gateway.server.admin.listener import application, listening
 from gateway.server.telemetry.metrics import RequestMetrics, Status
 from tests.checkout import ROOT

@@ -2,7 +2,8 @@ import logging
 
 import pytest
 
-from gateway.core.values import Decision, Denial, Outcome, Reason, Request
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Outcome, Request
 from gateway.server.telemetry.metrics import RequestMetrics
 from gateway.server.telemetry.reporter import Reporter
 

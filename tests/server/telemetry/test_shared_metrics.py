@@ -1,6 +1,7 @@
 from dataclasses import replace
 
-from gateway.core.values import Outcome, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Outcome
 from gateway.server.telemetry.metrics import RequestMetrics, Status
 from gateway.server.telemetry.shared_metrics import Totals
 

@@ -10,7 +10,7 @@ from psycopg import errors
 
 from gateway.audit.verify.summary import PRUNER
 from gateway.cli.commands.audit import audit
-from gateway.core.values import Denial
+from gateway.core.errors import Denial
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.postgres.appending import AppendingStore, set_up

@@ -8,7 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from gateway.core.values import Denial, Outcome
+from gateway.core.errors import Denial
+from gateway.core.values import Outcome
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.postgres.migrations import migrate

@@ -5,11 +5,11 @@ import math
 import re
 from dataclasses import dataclass
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats import json_pairs
 from gateway.core.formats.denials import as_sentence
 from gateway.core.formats.json_body import folded
 from gateway.core.formats.models.openai import CREATE
-from gateway.core.values import Denial, Reason
 
 _TYPE = re.compile(r"[a-z_.]{1,64}")
 _LONGEST_NAME = 2048

@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats import git, git_routes
 from gateway.core.formats.body import Body
-from gateway.core.values import Decision, Denial, Grant, Reason, Request
+from gateway.core.values import Decision, Grant, Request
 from gateway.policy.eval.field_names import FieldName
 from gateway.policy.eval.graphql import GraphQL
 from gateway.policy.eval.guardrails import CEILING

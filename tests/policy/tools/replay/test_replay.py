@@ -5,8 +5,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
-from gateway.core.values import Decision, Denial, Grant, Reason
+from gateway.core.values import Decision, Grant
 from gateway.policy.load.loader import load_guardrails, load_template
 from gateway.policy.tools.replay.replay import Replay
 from tests.policy.kit import quick, request
