@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.policy.eval.confinement import Confinement
-from gateway.sandbox.kubernetes.forwarder import Forwarder
-from gateway.sandbox.kubernetes.forwarder_fleet import FleetClient, trusting
+from gateway.sandbox.kubernetes.forwarder import FleetClient, Forwarder, trusting
 from gateway.sandbox.local import variables
 from gateway.sandbox.local.bubblewrap import Sandbox
 from gateway.sandbox.local.caps import apply_caps

@@ -16,7 +16,7 @@ from gateway.proxy.tls.ca import (
     new_authority,
 )
 from gateway.proxy.upstream.dialler import UpstreamDialler
-from gateway.server.environment.publishing import publish
+from gateway.server.environment.trust import write_trust_dir
 from gateway.server.settings import Settings, StartError
 from gateway.storage.errors import StoreError
 from gateway.storage.state import StateError, mounted_keys
@@ -111,7 +111,7 @@ def fill_trust_dir(settings: Settings, trusted: bytes) -> None:
     if settings.trust_dir is None:
         return
     try:
-        publish(settings.trust_dir, trusted)
+        write_trust_dir(settings.trust_dir, trusted)
     except OSError as error:
         raise StartError(
             f"cannot write to --trust-dir {settings.trust_dir}: {error.strerror}."

@@ -13,7 +13,7 @@ from gateway.core.text import decode_text
 from gateway.server.settings import ListenAddress
 
 if TYPE_CHECKING:
-    from gateway.sandbox.kubernetes.forwarder_fleet import FleetClient
+    from gateway.sandbox.kubernetes.forwarder import FleetClient
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
@@ -101,19 +101,19 @@ def forwarder(
 
     import ssl
 
-    from gateway.sandbox.kubernetes.forwarder_fleet import Away, FleetClient, trusting
+    from gateway.sandbox.kubernetes.forwarder import FleetClient, FleetUnavailable, trusting
 
     roots, origin = _roots(ca)
     try:
         fleet = FleetClient(gateway.host, gateway.port, trusting(roots), token_file, dial_timeout)
         fleet.authorization()
         if trust_dir is not None:
-            from gateway.server.environment.publishing import publish
+            from gateway.server.environment.trust import write_trust_dir
 
-            publish(trust_dir, roots)
+            write_trust_dir(trust_dir, roots)
     except (ssl.SSLError, ValueError):
         raise click.ClickException(f"{origin} holds no certificate in PEM form.") from None
-    except Away as error:
+    except FleetUnavailable as error:
         raise click.ClickException(f"{error}.") from None
     except OSError as error:
         message = f"cannot write to --trust-dir {trust_dir}: {error.strerror}."

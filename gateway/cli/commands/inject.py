@@ -34,6 +34,7 @@ def inject(file: BinaryIO, config_file: Path | None) -> None:
     """
     from gateway.sandbox.kubernetes import injection, manifests
     from gateway.sandbox.kubernetes.config import Config, ConfigError
+    from gateway.sandbox.kubernetes.contract import PodRejected
     from gateway.sandbox.kubernetes.workloads import pod_of
 
     try:
@@ -48,7 +49,7 @@ def inject(file: BinaryIO, config_file: Path | None) -> None:
     for obj in _objects(documents):
         try:
             result = injection.inject(obj, config)
-        except injection.PodRejected as refusal:
+        except PodRejected as refusal:
             reasons += [f"{_named(obj)}: {reason}" for reason in refusal.reasons]
             continue
         obj.update(result)

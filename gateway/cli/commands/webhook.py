@@ -73,10 +73,8 @@ def webhook(
     """
     from gateway.core import logs, process
     from gateway.sandbox.kubernetes.config import Config, ConfigError
-    from gateway.sandbox.kubernetes.webhook import AdmissionWebhook
-    from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Mounted
-    from gateway.sandbox.kubernetes.webhook_placeholders import Placeholders
-    from gateway.sandbox.kubernetes.webhook_review import Reviewer
+    from gateway.sandbox.kubernetes.webhook import AdmissionWebhook, Reviewer
+    from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Placeholders, WatchedFiles
     from gateway.server import listeners
 
     def certificate() -> SSLContext:
@@ -85,8 +83,8 @@ def webhook(
         return context
 
     try:
-        settings = Mounted("config", [config], partial(Config.load, config))
-        tls = Mounted("certificate", [tls_cert, tls_key or tls_cert], certificate)
+        settings = WatchedFiles("config", [config], partial(Config.load, config))
+        tls = WatchedFiles("certificate", [tls_cert, tls_key or tls_cert], certificate)
         placeholders = Placeholders(policies, workloads)
         bound = listeners.bind("--listen", listen)
     except (ConfigError, StartError) as error:

@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from gateway.cli.options.common import PATH, Parsed, setting
-from gateway.server.admin.settings import AdminSettings, parse_proxy_url
-from gateway.server.settings import Settings
+from gateway.server.settings import AdminSettings, Settings, parse_proxy_url
 
 
 def admin_options(command: Callable[..., None]) -> Callable[..., None]:

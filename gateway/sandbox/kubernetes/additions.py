@@ -1,4 +1,4 @@
-"""Our containers and volumes, made from the config and checked wishes and from nothing else."""
+"""The containers and volumes that injection adds, made only from the config and annotations."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

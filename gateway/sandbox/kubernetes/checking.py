@@ -46,7 +46,7 @@ def check(pod: Json, config: Config, old: Json | None = None) -> None:
     elif annotations.labelled(pod):
         reasons = list(_of_injected(pod, config))
     else:
-        reasons = list(_of_bystander(pod, config))
+        reasons = list(_of_unlabelled(pod, config))
     if reasons:
         raise PodRejected(reasons)
 
@@ -66,7 +66,7 @@ def _of_injected(pod: Json, config: Config) -> Iterator[str]:
         yield f"spec.initContainers: the gateway's are missing or do not come first. {_OTHERS}"
         return
     for container, model in zip(containers(spec), containers(wanted), strict=True):
-        found, due = _essence(container, shape), _essence(model, shape)
+        found, due = _significant_fields(container, shape), _significant_fields(model, shape)
         if changed := sorted(key for key in found | due if found.get(key) != due.get(key)):
             yield f"container {model.get('name')}: {', '.join(changed)} not as injected. {_OTHERS}"
     if _volumes(spec) != _volumes(wanted):
@@ -78,16 +78,16 @@ def _of_injected(pod: Json, config: Config) -> Iterator[str]:
         yield f"spec.hostAliases: the fleet's addresses are not as injected. {_OTHERS}"
 
 
-def _essence(container: Json, shape: str) -> Json:
+def _significant_fields(container: Json, shape: str) -> Json:
     if container.get("name") not in CONTAINERS:
-        # Its variables are only a courtesy: without them it gets no further.
+        # Its variables do not matter: without them it reaches no more than with them.
         trust = _only(each(container, "volumeMounts"), TRUST_VOLUME)
         return {"securityContext": _plain(container.get("securityContext")), "volumeMounts": trust}
-    essence: Json = _plain({key: value for key, value in container.items() if key not in _FREE})
+    fields: Json = _plain({key: value for key, value in container.items() if key not in _FREE})
     if shape == "fleet":
         for key in ("runAsUser", "runAsGroup", "seLinuxOptions"):  # OpenShift chooses these.
-            part(essence, "securityContext").pop(key, None)
-    return essence
+            part(fields, "securityContext").pop(key, None)
+    return fields
 
 
 def _volumes(spec: Json) -> list[str]:
@@ -102,7 +102,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _of_bystander(pod: Json, config: Config) -> Iterator[str]:
+def _of_unlabelled(pod: Json, config: Config) -> Iterator[str]:
     """A pod that is not confined, beside those that are."""
     yield from pod_validation.of_secrets(part(pod, "spec"), config)
     yield from pod_validation.of_audiences(part(pod, "spec"), config)
@@ -115,8 +115,8 @@ def _of_update(pod: Json, old: Json, config: Config) -> Iterator[str]:
     if not annotations.labelled(old):
         if annotations.labelled(pod):
             yield f"label {LABEL}: a pod that exists cannot be injected. {_AGAIN}"
-        known = set(_of_bystander(old, config))
-        yield from (reason for reason in _of_bystander(pod, config) if reason not in known)
+        known = set(_of_unlabelled(old, config))
+        yield from (reason for reason in _of_unlabelled(pod, config) if reason not in known)
         return
     for kind in ("label", "annotation"):
         now, before = part(pod, "metadata", f"{kind}s"), part(old, "metadata", f"{kind}s")
@@ -130,5 +130,5 @@ def _of_update(pod: Json, old: Json, config: Config) -> Iterator[str]:
         yield f"spec.ephemeralContainers: {pod_validation.EPHEMERAL}"
     for name in CONTAINERS:
         new, was = (_only(each(side, "initContainers"), name) for side in (spec, earlier))
-        if [_essence(c, "") for c in new] != [_essence(c, "") for c in was]:
+        if [_significant_fields(c, "") for c in new] != [_significant_fields(c, "") for c in was]:
             yield f"container {name}: the gateway's containers cannot change. {_AGAIN}"

@@ -43,7 +43,7 @@ PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
 class PodRejected(Exception):
-    """Each reason names a place in the pod, what is wrong there, and the cure."""
+    """Each reason names a place in the pod, what is wrong there, and the fix."""
 
     def __init__(self, reasons: Iterable[str]) -> None:
         self.reasons = tuple(dict.fromkeys(reasons))
@@ -64,6 +64,12 @@ def each(parent: Json, key: str) -> list[Any]:
 def containers(spec: Json) -> Iterator[Json]:
     for key in ("initContainers", "containers", "ephemeralContainers"):
         yield from each(spec, key)
+
+
+def security_context(container: Json, spec: Json) -> Json:
+    """A container's security context, over the pod's."""
+    layers = (part(spec, "securityContext"), part(container, "securityContext"))
+    return {key: value for layer in layers for key, value in layer.items() if value is not None}
 
 
 def literal(text: str) -> str:

@@ -2,30 +2,39 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.sandbox.kubernetes import annotations, pod_validation
 from gateway.sandbox.kubernetes.additions import additions
-from gateway.sandbox.kubernetes.config import Config, FleetConfig
-from gateway.sandbox.kubernetes.confining import point_at_gateway, unprivileged
+from gateway.sandbox.kubernetes.config import Config, FleetConfig, Shape
 from gateway.sandbox.kubernetes.contract import (
     CONTAINERS,
     LABEL,
+    PROXY_PORT,
     SHAPE_LABEL,
+    TRUST_DIR,
+    TRUST_VOLUME,
     VOLUMES,
     Json,
     PodRejected,
     containers,
     each,
+    literal,
     part,
+    security_context,
 )
 from gateway.sandbox.kubernetes.workloads import items, pod_of
-
-__all__ = ["PodRejected", "confined", "inject", "wants"]
+from gateway.server.environment.trust import BUNDLE, JAVA_STORE
+from gateway.server.environment.variables import client_environment
 
 # The API server adds this volume before any webhook sees the pod.
 _AUTOMOUNTED = "kube-api-access-"
+_JAVA = "JAVA_TOOL_OPTIONS"
+_OWN_JAVA = "WORKLOAD_JAVA_TOOL_OPTIONS"
+# A pod's containers talk to each other there, and none of that leaves the pod.
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def wants(obj: Json) -> bool:
@@ -69,18 +78,18 @@ def _copy(value: Any) -> Any:
 
 
 def _confine(pod: Json, config: Config, placeholders: Mapping[str, str]) -> None:
-    wished = annotations.read(pod, config)
+    requested = annotations.read(pod, config)
     spec = pod["spec"] = part(pod, "spec")
     was_fleet = part(pod, "metadata", "labels").get(SHAPE_LABEL) == "fleet"
-    _strip(spec, config.fleet if was_fleet or wished.shape == "fleet" else None)
-    if reasons := list(pod_validation.of_workload(pod, wished.shape, config)):
+    _strip(spec, config.fleet if was_fleet or requested.shape == "fleet" else None)
+    if reasons := list(pod_validation.of_workload(pod, requested.shape, config)):
         raise PodRejected(reasons)
 
-    placeholders = dict.fromkeys(wished.placeholders, DEFAULT_VALUE) | dict(placeholders)
+    placeholders = dict.fromkeys(requested.placeholders, DEFAULT_VALUE) | dict(placeholders)
     for container in containers(spec):
-        container["securityContext"] = unprivileged(container, spec, wished.shape, config)
-        point_at_gateway(container, placeholders)
-    added = additions(spec, wished, config)
+        container["securityContext"] = _unprivileged(container, spec, requested.shape, config)
+        _point_at_gateway(container, placeholders)
+    added = additions(spec, requested, config)
     spec["initContainers"] = [*added.containers, *spec["initContainers"]]
     spec["volumes"] += added.volumes
     spec["automountServiceAccountToken"] = False
@@ -88,13 +97,13 @@ def _confine(pod: Json, config: Config, placeholders: Mapping[str, str]) -> None
     for name in config.image_pull_secrets:
         if {"name": name} not in each(spec, "imagePullSecrets"):
             spec["imagePullSecrets"] = [*each(spec, "imagePullSecrets"), {"name": name}]
-    if wished.shape == "fleet" and config.fleet and config.fleet.addresses:
+    if requested.shape == "fleet" and config.fleet and config.fleet.addresses:
         ours = ({"ip": ip, "hostnames": [config.fleet.host]} for ip in config.fleet.addresses)
         spec["hostAliases"] = [*ours, *each(spec, "hostAliases")]
     pod["metadata"] = part(pod, "metadata")
     pod["metadata"]["labels"] = part(pod, "metadata", "labels") | {
         LABEL: annotations.label(pod) or "true",
-        SHAPE_LABEL: wished.shape,
+        SHAPE_LABEL: requested.shape,
     }
 
 
@@ -122,3 +131,59 @@ def _strip(spec: Json, fleet: FleetConfig | None) -> None:
 
 def _without(entries: list[Json], *names: str) -> list[Json]:
     return [entry for entry in entries if entry.get("name") not in names]
+
+
+def _unprivileged(container: Json, spec: Json, shape: Shape, config: Config) -> Json:
+    """The container's own security context, with a safe value for all that it leaves open."""
+    stated = security_context(container, spec)
+    defaults: Json = {
+        "allowPrivilegeEscalation": False,
+        "seccompProfile": {"type": "RuntimeDefault"},
+        "runAsNonRoot": stated.get("runAsUser") != 0,
+    }
+    # An image could name the gateway's uid. In a fleet no uid is special, but one that is left to
+    # the image may be root, which would then not start.
+    if shape == "sidecar" or "runAsNonRoot" not in stated:
+        defaults["runAsUser"] = config.workload_uid
+    own = part(container, "securityContext")
+    return (
+        own
+        | {key: value for key, value in defaults.items() if key not in stated}
+        | {"capabilities": part(own, "capabilities") | {"drop": _dropped(own)}}
+    )
+
+
+def _dropped(context: Json) -> list[str]:
+    dropped = each(part(context, "capabilities"), "drop")
+    return dropped if "ALL" in dropped else ["ALL"]
+
+
+def _point_at_gateway(container: Json, placeholders: Mapping[str, str]) -> None:
+    env = [entry for old in each(container, "env") for entry in _with_java_as_text(old)]
+    values = client_environment(
+        proxy_url=f"http://127.0.0.1:{PROXY_PORT}",
+        bundle=PurePosixPath(TRUST_DIR, BUNDLE),
+        java_store=PurePosixPath(TRUST_DIR, JAVA_STORE),
+        placeholders={name: literal(value) for name, value in placeholders.items()},
+        secret_variables=(),
+        inherited={entry.get("name") or "": entry.get("value") or "" for entry in env},
+        direct=_LOOPBACK,
+    ).values
+    # $(NAME) sees only earlier variables, so new ones go first and the rest keep their places.
+    ours = {name: {"name": name, "value": value} for name, value in values.items()}
+    present = {entry.get("name") for entry in env}
+    container["env"] = [
+        *(entry for name, entry in ours.items() if name not in present),
+        *(dict(ours.get(entry.get("name") or "", entry)) for entry in env),
+    ]
+    container["volumeMounts"] = [
+        *(mount for mount in each(container, "volumeMounts") if mount.get("name") != TRUST_VOLUME),
+        {"name": TRUST_VOLUME, "mountPath": TRUST_DIR, "readOnly": True},
+    ]
+
+
+def _with_java_as_text(entry: Json) -> list[Json]:
+    """Options that come from a ConfigMap can only be added to by way of another variable."""
+    if entry.get("name") == _JAVA and entry.get("valueFrom"):
+        return [entry | {"name": _OWN_JAVA}, {"name": _JAVA, "value": f"$({_OWN_JAVA})"}]
+    return [entry]

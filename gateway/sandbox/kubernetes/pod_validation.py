@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.sandbox.kubernetes.config import Config, Shape
-from gateway.sandbox.kubernetes.confining import effective
 from gateway.sandbox.kubernetes.contract import (
     CONTAINERS,
     PORTS,
@@ -20,6 +19,7 @@ from gateway.sandbox.kubernetes.contract import (
     containers,
     each,
     part,
+    security_context,
 )
 
 EPHEMERAL = (
@@ -50,7 +50,7 @@ _VOLUME_KINDS = (
 _PROJECTIONS = ("clusterTrustBundle", "configMap", "downwardAPI", "secret")
 _CAPABILITIES = {
     "sidecar": ("NET_BIND_SERVICE",),
-    # The fleet's fence is outside the pod, so what root needs to install packages does no harm.
+    # The fleet's NetworkPolicy is outside the pod, so root may have what installs packages.
     "fleet": (
         "AUDIT_WRITE",
         "CHOWN",
@@ -88,7 +88,7 @@ def of_workload(pod: Json, shape: Shape, config: Config) -> Iterator[str]:
     for container in containers(spec):
         reasons = (
             *_of_container(container, shape),
-            *_of_privileges(effective(container, spec), shape),
+            *_of_privileges(security_context(container, spec), shape),
         )
         yield from (f"container {container.get('name')}: {reason}" for reason in reasons)
 

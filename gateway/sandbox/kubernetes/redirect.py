@@ -139,10 +139,10 @@ def install(redirect: Redirect, *, whole_machine: bool = False) -> None:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise RedirectError(f"cannot run {nft}: {error}") from None
     if done.returncode:
-        raise RedirectError(f"{_cure(done.stderr)}\nnft said: {done.stderr.strip()}")
+        raise RedirectError(f"{_advice(done.stderr)}\nnft said: {done.stderr.strip()}")
 
 
-def _cure(complaint: str) -> str:
+def _advice(complaint: str) -> str:
     if "not permitted" in complaint or "Permission denied" in complaint:
         return "this needs the capability NET_ADMIN. Run it as root, with that capability added."
     return (

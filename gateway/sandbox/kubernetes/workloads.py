@@ -18,7 +18,7 @@ _PATHS: dict[tuple[str, str], tuple[str, ...]] = {
     ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
 }
 
-# The fields that injection reads. The API server judges the rest.
+# The fields that injection reads. The API server validates the rest.
 _HANDLER: Json = {"httpGet": {}, "tcpSocket": {}, "grpc": {}}
 _SECURITY: Json = {
     "runAsUser": int,
@@ -85,12 +85,12 @@ def pod_of(obj: Json) -> Json | None:
 
 
 def well_formed(pod: Json) -> Json:
-    if faults := list(_faults(pod, _POD, "")):
-        raise PodRejected(faults)
+    if errors := list(_type_errors(pod, _POD, "")):
+        raise PodRejected(errors)
     return pod
 
 
-def _faults(value: Any, form: Any, place: str) -> Iterator[str]:
+def _type_errors(value: Any, form: Any, place: str) -> Iterator[str]:
     if isinstance(form, dict):
         if not isinstance(value, dict):
             yield f"{place} must be a mapping."
@@ -98,12 +98,12 @@ def _faults(value: Any, form: Any, place: str) -> Iterator[str]:
         for key, member in value.items():
             inner = form.get(key, form.get("*"))
             if inner is not None and member is not None:
-                yield from _faults(member, inner, f"{place}.{key}".removeprefix("."))
+                yield from _type_errors(member, inner, f"{place}.{key}".removeprefix("."))
     elif isinstance(form, list):
         if not isinstance(value, list):
             yield f"{place} must be a list."
             return
         for index, member in enumerate(value):
-            yield from _faults(member, form[0], f"{place}[{index}]")
+            yield from _type_errors(member, form[0], f"{place}[{index}]")
     elif type(value) is not form:
         yield f"{place} must be {_WORDS[form]}."

@@ -7,8 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from gateway.core.deferred import Deferred
 from gateway.server.environment.java import agent_jar
-from gateway.server.environment.publishing import BUNDLE, JAVA_STORE
-from gateway.server.environment.trust import Bundle, gather
+from gateway.server.environment.trust import BUNDLE, JAVA_STORE, Bundle, gather
 from gateway.server.environment.variables import client_environment
 from gateway.storage.state import State
 

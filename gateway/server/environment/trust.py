@@ -6,7 +6,9 @@ certificate, so the bundle has to carry the usual roots as well as the gateway's
 
 import base64
 import hashlib
+import os
 import re
+import secrets
 import ssl
 import warnings
 from collections.abc import Callable, Mapping
@@ -43,6 +45,9 @@ _SYSTEM_STORES = (
 # the earlier one.
 _CA_FOLLOWS = b"# Sandbox Gateway bundle, version 1: the gateway's CA follows.\n"
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----([\sA-Za-z0-9+/=]*)-----END CERTIFICATE-----")
+CA = "ca.pem"
+BUNDLE = "bundle.pem"
+JAVA_STORE = "truststore.p12"
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,3 +131,36 @@ def _loadable(certificates: set[bytes]) -> frozenset[bytes]:
 
 def _as_pem(certificates: frozenset[bytes]) -> bytes:
     return "".join(map(ssl.DER_cert_to_PEM_cert, sorted(certificates))).encode()
+
+
+def write_trust_dir(directory: str | os.PathLike[str], ca_pem: bytes) -> None:
+    """Write the certificates in `ca_pem`, alone and with the usual roots, for any uid to read.
+
+    Whatever else `ca_pem` holds, such as a key, is left out. A reader sees each file whole, old or
+    new. Raises ValueError if there is no certificate, and OSError.
+    """
+    bundle = gather(ca_pem, {}, lambda _: None)
+    files = {BUNDLE: bundle.pem(), JAVA_STORE: bundle.java_store(), CA: bundle.ca_pem()}
+    _make_directory(Path(directory))
+    for name, content in files.items():  # Whoever waits for ca.pem finds the others too.
+        _replace(Path(directory, name), content)
+
+
+def _make_directory(directory: Path) -> None:
+    """One that exists keeps its mode: it may be a volume, or private on purpose."""
+    if not directory.is_dir():
+        _make_directory(directory.parent)
+        with suppress(FileExistsError):
+            directory.mkdir()
+            directory.chmod(0o755)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with temporary.open("xb") as file:
+            os.fchmod(file.fileno(), 0o644)  # Whatever the umask.
+            file.write(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.sandbox.kubernetes.config import Config
-from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Mounted
+from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, WatchedFiles
 
 
 @pytest.mark.parametrize(
@@ -19,5 +19,5 @@ def test_the_kubelets_variable_counts_only_for_a_service_in_the_webhooks_namespa
     ca = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
     config = Config(fleet={"url": f"https://{host}:3128", "ca": ca})
     environ = {"GATEWAY_SERVICE_HOST": "10.96.0.7"} | ({"POD_NAMESPACE": own} if own else {})
-    fleet = FleetAddress(Mounted("config", [], lambda: config), environ)
+    fleet = FleetAddress(WatchedFiles("config", [], lambda: config), environ)
     assert fleet.config().fleet.addresses == addresses

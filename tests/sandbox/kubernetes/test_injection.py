@@ -8,7 +8,8 @@ import pytest
 from gateway.cli.main import main
 from gateway.sandbox.kubernetes.checking import check
 from gateway.sandbox.kubernetes.config import Config
-from gateway.sandbox.kubernetes.injection import PodRejected, inject, wants
+from gateway.sandbox.kubernetes.contract import PodRejected
+from gateway.sandbox.kubernetes.injection import inject, wants
 
 LABEL = "sandbox-gateway/inject"
 SECRET = "sandbox-gateway-credentials"

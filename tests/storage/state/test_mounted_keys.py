@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 
 from gateway.cli.commands.serve import serve
 from gateway.proxy.tls.ca import authorities_in, new_authority
-from gateway.server.environment.publishing import publish
+from gateway.server.environment.trust import write_trust_dir
 from gateway.server.settings import StartError
 from gateway.server.startup import also_trusted, check_keys
 from gateway.storage.state import Running, State, StateError
@@ -154,7 +154,7 @@ def test_trust_files_are_for_every_uid_and_hold_no_key(tmp_path):
     directory, both = tmp_path / "a" / "b", new_authority(time.time())
     umask = os.umask(0o077)
     try:
-        publish(directory, both)
+        write_trust_dir(directory, both)
     finally:
         os.umask(umask)
     modes = {path.name: path.stat().st_mode & 0o777 for path in (tmp_path / "a").rglob("*")}

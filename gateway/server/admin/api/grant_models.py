@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from gateway.audit.write.encoding import timestamp
 from gateway.grants.records import GrantRecord, Rank, State
 from gateway.server.admin.api.values import Duration, RequestModel, Time, time_or_none
-from gateway.server.admin.settings import parse_proxy_url
+from gateway.server.settings import parse_proxy_url
 
 _LONGEST_PATH = 1024
 
