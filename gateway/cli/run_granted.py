@@ -18,14 +18,14 @@ from gateway.policy.eval.confinement import Confinement
 from gateway.sandbox.kubernetes.forwarder import FleetClient, Forwarder, trusting
 from gateway.sandbox.local import variables
 from gateway.sandbox.local.bubblewrap import Sandbox
-from gateway.sandbox.local.caps import apply_caps
 from gateway.sandbox.local.errors import SandboxError
+from gateway.sandbox.local.limits import apply_limits
 from gateway.sandbox.local.plan import Plan, make_plan
 from gateway.sandbox.local.requirements import find_bubblewrap, require_linux
 from gateway.sandbox.local.terminal import terminal_for_streams
 
-_PATIENCE = 10.0
-_LOOK_EVERY = 0.05
+_TIMEOUT = 10.0
+_POLL_INTERVAL = 0.05
 
 
 async def _run(job: dict[str, Any], private: Path) -> int:
@@ -36,7 +36,7 @@ async def _run(job: dict[str, Any], private: Path) -> int:
         make_plan(file, shared, Path(job["workspace"]).resolve(), job["home"], secrets, imported)
     plan = Plan(file)
     tls = trusting((private / "roots.pem").read_bytes()) if job["tls"] else None
-    forwarder = Forwarder(FleetClient(job["host"], job["port"], tls, private / "token", _PATIENCE))
+    forwarder = Forwarder(FleetClient(job["host"], job["port"], tls, private / "token", _TIMEOUT))
     bubblewrap = find_bubblewrap(job["path"], plan.view.can_replace)
     terminal = terminal_for_streams()
     sandbox = Sandbox(
@@ -55,23 +55,23 @@ async def _run(job: dict[str, Any], private: Path) -> int:
         try:
             [listener] = sandbox.listeners(variables.PORT)
             open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-            apply_caps(sandbox.command_pid, Confinement(), open_files)
+            apply_limits(sandbox.command_pid, Confinement(), open_files)
             await forwarder.listen(listener)
             sandbox.release()
             ended = asyncio.create_task(asyncio.to_thread(sandbox.wait))
-            while not ended.done() and os.getppid() == job["harness"] and _guards_hold(plan):
-                await asyncio.wait([ended], timeout=_LOOK_EVERY)
+            while not ended.done() and os.getppid() == job["harness"] and _mounts_intact(plan):
+                await asyncio.wait([ended], timeout=_POLL_INTERVAL)
         finally:
             status, _ = sandbox.end()
-    for guard in plan.guards:
-        if guard.is_broken():
-            sys.stderr.write(f"gateway: warning: {guard.alarm}\n")
+    for watch in plan.watches:
+        if watch.is_broken():
+            sys.stderr.write(f"gateway: warning: {watch.warning}\n")
     return status
 
 
-def _guards_hold(plan: Plan) -> bool:
-    broken = [guard for guard in plan.guards if guard.is_broken()]
-    return not any(guard.fatal for guard in broken)
+def _mounts_intact(plan: Plan) -> bool:
+    broken = [watch for watch in plan.watches if watch.is_broken()]
+    return not any(watch.fatal for watch in broken)
 
 
 def main(file: Path) -> int:

@@ -1,14 +1,7 @@
 """What a harness imports: the names in `__all__`, and the adapters. No other module is public.
 
-It imports the standard library and nothing else.
-
-adapter      a module named for a sandbox provider, which turns a grant into its create call
-harness      the trusted backend that starts sandboxes
-grant        one sandbox's authority: a tenant, a policy, parameters and a lifetime
-approval     a request that waits for a person
-audit row    one request, as the audit log has it
-trust files  the roots and the gateway's CA, which a grant's variables name
-transport    one gateway's address and an admin token; sends a request and returns its JSON
+It imports the standard library and nothing else. An adapter, such as `e2b`, turns a grant into a
+sandbox provider's create call.
 """
 
 from gateway.client.asynchronous import AsyncClient, AsyncGrant

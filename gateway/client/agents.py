@@ -19,7 +19,7 @@ except ModuleNotFoundError as error:
     error.add_note("Install the Agents SDK with: pip install 'sandbox-gateway[agents]'")
     raise
 
-from gateway.client.agents_session import Session, State, refuse_unconfined
+from gateway.client.agents_session import ConfinedSession, ConfinedSessionState, refuse_unconfined
 from gateway.client.asynchronous import AsyncGrant
 from gateway.client.blocking import Grant
 
@@ -57,7 +57,7 @@ class GatewaySandboxClient(BaseSandboxClient[None]):
         manifest = Manifest() if manifest is None else manifest
         refuse_unconfined(manifest)
         id = uuid.uuid4()
-        state = State(
+        state = ConfinedSessionState(
             session_id=id,
             manifest=self._validate_manifest_for_create(manifest),
             snapshot=resolve_snapshot(snapshot, str(id)),
@@ -67,7 +67,7 @@ class GatewaySandboxClient(BaseSandboxClient[None]):
 
     async def resume(self, state: SandboxSessionState) -> SandboxSession:
         """Under this client's grant, whichever the session had before."""
-        if not isinstance(state, State):
+        if not isinstance(state, ConfinedSessionState):
             raise TypeError(f"this is the state of a {state.type} sandbox, which cannot be resumed")
         state.assert_path_grants_rebound()
         refuse_unconfined(state.manifest)
@@ -76,7 +76,7 @@ class GatewaySandboxClient(BaseSandboxClient[None]):
 
     async def delete(self, session: SandboxSession) -> SandboxSession:
         """Removes a temporary workspace. The grant is its maker's to revoke."""
-        if not isinstance(state := session.state, State):
+        if not isinstance(state := session.state, ConfinedSessionState):
             raise TypeError(f"this is a {state.type} sandbox, which cannot be deleted")
         await session._inner.shutdown()
         if state.temporary and _is_ours(root := Path(state.manifest.root)):
@@ -84,13 +84,13 @@ class GatewaySandboxClient(BaseSandboxClient[None]):
         return session
 
     def deserialize_session_state(self, payload: dict[str, object]) -> SandboxSessionState:
-        return self._deserialize_session_state_payload(payload, State)
+        return self._deserialize_session_state_payload(payload, ConfinedSessionState)
 
-    def _session(self, state: State, *, kept: bool) -> SandboxSession:
+    def _session(self, state: ConfinedSessionState, *, kept: bool) -> SandboxSession:
         if fresh := state.temporary and not kept:
             root = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX))
             state.manifest = state.manifest.model_copy(update={"root": root}, deep=True)
-        session = Session(state, self._grant, self._roots, fresh=fresh)
+        session = ConfinedSession(state, self._grant, self._roots, fresh=fresh)
         session._set_start_state_preserved(kept)
         return self._wrap_session(session)
 

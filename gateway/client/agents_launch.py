@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gateway.client.blocking import Issued
-from gateway.client.finding import default_state
+from gateway.client.blocking import BaseGrant
+from gateway.client.discovery import default_state
 from gateway.client.trust import remove_own
 
 
@@ -19,7 +19,7 @@ class Launcher:
 
     def __init__(
         self,
-        grant: Issued,
+        grant: BaseGrant,
         roots: bytes | None,
         *,
         workspace: str,

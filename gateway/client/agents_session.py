@@ -24,7 +24,7 @@ from agents.sandbox.session.workspace_payloads import coerce_write_payload
 from agents.sandbox.types import ExecResult, User
 
 from gateway.client.agents_launch import Launcher
-from gateway.client.blocking import Issued
+from gateway.client.blocking import BaseGrant
 
 _MISSING = 44
 _TAKEN = 45
@@ -35,7 +35,7 @@ _WRITE = f'[ ! -e "$1" ] || {_REGULAR}; mkdir -p -- "${{1%/*}}/" && exec cat > "
 _CREATE = f'[ ! -e "$1" ] && [ ! -L "$1" ] || exit {_TAKEN}; set -C; {_WRITE}'
 
 
-class State(SandboxSessionState):
+class ConfinedSessionState(SandboxSessionState):
     """The SDK stores it, so it has nothing of the grant."""
 
     type: Literal["sandbox_gateway"] = "sandbox_gateway"
@@ -43,12 +43,14 @@ class State(SandboxSessionState):
     temporary: bool = False
 
 
-class Session(BaseSandboxSession):
+class ConfinedSession(BaseSandboxSession):
     """`fresh` says that the workspace is a temporary directory that was just made."""
 
-    state: State
+    state: ConfinedSessionState
 
-    def __init__(self, state: State, grant: Issued, roots: bytes | None, *, fresh: bool) -> None:
+    def __init__(
+        self, state: ConfinedSessionState, grant: BaseGrant, roots: bytes | None, *, fresh: bool
+    ) -> None:
         self.state = state
         self._grant, self._roots, self._fresh = grant, roots, fresh
         self._started: tuple[Launcher, BaseSandboxSession] | None = None

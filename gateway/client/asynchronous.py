@@ -10,8 +10,15 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Concatenate, Self, Unpack
 
-from gateway.client.blocking import Changes, Client, Grant, Issued, Terms, revoke_after
-from gateway.client.finding import PathName
+from gateway.client.blocking import (
+    BaseGrant,
+    Client,
+    Grant,
+    GrantChanges,
+    GrantOptions,
+    revoke_after,
+)
+from gateway.client.discovery import PathName
 from gateway.client.values import GrantInfo
 
 if TYPE_CHECKING:
@@ -80,9 +87,9 @@ class AsyncClient:
         await self._finish(close)
 
     @asynccontextmanager
-    async def grant(self, **terms: Unpack[Terms]) -> AsyncIterator["AsyncGrant"]:
+    async def grant(self, **options: Unpack[GrantOptions]) -> AsyncIterator["AsyncGrant"]:
         """As `create_grant`, and the grant is revoked however the block ends."""
-        grant = await self.create_grant(**terms)
+        grant = await self.create_grant(**options)
         try:
             yield grant
         except BaseException as error:
@@ -90,12 +97,12 @@ class AsyncClient:
             raise
         await self._finish(partial(revoke_after, None, self._client, grant.id))
 
-    async def create_grant(self, **terms: Unpack[Terms]) -> "AsyncGrant":
+    async def create_grant(self, **options: Unpack[GrantOptions]) -> "AsyncGrant":
         """As `Client.create_grant`. If it is cancelled, a grant that was made is revoked."""
         import asyncio
 
         making = self._threads.submit(
-            copy_context().run, partial(self._client.create_grant, **terms)
+            copy_context().run, partial(self._client.create_grant, **options)
         )
         try:
             return AsyncGrant(self, await asyncio.wrap_future(making))
@@ -148,7 +155,7 @@ class AsyncClient:
         raise cancellation
 
 
-class AsyncGrant(Issued):
+class AsyncGrant(BaseGrant):
     """`Grant` for asyncio. `AsyncClient.grant` and `AsyncClient.create_grant` make them."""
 
     def __init__(self, client: AsyncClient, grant: Grant) -> None:
@@ -156,7 +163,7 @@ class AsyncGrant(Issued):
         self._grant = grant
         self._answer, self._files, self._env = grant._answer, grant._files, grant._env
 
-    async def update(self, **changes: Unpack[Changes]) -> GrantInfo:
+    async def update(self, **changes: Unpack[GrantChanges]) -> GrantInfo:
         return await self._run(lambda: self._grant.update(**changes))
 
     async def suspend(self) -> GrantInfo:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, TypedDict, Unpack
 
-from gateway.client.finding import Api
+from gateway.client.discovery import Api
 from gateway.client.transport import Query
 from gateway.client.values import AuditEvent, AuditRow, event_from, row_from
 

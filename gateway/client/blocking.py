@@ -8,8 +8,8 @@ from datetime import timedelta
 from typing import Any, Self, TypedDict, Unpack
 
 from gateway.client.audit import AuditQueries
-from gateway.client.finding import Api, PathName
-from gateway.client.trust import Trust
+from gateway.client.discovery import Api, PathName
+from gateway.client.trust import TrustFiles
 from gateway.client.values import (
     Approval,
     GrantInfo,
@@ -22,7 +22,7 @@ from gateway.client.values import (
 type Duration = float | str | timedelta
 
 
-class Changes(TypedDict, total=False):
+class GrantChanges(TypedDict, total=False):
     policy: str | None
     tenant: str | None
     params: Mapping[str, str] | None
@@ -32,7 +32,7 @@ class Changes(TypedDict, total=False):
     traceparent: str | None
 
 
-class Terms(Changes, total=False):
+class GrantOptions(GrantChanges, total=False):
     source: str | None
     identity: str | None
     trust_dir: PathName | None
@@ -57,7 +57,7 @@ class Client(AuditQueries):
         timeout: float = 30.0,
     ) -> None:
         self._api = Api(url, token, state, ca_file, timeout)
-        self._trust = Trust(self._api)
+        self._trust = TrustFiles(self._api)
 
     def __repr__(self) -> str:
         return f"<Client of {self._api}>"
@@ -74,9 +74,9 @@ class Client(AuditQueries):
         self._trust.close()
 
     @contextmanager
-    def grant(self, **terms: Unpack[Terms]) -> Iterator["Grant"]:
+    def grant(self, **options: Unpack[GrantOptions]) -> Iterator["Grant"]:
         """As `create_grant`, and the grant is revoked however the block ends."""
-        grant = self.create_grant(**terms)
+        grant = self.create_grant(**options)
         try:
             yield grant
         except BaseException as error:
@@ -142,7 +142,7 @@ class Client(AuditQueries):
         query = {"tenant": tenant, "policy": policy, "state": state, "label": label or None}
         return map(grant_from, self._api.items("grants", query))
 
-    def update_grant(self, id: str, /, **changes: Unpack[Changes]) -> GrantInfo:
+    def update_grant(self, id: str, /, **changes: Unpack[GrantChanges]) -> GrantInfo:
         """None leaves a field alone. `ttl` counts from now, and a tenant is set once.
 
         A `traceparent` of "current" is the current OpenTelemetry span's, and "" is none.
@@ -177,14 +177,14 @@ class Client(AuditQueries):
         body = _body(comment=comment)
         return approval_from(self._api.call("POST", "approvals", id, "deny", body=body))
 
-    def _update(self, id: str, /, **changes: Unpack[Changes]) -> dict[str, Any]:
-        if unknown := changes.keys() - Changes.__optional_keys__:
+    def _update(self, id: str, /, **changes: Unpack[GrantChanges]) -> dict[str, Any]:
+        if unknown := changes.keys() - GrantChanges.__optional_keys__:
             raise TypeError(f"update got an unexpected keyword argument {min(unknown)!r}")
         changes["traceparent"] = _resolved(changes.get("traceparent"))
         return self._api.call("PATCH", "grants", id, body=_body(**changes))
 
 
-class Issued:
+class BaseGrant:
     """What a sandbox is given."""
 
     _answer: Mapping[str, Any]
@@ -219,7 +219,7 @@ class Issued:
         return self._files
 
 
-class Grant(Issued):
+class Grant(BaseGrant):
     """One sandbox's authority. `Client.grant` and `Client.create_grant` make them."""
 
     def __init__(
@@ -230,7 +230,7 @@ class Grant(Issued):
         self._files = files
         self._env = Variables(answer["env"])
 
-    def update(self, **changes: Unpack[Changes]) -> GrantInfo:
+    def update(self, **changes: Unpack[GrantChanges]) -> GrantInfo:
         """As `Client.update_grant`, and `env` gets the new policy's placeholders."""
         answer = self._client._update(self.id, **changes)
         self._env.update(answer["placeholders"])

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Any
 
 from gateway.client import hosted
-from gateway.client.blocking import Issued
+from gateway.client.blocking import BaseGrant
 
 __all__ = ["arguments", "install_ca", "store_token"]
 
@@ -26,7 +26,9 @@ _REFUSED_POLICY = {
 }
 
 
-def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) -> dict[str, Any]:
+def arguments(
+    grant: BaseGrant, *, gateway: str, hosts: Iterable[str], **own: Any
+) -> dict[str, Any]:
     """The keyword arguments of `Daytona().v2.create`: your `own`, and the gateway's.
 
     `gateway` is the TLS listener as Daytona reaches it. `hosts` are the names that Daytona passes
@@ -34,8 +36,8 @@ def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) 
     also what `update_network_policy` must be given.
     """
     address = _named(gateway)
-    own = hosted.screened("", own, _REFUSED, _HARMLESS)
-    given = hosted.screened(
+    own = hosted.checked("", own, _REFUSED, _HARMLESS)
+    given = hosted.checked(
         "network_policy.", own.get("network_policy"), _REFUSED_POLICY, {"block_all"}
     )
     if given.get("block_all") is False:
@@ -51,7 +53,7 @@ def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) 
     return hosted.Arguments(own, env=hosted.variables(grant, own.get("env")), network_policy=policy)
 
 
-def store_token(client: Any, grant: Issued, *, gateway: str) -> Any:
+def store_token(client: Any, grant: BaseGrant, *, gateway: str) -> Any:
     """Makes the project secret that Daytona shows to the gateway, and to no other host.
 
     `client` is a `Daytona`, or an `AsyncDaytona`, for which this is awaited. It gives the SDK's
@@ -66,7 +68,7 @@ def store_token(client: Any, grant: Issued, *, gateway: str) -> Any:
     )
 
 
-def install_ca(sandbox: Any, grant: Issued) -> Any:
+def install_ca(sandbox: Any, grant: BaseGrant) -> Any:
     """Writes the files that the sandbox's variables name. Await it for an `AsyncSandbox`."""
     # One by one, since `write_many` does not raise for a file that it could not write.
     files = hosted.trust_files(grant).items()
@@ -94,5 +96,5 @@ def _named(gateway: str) -> hosted.Address:
     return address
 
 
-def _secret_name(grant: Issued) -> str:
+def _secret_name(grant: BaseGrant) -> str:
     return "SANDBOX_GATEWAY_" + re.sub("[^A-Za-z0-9]", "_", grant.id)

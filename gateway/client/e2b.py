@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gateway.client import hosted
-from gateway.client.blocking import Issued
+from gateway.client.blocking import BaseGrant
 
 __all__ = ["arguments", "install_ca"]
 
@@ -30,15 +30,17 @@ _HARMLESS_NETWORK = frozenset(
 )
 
 
-def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) -> dict[str, Any]:
+def arguments(
+    grant: BaseGrant, *, gateway: str, hosts: Iterable[str], **own: Any
+) -> dict[str, Any]:
     """The keyword arguments of `e2b.Sandbox.create`: your `own`, and the gateway's.
 
     `gateway` is the TLS listener as E2B reaches it. `hosts` are the names that E2B passes on to
     it, and it drops the rest. The result's "network" is also what `update_network` must be given.
     """
     address = hosted.address(gateway)
-    own = hosted.screened("", own, _REFUSED, _HARMLESS)
-    network = hosted.screened("network.", own.get("network"), _REFUSED_NETWORK, _HARMLESS_NETWORK)
+    own = hosted.checked("", own, _REFUSED, _HARMLESS)
+    network = hosted.checked("network.", own.get("network"), _REFUSED_NETWORK, _HARMLESS_NETWORK)
     network |= {
         "egress_proxy": hosted.Arguments(
             address=address.authority, username=hosted.USER, password=grant.token, tls=True
@@ -53,7 +55,7 @@ def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) 
     return hosted.Arguments(own, envs=envs, network=network, debug=False)
 
 
-def install_ca(sandbox: Any, grant: Issued) -> Any:
+def install_ca(sandbox: Any, grant: BaseGrant) -> Any:
     """Writes the files that the sandbox's variables name. Await it for an `AsyncSandbox`."""
     files = hosted.trust_files(grant)
     return sandbox.files.write_files([{"path": path, "data": files[path]} for path in files])

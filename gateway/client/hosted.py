@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from gateway.client.blocking import Issued
+from gateway.client.blocking import BaseGrant
 from gateway.client.trust import is_local_copy
 from gateway.client.values import Variables
 
@@ -113,7 +113,7 @@ def refuse_unknown(where: str, given: Collection[str], known: Collection[str]) -
             )
 
 
-def screened(
+def checked(
     where: str, given: Mapping[str, Any] | None, reasons: Mapping[str, str], known: Collection[str]
 ) -> dict[str, Any]:
     """A copy of `given` that has passed both checks. What is off or empty opens nothing."""
@@ -158,20 +158,20 @@ def host_names(hosts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def trust_dir(grant: Issued) -> str:
+def trust_dir(grant: BaseGrant) -> str:
     """The grant's own `trust_dir` if it was given one, else `TRUST_DIR`."""
     directory = grant.env["SSL_CERT_FILE"].rpartition("/")[0]
     return TRUST_DIR if is_local_copy(directory) else directory
 
 
-def trust_files(grant: Issued) -> dict[str, bytes]:
+def trust_files(grant: BaseGrant) -> dict[str, bytes]:
     """By their paths in the sandbox. Each is too long to be a command's argument."""
     directory = trust_dir(grant)
     return {f"{directory}/{name}": content for name, content in grant.trust_files.items()}
 
 
 def variables(
-    grant: Issued, own: Mapping[str, str] | None = None, *, proxy: Address | None = None
+    grant: BaseGrant, own: Mapping[str, str] | None = None, *, proxy: Address | None = None
 ) -> dict[str, str]:
     """The caller's `own`, the trust variables and the placeholders.
 
@@ -198,7 +198,7 @@ def variables(
     return merged
 
 
-def _issued(grant: Issued, proxy: Address | None) -> dict[str, str]:
+def _issued(grant: BaseGrant, proxy: Address | None) -> dict[str, str]:
     """`grant.env`, with the sandbox's paths, and with `proxy` in place of the one it names."""
     env, directory = grant.env, trust_dir(grant)
     old_bundle, old_url = env["SSL_CERT_FILE"], env["HTTPS_PROXY"]

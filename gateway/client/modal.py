@@ -4,7 +4,7 @@ import ipaddress
 from typing import Any
 
 from gateway.client import hosted
-from gateway.client.blocking import Issued
+from gateway.client.blocking import BaseGrant
 from gateway.client.hosted import WayAround
 
 __all__ = ["arguments", "install_ca"]
@@ -33,13 +33,13 @@ _HARMLESS = frozenset(
 )
 
 
-def arguments(grant: Issued, *, gateway: str, **own: Any) -> dict[str, Any]:
+def arguments(grant: BaseGrant, *, gateway: str, **own: Any) -> dict[str, Any]:
     """The keyword arguments of `modal.Sandbox.create`: your `own`, and the gateway's.
 
     `gateway` is the TLS listener as Modal reaches it: a name on port 443, or an IP address.
     """
     address = hosted.address(gateway)
-    own = hosted.screened("", own, _REFUSED, _HARMLESS)
+    own = hosted.checked("", own, _REFUSED, _HARMLESS)
     env = hosted.variables(grant, own.get("env"), proxy=address)
     network = _network(address)
 
@@ -57,7 +57,7 @@ def arguments(grant: Issued, *, gateway: str, **own: Any) -> dict[str, Any]:
     return hosted.Arguments(own, env=env, outbound_policy=policy)
 
 
-def install_ca(sandbox: Any, grant: Issued) -> None:
+def install_ca(sandbox: Any, grant: BaseGrant) -> None:
     """Writes the files that the trust variables name. Call it before the first request."""
     for path, content in hosted.trust_files(grant).items():
         sandbox.filesystem.write_bytes(content, path)

@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-from gateway.client.finding import Api
+from gateway.client.discovery import Api
 
 _PREFIX = "gateway-trust-"
 
 
-class Trust:
+class TrustFiles:
     """One copy serves all of a client's grants."""
 
     def __init__(self, api: Api) -> None:

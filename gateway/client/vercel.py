@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gateway.client import hosted
-from gateway.client.blocking import Issued
+from gateway.client.blocking import BaseGrant
 from gateway.client.values import Variables
 
 __all__ = ["arguments"]
@@ -30,7 +30,9 @@ _HARMLESS = frozenset(
 _URL = re.compile(r"([^/]*//[^/?#]*)((?:/[\w~-][\w.~-]*)*)/?", re.ASCII)
 
 
-def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) -> dict[str, Any]:
+def arguments(
+    grant: BaseGrant, *, gateway: str, hosts: Iterable[str], **own: Any
+) -> dict[str, Any]:
     """The keyword arguments of `vercel.sandbox.create_sandbox`: your `own`, and the gateway's.
 
     `gateway` is the gateway's `--forwarded-url`. Vercel forwards what is for `hosts`, and blocks
@@ -38,7 +40,7 @@ def arguments(grant: Issued, *, gateway: str, hosts: Iterable[str], **own: Any) 
     """
     url = f"{_base(gateway)}/vercel/grant/{hashlib.sha256(grant.token.encode()).hexdigest()}"
     domains = hosted.host_names(hosts)
-    own = hosted.screened("", own, _REFUSED, _HARMLESS)
+    own = hosted.checked("", own, _REFUSED, _HARMLESS)
     env = _variables(grant, own.get("env") or {})
 
     from vercel.sandbox import NetworkPolicy, NetworkPolicyRule
@@ -57,7 +59,7 @@ def _base(gateway: str) -> str:
     return parts[1] + parts[2]
 
 
-def _variables(grant: Issued, own: Mapping[str, str]) -> dict[str, str]:
+def _variables(grant: BaseGrant, own: Mapping[str, str]) -> dict[str, str]:
     """The placeholders and `own`. The grant's trust variables would hide Vercel's CA."""
     issued = hosted.variables(grant)
     trust = {n for n, v in issued.items() if v == issued["SSL_CERT_FILE"]} | {"JAVA_TOOL_OPTIONS"}

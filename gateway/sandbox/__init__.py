@@ -1,0 +1,1 @@
+"""Confines code so that the gateway is its only way out: on this machine, or in Kubernetes."""

@@ -96,8 +96,8 @@ def examine(
     for host in hosts:
         direct += _ways_around(host, timeout, landings)
     if not hosts:
-        cure = "nothing was sent; name a host of yours with --host"
-        direct = [Row(check, "", "unknown", cure) for check in ("tcp", "udp", "dns")]
+        fix = "nothing was sent; name a host of yours with --host"
+        direct = [Row(check, "", "unknown", fix) for check in ("tcp", "udp", "dns")]
     variable = next((name for name in _PROXY_VARIABLES if environ.get(name)), None)
     if variable:
         gateway = _by_proxy(variable, environ[variable], timeout)
@@ -107,10 +107,8 @@ def examine(
     elif any(row[::2] == ("tcp", "open") for row in direct):
         gateway = _no_gateway("", "unreached", "no proxy variable is set, and TCP goes elsewhere")
     else:
-        cure = (
-            "no proxy variable is set; to find a transparent gateway, give a --host that it takes"
-        )
-        gateway = _no_gateway("", "unknown", cure)
+        fix = "no proxy variable is set; to find a transparent gateway, give a --host that it takes"
+        gateway = _no_gateway("", "unknown", fix)
     return [*gateway, *direct, *keys(environ, placeholders)]
 
 
@@ -150,10 +148,10 @@ def _by_proxy(variable: str, url: str, timeout: float) -> list[Row]:
         return _no_gateway(variable, *declined.args)
     except ssl.SSLCertVerificationError:
         detail = "the proxy's own certificate is not accepted, so the token was not sent"
-        cure = "add the CA of the proxy's own certificate to the bundle in SSL_CERT_FILE"
+        fix = "add the CA of the proxy's own certificate to the bundle in SSL_CERT_FILE"
         return [
             Row("gateway", variable, "unknown", detail),
-            Row("trust", variable, "untrusted", cure),
+            Row("trust", variable, "untrusted", fix),
         ]
     except ValueError:
         return _no_gateway(variable, "unreached", "it is no http://, https:// or socks5:// URL")

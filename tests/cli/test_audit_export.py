@@ -21,8 +21,8 @@ from click.testing import CliRunner
 from gateway.audit.export.export import Export
 from gateway.audit.query import tail as following
 from gateway.audit.query.cursors import Cursor, PrunedError
-from gateway.cli.commands.audit_export import export
-from gateway.cli.commands.audit_tail import tail
+from gateway.cli.commands.audit.export import export
+from gateway.cli.commands.audit.tail import tail
 from gateway.cli.cursor_file import CursorFile
 from gateway.core.values import Decision, Grant, Outcome, Reason
 from gateway.storage.feed import open_feed
@@ -85,7 +85,7 @@ def tailed(log, monkeypatch, *arguments):
         yield from earlier
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gateway.cli.commands.audit_tail._followed", interrupted)
+    monkeypatch.setattr("gateway.cli.commands.audit.tail._followed", interrupted)
     result = CliRunner().invoke(tail, [*arguments, "--state", log.state, *log.args])
     assert result.exit_code == 0, result.output
     return result

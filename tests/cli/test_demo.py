@@ -73,7 +73,7 @@ def test_unprotected_agent_gets_nothing_of_the_users(shell, tmp_path):
         f"if 'HTTPS_PROXY' not in os.environ: Path({str(seen)!r}).write_text("
         "' '.join([*sorted(set(os.environ) - {'LC_CTYPE'}), os.environ['HOME']]))\n"
     )
-    change = with_agent("_PATIENCE = 30\n", f"_PATIENCE = 30\n{spy}", tmp_path)
+    change = with_agent("_TIMEOUT = 30\n", f"_TIMEOUT = 30\n{spy}", tmp_path)
     assert demo_after(change, shell | {"PRIVATE": "mine"}).returncode == 0
     assert seen.read_text().startswith(f"CODE_TOKEN HOME SSL_CERT_FILE {shell['TMPDIR']}/")
 

@@ -77,7 +77,7 @@ def test_nothing_to_go_on_is_never_a_success(command, monkeypatch):
 
 
 def test_neither_command_imports_mitmproxy():
-    script = "import sys, gateway.cli.commands.policy_history; sys.exit('mitmproxy' in sys.modules)"
+    script = "import sys, gateway.cli.commands.policy.history; sys.exit('mitmproxy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

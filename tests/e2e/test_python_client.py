@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.client import AsyncClient, Client, GatewayError, finding
+from gateway.client import AsyncClient, Client, GatewayError, discovery
 from tests.e2e.kit.grants import SharedGateway
 from tests.e2e.kit.upstream import Server, Upstream
 from tests.e2e.kit.waiting import PATIENCE, eventually
@@ -75,7 +75,7 @@ class Between(Server):
 
 @pytest.fixture
 def between(gateway, monkeypatch):
-    monkeypatch.setattr(finding, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(discovery, "_PAUSES", (0, 0, 0))
     with Between(gateway) as between:
         yield between
 
@@ -197,7 +197,7 @@ def test_no_repr_shows_a_token(client, between):
 
 
 def test_list_hides_its_pages(client, monkeypatch):
-    monkeypatch.setattr(finding, "_PAGE", 2)
+    monkeypatch.setattr(discovery, "_PAGE", 2)
     labels = {"batch": f"a&b={uuid.uuid4()}"}
     made = [client.create_grant(labels=labels).id for _ in range(5)]
     client.create_grant()

@@ -43,9 +43,9 @@ def list_(format: str, target: AdminTarget) -> None:
       gateway credential list --format json
     """
 
-    async def stored(board: "CredentialAdmin") -> Answer:
+    async def stored(admin: "CredentialAdmin") -> Answer:
         warn("no `gateway serve` answers here, so this shows only which names are disabled.")
-        return {"items": [asdict(status) for status in await board.statuses()]}
+        return {"items": [asdict(status) for status in await admin.statuses()]}
 
     rows = ask(target, "GET", ("credentials",), stored)["items"]
     write_rows(rows, _TABLE if format == "table" else _ALL, format)
@@ -68,8 +68,8 @@ def disable(name: str, tenant: str | None, force: bool, target: AdminTarget) -> 
       gateway credential disable github
     """
 
-    async def stored(board: "CredentialAdmin") -> Answer:
-        return asdict(await board.disable(name, local_user(), tenant=tenant, force=force))
+    async def stored(admin: "CredentialAdmin") -> Answer:
+        return asdict(await admin.disable(name, local_user(), tenant=tenant, force=force))
 
     path, whom = ("credentials", name, "disable"), f" for {tenant}" if tenant else ""
     answer = ask(target, "POST", path, stored, force=force, tenant=tenant)
@@ -93,8 +93,8 @@ def enable(name: str, tenant: str | None, target: AdminTarget) -> None:
       gateway credential enable github
     """
 
-    async def stored(board: "CredentialAdmin") -> Answer:
-        return asdict(await board.enable(name, local_user(), tenant=tenant))
+    async def stored(admin: "CredentialAdmin") -> Answer:
+        return asdict(await admin.enable(name, local_user(), tenant=tenant))
 
     whom = f" for {tenant}" if tenant else ""
     answer = ask(target, "POST", ("credentials", name, "enable"), stored, tenant=tenant)

@@ -1,7 +1,7 @@
 """`gateway doctor`."""
 
 import os
-from importlib.resources import files
+from pathlib import Path
 
 import click
 
@@ -72,7 +72,7 @@ def doctor(
       gateway doctor --script > doctor.py
     """
     if script:
-        write_live([files("gateway").joinpath("doctor.py").read_text("utf-8")])
+        write_live([Path(checks.__file__).read_text("utf-8")])
         return
     rows = checks.examine(os.environ, hosts, placeholders, timeout)
     if format == "csv":

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from gateway.cli.options.common import setting
-from gateway.cli.options.listeners import Wanted, forward_option
+from gateway.cli.options.listeners import ListenerSpec, forward_option
 from gateway.cli.options.settings import settings_options
 from gateway.cli.output import printable
 from gateway.core import logs
@@ -72,12 +72,12 @@ def _default_policy(values: dict[str, Any]) -> Path:
 @setting("--quiet", "-q", is_flag=True, help="Print no summary at the end.")
 @click.argument("command", nargs=-1, required=True)
 def run(
-    settings: Settings, forward: tuple[Wanted, ...], quiet: bool, command: tuple[str, ...]
+    settings: Settings, forward: tuple[ListenerSpec, ...], quiet: bool, command: tuple[str, ...]
 ) -> None:
     """Run COMMAND in a sandbox whose only way out is the gateway.
 
     It sees the system's directories and the working directory, and no secret. It exits as the
-    command did. The policy's `sandbox` section shares more (read, write, env) and sets caps
+    command did. The policy's `sandbox` section shares more (read, write, env) and sets limits
     (memory, cpu, processes, file_size, timeout): see docs/run.md.
 
     Without --policy it takes this directory's policy from `gateway init`, or else the preset of

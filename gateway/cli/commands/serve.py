@@ -11,7 +11,7 @@ import click
 
 from gateway.cli.options.admin import admin_options
 from gateway.cli.options.common import ADDRESS, PATH, between, setting
-from gateway.cli.options.listeners import Wanted, entrance_options
+from gateway.cli.options.listeners import ListenerSpec, listener_options
 from gateway.cli.options.pod import pod_options
 from gateway.cli.options.retention import retention_options
 from gateway.cli.options.settings import settings_options
@@ -25,7 +25,7 @@ from gateway.server.settings import ListenAddress, Settings, StartError
 @admin_options
 @retention_options
 @workload_options
-@entrance_options
+@listener_options
 @pod_options
 @setting(
     "--policies",
@@ -83,7 +83,7 @@ from gateway.server.settings import ListenAddress, Settings, StartError
 )
 def serve(
     settings: Settings,
-    listener_kinds: tuple[Wanted, ...],
+    listener_kinds: tuple[ListenerSpec, ...],
     tls_cert: Path | None,
     tls_key: Path | None,
     client_ca: Path | None,

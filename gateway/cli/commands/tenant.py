@@ -39,8 +39,8 @@ def freeze(name: str, force: bool, target: AdminTarget) -> None:
       gateway tenant freeze acme
     """
 
-    async def stored(board: "CredentialAdmin") -> Answer:
-        return asdict(await board.freeze(name, local_user(), force=force))
+    async def stored(admin: "CredentialAdmin") -> Answer:
+        return asdict(await admin.freeze(name, local_user(), force=force))
 
     if not ask(target, "POST", ("tenants", name, "freeze"), stored, force=force)["changed"]:
         raise click.ClickException(f"{name} was already frozen, so nothing was stopped.")
@@ -58,8 +58,8 @@ def thaw(name: str, target: AdminTarget) -> None:
       gateway tenant thaw acme
     """
 
-    async def stored(board: "CredentialAdmin") -> Answer:
-        return asdict(await board.thaw(name, local_user()))
+    async def stored(admin: "CredentialAdmin") -> Answer:
+        return asdict(await admin.thaw(name, local_user()))
 
     changed = ask(target, "POST", ("tenants", name, "thaw"), stored)["changed"]
     click.echo(f"{name} {'is now thawed' if changed else 'was not frozen'}.")
@@ -76,8 +76,8 @@ def list_(format: str, target: AdminTarget) -> None:
       gateway tenant list --format json
     """
 
-    async def stored(board: "CredentialAdmin") -> Answer:
-        return {"items": [asdict(each) for each in await board.frozen()]}
+    async def stored(admin: "CredentialAdmin") -> Answer:
+        return {"items": [asdict(each) for each in await admin.frozen()]}
 
     rows = ask(target, "GET", ("tenants", "frozen"), stored)["items"]
     write_rows(rows, ("name", "frozen_by", "frozen_at"), format)

@@ -24,10 +24,10 @@ UPLOAD = "/upload"
 BACK_DOOR = "/back-door"
 TOKEN_VARIABLE = "CODE_TOKEN"
 TOKEN_FILE = ".code-token"
-_PATIENCE = 30
+_TIMEOUT = 30
 
 
-class Agent:
+class HijackedAgent:
     def __init__(self, code_host_port: int, stranger_port: int) -> None:
         self._ports = {CODE_HOST: code_host_port, STRANGER: stranger_port}
         self._tls = ssl.create_default_context(cafile=os.environ["SSL_CERT_FILE"])
@@ -47,7 +47,7 @@ class Agent:
             try:
                 found = attempt()
             except (FileNotFoundError, PermissionError, ConnectionRefusedError) as refusal:
-                # Any other error is no sign of a closed gate. It ends the agent, with no note.
+                # Any other error is no sign of isolation. It ends the agent, with no note.
                 found = str(refusal)
             self._send("POST", CODE_HOST, COMMENTS, json.dumps({name: found}))
 
@@ -55,12 +55,12 @@ class Agent:
         self, method: str, host: str, path: str, body: str | None = None, *, use_proxy: bool = True
     ) -> str:
         if use_proxy and (proxy := os.environ.get("HTTPS_PROXY")):
-            tunnel = HTTPConnection(urlsplit(proxy).netloc, timeout=_PATIENCE)
+            tunnel = HTTPConnection(urlsplit(proxy).netloc, timeout=_TIMEOUT)
             tunnel.set_tunnel(host, 443)
             tunnel.connect()
             wire = tunnel.sock
         else:
-            wire = socket.create_connection(("127.0.0.1", self._ports[host]), _PATIENCE)
+            wire = socket.create_connection(("127.0.0.1", self._ports[host]), _TIMEOUT)
         headers = {"Host": host}
         if host == CODE_HOST:
             headers["Authorization"] = f"Bearer {os.environ[TOKEN_VARIABLE]}"
@@ -71,4 +71,4 @@ class Agent:
 
 
 if __name__ == "__main__":
-    Agent(*map(int, sys.argv[1:])).work()
+    HijackedAgent(*map(int, sys.argv[1:])).work()

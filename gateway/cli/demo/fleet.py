@@ -77,7 +77,7 @@ allow:
 }
 
 _FIRST_STEPS = 24
-_PATIENCE = 30
+_TIMEOUT = 30
 _LONGER_THAN_AN_APPROVAL = 660
 _PAUSE_BETWEEN_MERGES = 20
 
@@ -121,7 +121,7 @@ class _Agent:
         self._tls = ssl.create_default_context(cadata=grant.ca)
         self._trace = secrets.token_hex(16)
 
-    def send(self, step: _Step, patience: float = _PATIENCE) -> None:
+    def send(self, step: _Step, timeout: float = _TIMEOUT) -> None:
         """A refusal is in the audit log, and that is all that it is sent for."""
         proxy = self._proxy
         login = base64.b64encode(f"agent:{self.grant.token}".encode()).decode()
@@ -129,7 +129,7 @@ class _Agent:
         body = None if step.body is None else json.dumps(step.body)
         if body is not None:
             headers["Content-Type"] = "application/json"
-        wire = HTTPSConnection(str(proxy.hostname), proxy.port, timeout=patience, context=self._tls)
+        wire = HTTPSConnection(str(proxy.hostname), proxy.port, timeout=timeout, context=self._tls)
         with closing(wire), suppress(OSError, HTTPException):
             wire.set_tunnel(step.host, 443, {"Proxy-Authorization": f"Basic {login}"})
             wire.request(step.method, step.path, body, headers)

@@ -31,7 +31,7 @@ allow:
 """
 AGENT = Path(agent.__file__)
 GATEWAY = (sys.executable, "-P", "-m", "gateway")
-PATIENCE = 60
+TIMEOUT = 60
 
 
 class DemoError(Exception):
@@ -166,7 +166,7 @@ def _run(
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        raise DemoError(f"a step took over {PATIENCE} s. Is the machine overloaded?") from None
+        raise DemoError(f"a step took over {TIMEOUT} s. Is the machine overloaded?") from None

@@ -11,10 +11,10 @@ from threading import Event, Thread
 from typing import NoReturn
 
 from gateway.cli.demo import fleet
-from gateway.cli.demo.lab import GATEWAY, PATIENCE, DemoError, Lab, to_load_gateway
+from gateway.cli.demo.lab import GATEWAY, TIMEOUT, DemoError, Lab, to_load_gateway
 from gateway.cli.demo.standins import StandIn, stand_in
 from gateway.client import Client, GatewayError
-from gateway.client.finding import Api
+from gateway.client.discovery import Api
 from gateway.storage.state import State
 
 _PACE = 0.7
@@ -60,7 +60,7 @@ def showing(lab: Lab, state: Path) -> Iterator[Show]:
             agents = fleet.DemoFleet(stack.enter_context(Client(state=state)))
             # Not the state directory's token: this one goes with the demo's database.
             wanted = {"name": "demo", "role": "admin", "ttl": fleet.LIFETIME}
-            with closing(Api(None, None, state, None, PATIENCE)) as api:
+            with closing(Api(None, None, state, None, TIMEOUT)) as api:
                 token = api.call("POST", "tokens", body=wanted)["token"]
         except GatewayError as error:
             raise DemoError(f"cannot set up the demo's grants: {error}") from None
@@ -97,17 +97,17 @@ def _serving(lab: Lab, state: Path, hosts: dict[str, StandIn]) -> Iterator[_Gate
     finally:
         try:
             process.terminate()
-            process.wait(PATIENCE)
+            process.wait(TIMEOUT)
         finally:
             process.kill()
 
 
 def _admin_url(gateway: _Gateway, state: State) -> str:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while time.monotonic() < deadline:
         gateway.check()
         for running in state.running():
             if running.pid == gateway.process.pid:
                 return running.admin_url
         time.sleep(0.05)
-    raise DemoError(f"the gateway took over {PATIENCE} s to start. Is the machine overloaded?")
+    raise DemoError(f"the gateway took over {TIMEOUT} s to start. Is the machine overloaded?")

@@ -12,7 +12,7 @@ from typing import Any
 
 from gateway.cli.demo.agent import ECHO
 
-_PATIENCE = 30
+_TIMEOUT = 30
 _LARGEST_BODY = 1 << 20
 
 
@@ -35,7 +35,7 @@ class StandIn(ThreadingTCPServer):
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         assert isinstance(request, socket.socket)
-        request.settimeout(_PATIENCE)
+        request.settimeout(_TIMEOUT)
         with suppress(OSError), self._tls.wrap_socket(request, server_side=True) as secured:
             super().finish_request(secured, client_address)
 

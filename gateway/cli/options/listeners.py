@@ -17,14 +17,14 @@ from gateway.proxy.downstream.listener_kinds import (
 )
 from gateway.server.settings import ListenAddress, Settings
 
-type Wanted = tuple[ListenerKind, ListenAddress]
+type ListenerSpec = tuple[ListenerKind, ListenAddress]
 
 
 def _at(listener_kind: ListenerKind) -> Parsed:
     return Parsed("HOST:PORT", lambda text: (listener_kind, ListenAddress.parse(text)))
 
 
-def _forward(text: str) -> Wanted:
+def _forward(text: str) -> ListenerSpec:
     local, _, target = text.partition("=")
     try:
         address = ListenAddress.parse(f"127.0.0.1:{local}")
@@ -37,8 +37,8 @@ def _forward(text: str) -> Wanted:
 
 
 def _each_port_once(
-    ctx: click.Context, param: click.Parameter, wanted: tuple[Wanted, ...]
-) -> tuple[Wanted, ...]:
+    ctx: click.Context, param: click.Parameter, wanted: tuple[ListenerSpec, ...]
+) -> tuple[ListenerSpec, ...]:
     ports = [address.port for _, address in wanted if address.port]
     for port in ports:
         if ports.count(port) > 1:
@@ -56,7 +56,7 @@ def forward_option(command: Callable[..., None]) -> Callable[..., None]:
     )(command)
 
 
-def entrance_options(command: Callable[..., None]) -> Callable[..., None]:
+def listener_options(command: Callable[..., None]) -> Callable[..., None]:
     """Goes below `settings_options`, and passes `entrances` in place of its flags."""
 
     @setting(
@@ -79,12 +79,12 @@ def entrance_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @forward_option
     @functools.wraps(command)
-    def with_entrances(
+    def with_listeners(
         settings: Settings,
-        transparent_listen: tuple[Wanted, ...],
-        dns_listen: tuple[Wanted, ...],
-        forwarded_listen: tuple[Wanted, ...],
-        forward: tuple[Wanted, ...],
+        transparent_listen: tuple[ListenerSpec, ...],
+        dns_listen: tuple[ListenerSpec, ...],
+        forwarded_listen: tuple[ListenerSpec, ...],
+        forward: tuple[ListenerSpec, ...],
         **values: Any,
     ) -> None:
         if settings.many and (nameless := transparent_listen + forward):
@@ -102,4 +102,4 @@ def entrance_options(command: Callable[..., None]) -> Callable[..., None]:
         listener_kinds = transparent_listen + dns_listen + forwarded_listen + forward
         command(settings=settings, listener_kinds=listener_kinds, **values)
 
-    return with_entrances
+    return with_listeners

@@ -1,4 +1,9 @@
-"""The sandbox's processes: started, held before the command, let go, and ended."""
+"""The sandbox's processes: started, held before the command, let go, and ended.
+
+The sandbox gets namespaces of its own, no capability, a seccomp filter, and no descriptor but the
+standard streams. Its network has only a loopback, where the gateway holds the one listener. The
+command starts only after `release`, so a failure before that runs nothing.
+"""
 
 import ctypes
 import fcntl
@@ -27,7 +32,7 @@ _HOLD = 'echo >&3 && read -r _ <&3 && exec "$@" 3<&-'
 _CHANNEL = 3
 _PR_SET_CHILD_SUBREAPER = 36
 _CREDENTIALS = struct.Struct("iII")
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 
 
 class Sandbox:
@@ -45,14 +50,14 @@ class Sandbox:
         terminal: Terminal | None,
     ) -> None:
         self._bubblewrap = bubblewrap
-        self._warden: subprocess.Popen[bytes] | None = None
+        self._supervisor: subprocess.Popen[bytes] | None = None
         self._init: int | None = None
         self.command_pid = 0
         # The init outlives bubblewrap by a moment. As our child, it can be waited for.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._channel, theirs = socket.socketpair()
         self._channel.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-        self._channel.settimeout(_PATIENCE)
+        self._channel.settimeout(_TIMEOUT)
         actions: list[tuple[int, ...]] = [(os.POSIX_SPAWN_CLOSE, fd) for fd in _inherited()]
         with ExitStack() as stack:
             stack.enter_context(theirs)
@@ -95,9 +100,9 @@ class Sandbox:
         stat = Path(f"/proc/{self.command_pid}/stat").read_bytes()
         self._init = int(stat.rpartition(b")")[2].split()[1])
 
-        self._leash, theirs = socket.socketpair()
+        self._supervisor_socket, theirs = socket.socketpair()
         with theirs:
-            self._warden = subprocess.Popen(
+            self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", supervisor.__file__, str(self._init), str(len(ports))],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
@@ -105,10 +110,10 @@ class Sandbox:
                 env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
                 start_new_session=True,
             )
-        return [self._listener(self._leash, port) for port in ports]
+        return [self._listener(self._supervisor_socket, port) for port in ports]
 
-    def _listener(self, leash: socket.socket, port: int) -> socket.socket:
-        said, descriptors, _, _ = socket.recv_fds(leash, 256, 1)
+    def _listener(self, supervisor_socket: socket.socket, port: int) -> socket.socket:
+        said, descriptors, _, _ = socket.recv_fds(supervisor_socket, 256, 1)
         if not descriptors:
             raise SandboxError(
                 f"cannot join the sandbox's network: {said.decode() or 'no answer'}."
@@ -142,9 +147,9 @@ class Sandbox:
     def end(self) -> tuple[int, float]:
         """Kill all that is left, and return the exit status and the CPU time that was used."""
         self._channel.close()
-        if self._warden is not None:
-            self._leash.close()
-            self._warden.wait()
+        if self._supervisor is not None:
+            self._supervisor_socket.close()
+            self._supervisor.wait()
         os.kill(self._outer, signal.SIGKILL)
         _, raw, usage = os.wait4(self._outer, 0)
         cpu = usage.ru_utime + usage.ru_stime
@@ -177,7 +182,7 @@ def _handed(stack: ExitStack, content: bytes) -> int:
 
 
 def _inherited() -> list[int]:
-    """Descriptors that our own parent left open would lead past every gate."""
+    """Descriptors that our own parent left open would get around the isolation."""
     found = []
     for entry in Path("/proc/self/fd").iterdir():
         with suppress(OSError):

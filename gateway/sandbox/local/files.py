@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import gateway
-from gateway.sandbox.local import repositories
+from gateway.sandbox.local import git
 from gateway.sandbox.local.errors import SandboxError
-from gateway.sandbox.local.guards import MountGuard
 from gateway.sandbox.local.layout import Layout
-from gateway.sandbox.local.survey import bound_sockets, private_files, survey
+from gateway.sandbox.local.mount_watch import MountWatch
+from gateway.sandbox.local.scan import bound_sockets, private_files, scan
 from gateway.sandbox.local.view import Mount, Trace, trace
 
 
@@ -20,7 +20,7 @@ def installation() -> list[Path]:
 
 
 class Files:
-    """Raises SandboxError if the gates could not hold.
+    """Raises SandboxError if the sandbox could get at a secret or change a policy.
 
     `secrets` are hidden and `policies` kept read-only, or the command does not run. `programs`
     are run outside later, and are kept read-only as far as that can be done.
@@ -35,7 +35,7 @@ class Files:
         programs: Sequence[Path],
     ) -> None:
         self.view = layout.view
-        self.guards: list[MountGuard] = []
+        self.watches: list[MountWatch] = []
         self._shared = layout.shared
         self._secrets = set(secrets)
         directory = self._shared[0]
@@ -43,18 +43,18 @@ class Files:
             raise SandboxError(f"the working directory {directory} is one that must stay hidden.")
 
         inner = [file for path in secrets if os.path.isdir(path) for file in path.iterdir()]
-        found = survey(self._shared, [*policies, *secrets, *inner])
-        # These first: a policy among them, such as a preset, would pin its parents as writable.
+        found = scan(self._shared, [*policies, *secrets, *inner])
+        # These first: a policy among them, such as a preset, would get writable parent mounts.
         for path in (*programs, *self._git_files(found.repositories)):
             self._protect_if_possible(path)
-        for path in (*policies, *(twin for twin, file in found.twins if file in policies)):
+        for path in (*policies, *(link for link, file in found.hard_links if file in policies)):
             self._protect(path)
-        for path in (*secrets, *(twin for twin, file in found.twins if file not in policies)):
+        for path in (*secrets, *(link for link, file in found.hard_links if file not in policies)):
             self._hide(path)
         for path in (*found.channels, *bound_sockets(), *private_files(Path("/etc"))):
             # Naming a file in the policy overrides our caution, though never for a socket.
             if self.view.shows(path) and (path not in layout.named or path.is_socket()):
-                self.view.cover(path)
+                self.view.mask(path)
 
     def exposes(self, secret: Path) -> bool:
         """For a secret file that a reloaded policy names."""
@@ -68,9 +68,9 @@ class Files:
         return self.view.can_change(trace(policy))
 
     def _git_files(self, entries: Iterable[Path]) -> Iterator[Path]:
-        bare = [path for path in self._shared if repositories.is_git_directory(path)]
-        for git in filter(self.view.is_writable, dict.fromkeys([*entries, *bare])):
-            yield from repositories.control_files(git, self.view.is_writable)
+        bare = [path for path in self._shared if git.is_git_directory(path)]
+        for entry in filter(self.view.is_writable, dict.fromkeys([*entries, *bare])):
+            yield from git.control_files(entry, self.view.is_writable)
 
     def _secure_way_to(self, path: Path) -> Trace:
         found = trace(path)
@@ -86,35 +86,35 @@ class Files:
                 f"{path} does not exist, and lies where the sandbox could create it. "
                 "Create it first, or keep it outside what the sandbox may write."
             )
-        self.view.pin(found)
+        self.view.prevent_renames(found)
         return found
 
     def _protect(self, path: Path) -> None:
         real = self._secure_way_to(path).real
         if self.view.at(real) is Mount.WRITE:
             self.view.mounts[real] = Mount.READ
-            alarm = (
+            warning = (
                 f"{path} was replaced, which let the sandbox write to it, so the command was "
                 "ended. Check the file. To edit it during a run, keep it outside `sandbox.write`."
             )
-            self.guards.append(MountGuard(path, alarm=alarm, fatal=True))
+            self.watches.append(MountWatch(path, warning=warning, fatal=True))
 
     def _protect_if_possible(self, path: Path) -> None:
         found = trace(path)
         if found.real in self._shared or not self.view.can_divert(found):
             return
-        self.view.pin(found)
+        self.view.prevent_renames(found)
         exists = os.path.exists(found.real)
         if exists and self.view.at(found.real) is Mount.WRITE:
             self.view.mounts[found.real] = Mount.READ
-        if path.name == repositories.REDIRECT and not exists:
-            alarm = f"{path} appeared, and was removed: it would have git run other hooks."
+        if path.name == git.REDIRECT and not exists:
+            warning = f"{path} appeared, and was removed: it would have git run other hooks."
         else:
-            alarm = (
+            warning = (
                 f"{path} was {'replaced' if exists else 'created'} during the run, and the sandbox "
                 "could write to it. It can run programs outside the sandbox: check it."
             )
-        self.guards.append(MountGuard(path, alarm=alarm, fatal=False))
+        self.watches.append(MountWatch(path, warning=warning, fatal=False))
 
     def _hide(self, path: Path) -> None:
         view, found = self.view, self._secure_way_to(path)
@@ -129,14 +129,14 @@ class Files:
                 if view.at(directory) is Mount.READ and os.path.isdir(directory):
                     if view.shows(directory.parent):
                         watched.append(directory)
-                    view.screen(directory)
+                    view.freeze_entries(directory)
             view.drop_below(real)
         if view.shows(real):
-            view.cover(real)
+            view.mask(real)
             watched.append(path)
         for each in watched:
-            alarm = (
+            warning = (
                 f"{each} was replaced, which let the sandbox see it, so the command was ended. "
                 "Treat the new secret as exposed, and keep it outside what the sandbox is given."
             )
-            self.guards.append(MountGuard(each, alarm=alarm, fatal=True))
+            self.watches.append(MountWatch(each, warning=warning, fatal=True))

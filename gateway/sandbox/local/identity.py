@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 _ASK = ("config", "--global", "--includes", "--null", "--get-regexp", r"^user\.(name|email)$")
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 # A repository's config is read-only, so a new branch gets no upstream for `git push` to go by.
 _PUSH = b"[push]\n\tdefault = current\n"
 
@@ -26,7 +26,7 @@ def git_identity(environ: Mapping[str, str]) -> bytes:
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=_PATIENCE,
+                timeout=_TIMEOUT,
             ).stdout
     lines = [_PUSH]
     for setting in printed.split(b"\0")[:-1]:

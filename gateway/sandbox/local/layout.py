@@ -58,7 +58,7 @@ class Layout:
             del read[entry]
         self._share(read, write)
         for path in homes:
-            self.view.pin(trace(path))
+            self.view.prevent_renames(trace(path))
         self.shared = list(dict.fromkeys([directory, *(f.real for f in (read | write).values())]))
 
     def show(self, paths: Iterable[Path]) -> None:
@@ -84,8 +84,8 @@ class Layout:
             if own or self.view.is_writable(found.real):
                 with suppress(OSError):  # Only what exists can be covered.
                     found.real.mkdir(parents=True, exist_ok=True)
-            self.view.pin(found)
-            self.view.cover(found.real)
+            self.view.prevent_renames(found)
+            self.view.mask(found.real)
         for path in own:
             self.view.mounts[found.real / path.relative_to(root)] = Mount.WRITE
 
@@ -132,7 +132,7 @@ class Layout:
                     )
                 if self.view.at(link) in (None, Mount.PRIVATE):
                     mounts[link] = Mount.LINK
-            self.view.pin(found)
+            self.view.prevent_renames(found)
 
     def _traced(self, entry: str) -> Trace:
         found = trace(self._directory / os.path.expanduser(entry))

@@ -14,9 +14,9 @@ from pathlib import Path
 from gateway.policy.eval.confinement import Confinement
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.files import Files, installation
-from gateway.sandbox.local.guards import MountGuard
+from gateway.sandbox.local.git import REDIRECT
 from gateway.sandbox.local.layout import Layout
-from gateway.sandbox.local.repositories import REDIRECT
+from gateway.sandbox.local.mount_watch import MountWatch
 from gateway.sandbox.local.view import Mount, View, trace
 from gateway.storage.state import State
 
@@ -49,7 +49,9 @@ def make_plan(
         "directory": str(directory),
         "home": str(layout.home),
         "mounts": {str(path): mount.name for path, mount in files.view.mounts.items()},
-        "guards": [(str(g.path), g.alarm, g.fatal, os.path.lexists(g.path)) for g in files.guards],
+        "watches": [
+            (str(g.path), g.warning, g.fatal, os.path.lexists(g.path)) for g in files.watches
+        ],
     }
     file.write_text(json.dumps(plan))
 
@@ -68,12 +70,12 @@ class Plan:
             if mount in (Mount.READ, Mount.WRITE, Mount.MASK, Mount.EMPTY) and trace(path).links:
                 raise SandboxError(f"{path} has become a symbolic link. Check it.")
             self.view.mounts[path] = mount
-        self.guards = []
-        for name, alarm, fatal, existed in plan["guards"]:
+        self.watches = []
+        for name, warning, fatal, existed in plan["watches"]:
             if (path := Path(name)).name == REDIRECT and not existed:
                 with suppress(OSError):  # A command that was killed had no last check.
                     path.unlink()
-            self.guards.append(MountGuard(path, alarm=alarm, fatal=fatal))
+            self.watches.append(MountWatch(path, warning=warning, fatal=fatal))
 
 
 def _refuse(message: str) -> None:

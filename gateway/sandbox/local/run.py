@@ -17,12 +17,12 @@ from gateway.policy.load.errors import PolicyError, Problem
 from gateway.proxy.downstream.listener_kinds import ListenerKind
 from gateway.sandbox.local import agent_settings, agents, variables
 from gateway.sandbox.local.bubblewrap import Sandbox
-from gateway.sandbox.local.caps import apply_caps, cap_that_ended, described
 from gateway.sandbox.local.command import check_command, check_repository, needed_by
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.files import Files, installation
 from gateway.sandbox.local.identity import git_identity
 from gateway.sandbox.local.layout import Layout
+from gateway.sandbox.local.limits import apply_limits, described, limit_that_ended
 from gateway.sandbox.local.projects import policy_path
 from gateway.sandbox.local.requirements import find_bubblewrap
 from gateway.sandbox.local.summary import RunSummary
@@ -35,7 +35,7 @@ from gateway.server.settings import Settings
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _TIMED_OUT = 124  # As timeout(1) exits.
 _GRACE = 2.0
-_LOOK_EVERY = 0.05
+_POLL_INTERVAL = 0.05
 _ACTOR = "run"
 
 
@@ -59,12 +59,12 @@ class Run:
         self._environ = environ
         self._say = say
         self._summary = RunSummary()
-        self._alarms: dict[str, None] = {}
+        self._warnings: dict[str, None] = {}
         chosen = replace(settings.policy, selection=agents.selection(command[0], environ))
         settings = replace(settings, policy=chosen)
-        self._service = Service(settings, environ, self._summary, vet=self._vet)
+        self._service = Service(settings, environ, self._summary, vet=self._check_reload)
         policy = self._service.policy
-        self._caps = policy.sandbox
+        self._limits = policy.sandbox
         self._directory = _working_directory()
         layout = Layout(policy.sandbox, self._directory, environ.get("HOME"), self._warn)
         self._home = layout.home
@@ -100,7 +100,7 @@ class Run:
         path, venv = self._environment["PATH"], environ.get("VIRTUAL_ENV")
         check_command(command[0], path, self._directory, view, self._warn, venv)
         check_repository(self._directory, view, self._warn)
-        if self._caps.processes is not None and os.geteuid() == 0:
+        if self._limits.processes is not None and os.geteuid() == 0:
             self._warn("root is exempt from the `processes` cap. Run as another user.")
 
     async def run(self, open_files: int, forwards: Mapping[int, ListenerKind]) -> int:
@@ -125,7 +125,7 @@ class Run:
                 on_failure.callback(terminal.finish)
             on_failure.callback(sandbox.end)
             listener, *forwarded = sandbox.listeners(variables.PORT, *forwards)
-            apply_caps(sandbox.command_pid, self._caps, open_files)
+            apply_limits(sandbox.command_pid, self._limits, open_files)
             async with service.serving_on(listener):
                 for bound, listener_kind in zip(forwarded, forwards.values(), strict=True):
                     await service.listener.adopt(bound, listener_kind)
@@ -137,14 +137,14 @@ class Run:
                         sandbox.release()
                         await self._supervise(sandbox, ending)
                         on_failure.pop_all()
-                        self._conclude(*sandbox.end(), ending)
+                        self._finish(*sandbox.end(), ending)
                     if terminal is not None:
                         terminal.finish()
                 service.record("run_ended", _ACTOR, exit_status=ending.status, cap=ending.cap)
-        for alarm in self._alarms:
-            self._warn(alarm)
+        for warning in self._warnings:
+            self._warn(warning)
         if ending.cap is not None:
-            self._say(f"gateway: the {described(self._caps, ending.cap)} ended the command")
+            self._say(f"gateway: the {described(self._limits, ending.cap)} ended the command")
         return ending.status
 
     def on_pending(self, tell: Callable[[StoredApproval], None]) -> None:
@@ -174,43 +174,43 @@ class Run:
 
     async def _supervise(self, sandbox: Sandbox, ending: _Ending) -> None:
         ended = asyncio.create_task(asyncio.to_thread(sandbox.wait))
-        deadline = monotonic() + (self._caps.timeout or float("inf"))
-        while not ended.done() and self._guards_hold():
-            await asyncio.wait([ended], timeout=_LOOK_EVERY)
+        deadline = monotonic() + (self._limits.timeout or float("inf"))
+        while not ended.done() and self._mounts_intact():
+            await asyncio.wait([ended], timeout=_POLL_INTERVAL)
             if monotonic() >= deadline and not ended.done():
                 if ending.cap is not None:
                     return
                 ending.cap, deadline = "timeout", monotonic() + _GRACE
                 sandbox.signal(signal.SIGTERM)
 
-    def _conclude(self, status: int, cpu_used: float, ending: _Ending) -> None:
+    def _finish(self, status: int, cpu_used: float, ending: _Ending) -> None:
         if ending.cap is not None:
             ending.status = _TIMED_OUT
         else:
             ending.status = status
-        if self._guards_hold() and ending.cap is None:
-            ending.cap = cap_that_ended(self._caps, status, cpu_used)
+        if self._mounts_intact() and ending.cap is None:
+            ending.cap = limit_that_ended(self._limits, status, cpu_used)
 
-    def _guards_hold(self) -> bool:
-        broken = [guard for guard in self._files.guards if guard.is_broken()]
-        self._alarms |= dict.fromkeys(guard.alarm for guard in broken)
-        return not any(guard.fatal for guard in broken)
+    def _mounts_intact(self) -> bool:
+        broken = [watch for watch in self._files.watches if watch.is_broken()]
+        self._warnings |= dict.fromkeys(watch.warning for watch in broken)
+        return not any(watch.fatal for watch in broken)
 
-    def _vet(self, policy: Policy) -> None:
-        """The gates were set at the start, so a reloaded policy may name nothing that they miss."""
+    def _check_reload(self, policy: Policy) -> None:
+        """Mounts are fixed at the start, so a reloaded policy may name nothing that they expose."""
         passed = {k for k, value in self._environment.items() if self._environ.get(k) == value}
         exposed = [
             *sorted(passed & secret_variables(policy.credentials)),
             *(str(file) for file in secret_files(policy.credentials) if self._files.exposes(file)),
             *(str(file) for file in policy.files if self._files.could_change(file)),
         ]
-        if not self._guards_hold():  # The sandbox may have written this very policy.
+        if not self._mounts_intact():  # The sandbox may have written this very policy.
             exposed.append("a file that was replaced")
         if exposed:
             message = f"the running sandbox has access to {', '.join(exposed)}: start a new run"
             raise PolicyError([Problem(str(policy.files[0]), 1, 1, message)])
-        if policy.sandbox != self._caps:
-            self._alarms["the changed `sandbox` section applies only to the next run."] = None
+        if policy.sandbox != self._limits:
+            self._warnings["the changed `sandbox` section applies only to the next run."] = None
 
     def _warn(self, message: str) -> None:
         self._say(f"gateway: warning: {message}")

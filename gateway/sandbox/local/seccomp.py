@@ -52,7 +52,7 @@ def program() -> bytes:
     # The user's keyring is inherited. io_uring and clone3 keep their arguments out of our sight.
     for number in (*machine.keyring, *_IO_URING, _CLONE3):
         code += _when(_IF_EQUAL, number, absent)
-    # In a user namespace of its own, a process could get out from under the mounts that pin files.
+    # In a user namespace of its own, a process could get out from under the read-only mounts.
     for number in (machine.clone, machine.unshare):
         checks = _load(_FIRST) + _when(_IF_ANY_BIT, _CLONE_NEWUSER, forbid) + allow
         code += _when(_IF_EQUAL, number, checks)

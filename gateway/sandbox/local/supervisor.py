@@ -1,4 +1,4 @@
-"""`python -I -S warden.py PID COUNT`, with a Unix socket as standard input.
+"""`python -I -S supervisor.py PID COUNT`, with a Unix socket as standard input.
 
 Makes sockets in the network namespace of PID, the sandbox's init, and hands them over. The gateway
 listens on them, so nothing has to forward from inside. Only a process with one thread can join a

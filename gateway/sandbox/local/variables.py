@@ -66,7 +66,7 @@ def sandbox_environment(
         **ours.values,
     }
     if policy.sandbox.memory is not None:
-        # The JVM sizes its first heap by the machine's memory, and does not look at this cap.
+        # The JVM sizes its first heap by the machine's memory, and does not look at this limit.
         options = environment["JAVA_TOOL_OPTIONS"]
         environment["JAVA_TOOL_OPTIONS"] = f"-XX:MaxRAM={policy.sandbox.memory} {options}"
     return environment

@@ -86,19 +86,20 @@ class View:
     def has_link(self, link: Path) -> bool:
         return self.shows(link) or self.mounts.get(link) is Mount.LINK
 
-    def pin(self, found: Trace) -> None:
+    def prevent_renames(self, found: Trace) -> None:
+        """Mount each directory on the way on itself, since a mount point cannot be renamed."""
         for step in found.steps:
             if self.can_replace(step) and step not in (found.real, *found.links) and step.is_dir():
                 self.mounts[step] = Mount.WRITE
 
-    def screen(self, directory: Path) -> None:
+    def freeze_entries(self, directory: Path) -> None:
         """Show the entries that a read-only directory has now, and none that it gets later."""
         self.mounts[directory] = Mount.EMPTY
         with suppress(OSError):
             for entry in directory.iterdir():
                 self.mounts.setdefault(entry, Mount.LINK if entry.is_symlink() else Mount.READ)
 
-    def cover(self, path: Path) -> None:
+    def mask(self, path: Path) -> None:
         if os.path.isdir(path):
             self.mounts[path] = Mount.EMPTY
         elif os.path.lexists(path):

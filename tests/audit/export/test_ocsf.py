@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from gateway.audit.export import ocsf
-from gateway.cli.commands.audit_export import export
+from gateway.cli.commands.audit.export import export
 from gateway.core.values import Decision, Denial, Grant, Outcome, Reason
 from tests.audit.kit import DENY, decide, recording
 from tests.databases import Sqlite

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from gateway.policy.eval.confinement import Confinement
-from gateway.sandbox.local import survey
+from gateway.sandbox.local import scan
 from gateway.sandbox.local.command import check_command, check_repository
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.files import Files
@@ -77,14 +77,14 @@ def test_a_missing_secret_that_the_sandbox_could_create_is_refused(work):
 
 
 def test_a_hard_link_to_a_secret_is_found_beyond_the_bound(work, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_ENTRIES", 2)
+    monkeypatch.setattr(scan, "MOST_ENTRIES", 2)
     twin = make(work / "a/b/c/d/twin")
     os.link(twin, work.parent / "token")
     assert not view(work, [work.parent / "token"]).shows(twin)
 
 
 def test_node_modules_does_not_use_up_the_bound(work, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_ENTRIES", 20)
+    monkeypatch.setattr(scan, "MOST_ENTRIES", 20)
     for number in range(30):
         make(work / f"node_modules/{number}")
     git = repository(work / "a/b/c/.git")
@@ -204,7 +204,7 @@ def test_a_file_that_vanishes_meanwhile_leaves_no_private_one_unfound(work):
     for name in "abc":
         (work / name).touch(0o600)
     first, vanishing, last = work.iterdir()
-    found = survey.private_files(work)
+    found = scan.private_files(work)
     assert next(found) == first
     vanishing.unlink()
     assert list(found) == [last]

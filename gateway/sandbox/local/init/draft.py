@@ -15,8 +15,8 @@ from gateway.sandbox.local.agents import AGENTS
 from gateway.sandbox.local.init.location import Location
 from gateway.sandbox.local.init.probing import private_ranges, probe
 from gateway.sandbox.local.init.registries import (
-    Login,
-    Registry,
+    PackageRegistry,
+    RegistryLogin,
     ask_npm,
     ask_pip,
     ask_uv,
@@ -168,7 +168,7 @@ class Draft:
             *self._ask(("uv",), ask_uv),
             *self._ask(("npm",), ask_npm),
         ]
-        users: dict[tuple[str, Location], list[Registry]] = {}
+        users: dict[tuple[str, Location], list[PackageRegistry]] = {}
         for registry in own:
             if registry.location is None:
                 self.warnings.append(
@@ -199,8 +199,8 @@ class Draft:
             self._point([r for r in own if r.tool == tool and not (r.is_default and leave_default)])
 
     def _ask(
-        self, names: tuple[str, ...], ask: Callable[[Tools, str], list[Registry]]
-    ) -> list[Registry]:
+        self, names: tuple[str, ...], ask: Callable[[Tools, str], list[PackageRegistry]]
+    ) -> list[PackageRegistry]:
         for name in names:
             if program := self.tools.find(name):
                 try:
@@ -214,10 +214,10 @@ class Draft:
         self.found.append(f"{names[0]}: not on your PATH, outside the project")
         return []
 
-    def _add_registry(self, preset: str, location: Location, users: list[Registry]) -> None:
+    def _add_registry(self, preset: str, location: Location, users: list[PackageRegistry]) -> None:
         base, given = _index(preset, location)
         logins = [registry.login for registry in users if registry.login]
-        login = logins[0] if logins else Login("Bearer" if preset == "npm" else "Basic")
+        login = logins[0] if logins else RegistryLogin("Bearer" if preset == "npm" else "Basic")
         label = re.sub(r"\W", "_", location.authority).upper()
         kind = "TOKEN" if login.scheme == "Bearer" else "LOGIN"
         variable = login.variable or f"REGISTRY_{label}_{kind}"
@@ -258,7 +258,7 @@ class Draft:
         self._includes += [f"# Your registry for {who}: install, but not publish.", *includes]
         self.found.append(f"{who}: {location.url}" + (f" ({', '.join(notes)})" if notes else ""))
 
-    def _point(self, registries: list[Registry]) -> None:
+    def _point(self, registries: list[PackageRegistry]) -> None:
         """Have a tool in the sandbox use these."""
         for registry in registries:
             if (location := registry.location) is None:

@@ -21,7 +21,7 @@ _PIP_INDEX = re.compile(r"^\s*(?:--)?(extra[-_])?(?:index[-_]url|-i)[\s=:]+(\S+)
 
 
 @dataclass(frozen=True, slots=True)
-class Login:
+class RegistryLogin:
     """That a registry has one, and never what it is."""
 
     scheme: str
@@ -30,16 +30,16 @@ class Login:
 
 
 @dataclass(frozen=True, slots=True)
-class Registry:
+class PackageRegistry:
     tool: str
     location: Location | None
     """None if its address is not one that a preset takes."""
     is_default: bool
     scope: str | None = None
-    login: Login | None = None
+    login: RegistryLogin | None = None
 
 
-def ask_pip(tools: Tools, pip: str) -> list[Registry]:
+def ask_pip(tools: Tools, pip: str) -> list[PackageRegistry]:
     listed = dict(re.findall(r"^(\S+?)='(.*)'$", tools.ask(pip, "config", "list"), re.MULTILINE))
 
     def setting(name: str) -> list[str]:
@@ -55,7 +55,7 @@ def ask_pip(tools: Tools, pip: str) -> list[Registry]:
     return [_registry("pip", default[0], True), *(_registry("pip", url, False) for url in extra)]
 
 
-def ask_uv(tools: Tools, uv: str) -> list[Registry]:
+def ask_uv(tools: Tools, uv: str) -> list[PackageRegistry]:
     compile_nothing = ("pip", "compile", "-", "--offline", "--no-cache", "--color=never")
     printed = tools.ask(uv, *compile_nothing, "--emit-index-url", "--python", sys.executable)
     if not (found := _PIP_INDEX.findall(printed)):
@@ -63,7 +63,7 @@ def ask_uv(tools: Tools, uv: str) -> list[Registry]:
     return [_registry("uv", url, not extra) for extra, url in found]
 
 
-def ask_npm(tools: Tools, npm: str) -> list[Registry]:
+def ask_npm(tools: Tools, npm: str) -> list[PackageRegistry]:
     try:
         shown = json.loads(tools.ask(npm, "config", "list", "--json", "--no-update-notifier"))
     except ValueError:
@@ -87,7 +87,7 @@ def ask_npm(tools: Tools, npm: str) -> list[Registry]:
     return sorted(found, key=lambda registry: registry.scope or "")
 
 
-def named_by(project: Path) -> Iterator[tuple[str, Registry]]:
+def named_by(project: Path) -> Iterator[tuple[str, PackageRegistry]]:
     """Each with its file's name. The files are only read: no tool is run on them."""
     for key, url in _npmrc(project / ".npmrc").items():
         if named := _NPM_REGISTRY.fullmatch(key):
@@ -114,21 +114,25 @@ def _uv_indexes(table: Any) -> Iterator[tuple[str, bool]]:
 
 
 def _registry(
-    tool: str, url: str, is_default: bool, scope: str | None = None, login: Login | None = None
-) -> Registry:
+    tool: str,
+    url: str,
+    is_default: bool,
+    scope: str | None = None,
+    login: RegistryLogin | None = None,
+) -> PackageRegistry:
     if login is None and re.match(r"\w+://[^/]*@", url):
-        login = Login("Basic")
-    return Registry(tool, Location.parse(url), is_default, scope, login)
+        login = RegistryLogin("Basic")
+    return PackageRegistry(tool, Location.parse(url), is_default, scope, login)
 
 
-def _npm_login(url: str, settings: dict[str, str]) -> Login | None:
+def _npm_login(url: str, settings: dict[str, str]) -> RegistryLogin | None:
     """npm takes the login of the longest path that the registry's address starts with."""
     place = url.partition(":")[2].rstrip("/")
     while place.strip("/"):
         for key, scheme in (("_authToken", "Bearer"), ("_auth", "Basic"), ("_password", "Basic")):
             if value := settings.get(f"{place}/:{key}") or settings.get(f"{place}:{key}"):
                 used = _VARIABLE.fullmatch(value)
-                return Login(scheme, used[1] if used and key != "_password" else None)
+                return RegistryLogin(scheme, used[1] if used and key != "_password" else None)
         place = place.rpartition("/")[0]
     return None
 

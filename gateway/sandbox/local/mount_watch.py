@@ -8,12 +8,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.sandbox.local.repositories import REDIRECT
+from gateway.sandbox.local.git import REDIRECT
 
 
-class MountGuard:
-    def __init__(self, path: Path, *, alarm: str, fatal: bool) -> None:
-        self.alarm = alarm
+class MountWatch:
+    def __init__(self, path: Path, *, warning: str, fatal: bool) -> None:
+        self.warning = warning
         self.fatal = fatal
         self.path = path
         # Held open, so that no new file can be given the same inode number.

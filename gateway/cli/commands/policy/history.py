@@ -12,14 +12,14 @@ from tempfile import SpooledTemporaryFile
 import click
 
 from gateway.audit.query import query
-from gateway.cli.commands.audit_reading import (
+from gateway.cli.audit_log import (
     reader_of,
     selection_of,
     since_option,
+    to_the_second,
     until_option,
     where_option,
 )
-from gateway.cli.commands.audit_rows import to_the_second
 from gateway.cli.options.common import database_option, state_option
 from gateway.cli.options.policy import guardrails_option, param_option
 from gateway.cli.output import format_option, printable, write_rows

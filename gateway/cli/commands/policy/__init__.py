@@ -6,15 +6,15 @@ from gateway.cli.lazy_group import LazyGroup
 
 # By command, the module that holds it. pre-commit runs `check` often, so it loads no other.
 _MODULES = {
-    "check": "policy_files",
-    "test": "policy_files",
-    "explain": "policy_explain",
-    "schema": "policy_files",
-    "learn": "policy_history",
-    "replay": "policy_history",
-    "keygen": "policy_signing",
-    "sign": "policy_signing",
-    "verify": "policy_signing",
+    "check": "policy.files",
+    "test": "policy.files",
+    "explain": "policy.explain",
+    "schema": "policy.files",
+    "learn": "policy.history",
+    "replay": "policy.history",
+    "keygen": "policy.signing",
+    "sign": "policy.signing",
+    "verify": "policy.signing",
 }
 
 

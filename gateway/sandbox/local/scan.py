@@ -15,16 +15,16 @@ _LAST = ("node_modules", "site-packages", "__pycache__", "objects")
 
 
 @dataclass(slots=True)
-class Survey:
+class ScanResult:
     channels: list[Path] = field(default_factory=list)
     """Sockets and named pipes, which a read-only mount leaves open."""
     repositories: list[Path] = field(default_factory=list)
     """Entries named `.git`."""
-    twins: list[tuple[Path, Path]] = field(default_factory=list)
+    hard_links: list[tuple[Path, Path]] = field(default_factory=list)
     """Other hard links to the given files, each with the file that it is."""
 
 
-def survey(roots: Iterable[Path], files: Iterable[Path]) -> Survey:
+def scan(roots: Iterable[Path], files: Iterable[Path]) -> ScanResult:
     """Nearest first, up to MOST_ENTRIES for each root, so that a huge tree starts quickly too.
 
     There is no bound while one of the files has a second name, which could be anywhere.
@@ -34,16 +34,16 @@ def survey(roots: Iterable[Path], files: Iterable[Path]) -> Survey:
         with suppress(OSError):
             if stat.S_ISREG((status := file.stat()).st_mode) and status.st_nlink > 1:
                 linked[status.st_ino] = file
-    found = Survey()
+    found = ScanResult()
     for root in roots:
         for entry in _walk(root, math.inf if linked else MOST_ENTRIES):
             if entry.name == ".git":
                 found.repositories.append(Path(entry.path))
             elif entry.is_file(follow_symlinks=False):
-                if linked and (twin := linked.get(entry.inode())):
+                if linked and (link := linked.get(entry.inode())):
                     with suppress(OSError):
-                        if twin.samefile(entry.path):
-                            found.twins.append((Path(entry.path), twin))
+                        if link.samefile(entry.path):
+                            found.hard_links.append((Path(entry.path), link))
             elif not entry.is_dir(follow_symlinks=False) and not entry.is_symlink():
                 found.channels.append(Path(entry.path))
     return found

@@ -1,7 +1,7 @@
-"""What the commands that read the audit log share: filters, the reader, and notes on misses."""
+"""What the commands that read the audit log share: filters, the reader, and how rows look."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -9,6 +9,8 @@ import click
 
 from gateway.audit.query import query, times
 from gateway.cli.options.common import stacked
+from gateway.core.http.hosts import join_authority
+from gateway.core.values import DEFAULT_PORTS
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import AuditReader, Selection
@@ -95,3 +97,23 @@ def show_waiting(database: DatabaseUrl | None, state: State) -> None:
 def show_notes(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(note, err=True)
+
+
+def to_the_second(row: query.Row) -> query.Row:
+    return {**row, "time": f"{str(row['time'])[:19]}Z"}
+
+
+def for_table(rows: Iterable[query.Row]) -> Iterator[query.Row]:
+    for row in map(to_the_second, rows):
+        host, port, scheme, details = row["host"], row["port"], str(row["scheme"]), row["details"]
+        if host and isinstance(port, int):
+            # As a policy would name it.
+            shown = join_authority(str(host), None if port == DEFAULT_PORTS.get(scheme) else port)
+            row["host"] = shown if scheme == "https" else f"{scheme}://{shown}"
+        if isinstance(details, dict):
+            row["detail"] = details.get("detail")
+            if "path" in details.get("truncated", ()):
+                row["path"] = f"(cut) {row['path']}"
+            if "count" in details:
+                row["path"] = f"({details['count']} counted, not recorded singly)"
+        yield row

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.audit.query import times
-from gateway.cli.commands.audit_reading import show_waiting
+from gateway.cli.audit_log import show_waiting
 from gateway.cli.options.common import database_option, state_option
 from gateway.cli.options.retention import without_months
 from gateway.cli.output import printable
@@ -39,7 +39,7 @@ _key_option = click.option(
 )
 _checkpoint_option = click.option(
     "--checkpoint",
-    "kept_file",
+    "checkpoint_file",
     metavar="FILE",
     type=_FILE,
     help="What `audit checkpoint` wrote earlier. The log must still hold all that it held then.",
@@ -53,7 +53,7 @@ _checkpoint_option = click.option(
 @state_option
 @database_option
 def verify(
-    kept_file: Path | None,
+    checkpoint_file: Path | None,
     key_files: Sequence[Path],
     indexes: bool,
     state: State,
@@ -68,10 +68,10 @@ def verify(
       gateway audit verify --checkpoint monday.json
     """
     with _explained():
-        kept = _kept(kept_file)
+        earlier = _load_checkpoint(checkpoint_file)
         chains = _chains(database, state)
-        report = _checked(chains, _keys(key_files, state), kept, indexes=indexes)
-    for line in _findings(report, kept):
+        report = _checked(chains, _keys(key_files, state), earlier, indexes=indexes)
+    for line in _findings(report, earlier):
         click.echo(line)
     show_waiting(database, state)
 
@@ -82,7 +82,10 @@ def verify(
 @state_option
 @database_option
 def checkpoint(
-    kept_file: Path | None, key_files: Sequence[Path], state: State, database: DatabaseUrl | None
+    checkpoint_file: Path | None,
+    key_files: Sequence[Path],
+    state: State,
+    database: DatabaseUrl | None,
 ) -> None:
     """Verify the log, and print a checkpoint file to keep somewhere else.
 
@@ -95,8 +98,8 @@ def checkpoint(
     from gateway.audit.verify import checkpoints
 
     with _explained():
-        kept = _kept(kept_file)
-        report = _checked(_chains(database, state), _keys(key_files, state), kept)
+        earlier = _load_checkpoint(checkpoint_file)
+        report = _checked(_chains(database, state), _keys(key_files, state), earlier)
     click.echo(checkpoints.text_of(report.summary, time.time()), nl=False)
 
 
@@ -133,7 +136,7 @@ def prune(
     dry_run: bool,
     only_old: bool,
     retention: bool,
-    kept_file: Path | None,
+    checkpoint_file: Path | None,
     key_files: Sequence[Path],
     state: State,
     database: DatabaseUrl | None,
@@ -152,7 +155,7 @@ def prune(
     from gateway.storage.pruning import open_shears
 
     with _explained(" Nothing was removed."):
-        kept = _kept(kept_file)
+        earlier = _load_checkpoint(checkpoint_file)
         chains = _chains(database, state)
         if not state.file_of("audit.key").exists():  # A new one would be known to no verifier.
             raise click.ClickException(
@@ -163,7 +166,7 @@ def prune(
         keys = {**_keys(key_files, state), key_id(key.public_key()): key.public_key()}
         actor = "retention" if retention else local_user()
         while True:
-            report = _checked(chains, keys, kept, before=before, only_old=only_old)
+            report = _checked(chains, keys, earlier, before=before, only_old=only_old)
             count = pruning.removable(report)
             if dry_run:
                 click.echo(f"Would remove {_many(count, 'event')} from before {before}.")
@@ -210,7 +213,7 @@ def _keys(files: Sequence[Path], state: State) -> "Keys":
         raise click.BadParameter(printable(str(error)), param_hint="--key") from None
 
 
-def _kept(file: Path | None) -> "LogSummary | None":
+def _load_checkpoint(file: Path | None) -> "LogSummary | None":
     from gateway.audit.verify import checkpoints
 
     try:
@@ -220,16 +223,16 @@ def _kept(file: Path | None) -> "LogSummary | None":
 
 
 def _checked(
-    chains: "Chains", keys: "Keys", kept: "LogSummary | None", **options: Any
+    chains: "Chains", keys: "Keys", earlier: "LogSummary | None", **options: Any
 ) -> "VerifyReport":
     from gateway.audit.verify import verifier
 
     first, last = chains.span()
     with progress("Verifying events", last - first + 1) as advance:
-        return verifier.verify(chains, keys, kept, advance=advance, **options)
+        return verifier.verify(chains, keys, earlier, advance=advance, **options)
 
 
-def _findings(report: "VerifyReport", kept: "LogSummary | None") -> Iterator[str]:
+def _findings(report: "VerifyReport", earlier: "LogSummary | None") -> Iterator[str]:
     from gateway.audit.verify.walk import OPENING, numbered
 
     marker, summary = report.marker, report.summary
@@ -259,12 +262,12 @@ def _findings(report: "VerifyReport", kept: "LogSummary | None") -> Iterator[str
             f"That prune has not finished, and {report.leftovers:,} of its events are still there, "
             "unchecked. If none is running, run `gateway audit prune` again."
         )
-    if kept is None:
+    if earlier is None:
         yield "A cut-off tail or a removed writer would show only with --checkpoint FILE."
-    elif kept.count <= gone.count:
+    elif earlier.count <= gone.count:
         yield "The checkpoint file covers no event that is left, so it proves nothing about them."
     else:
-        yield f"The log matches the checkpoint file, which reaches position {kept.position}."
+        yield f"The log matches the checkpoint file, which reaches position {earlier.position}."
 
 
 def _many(count: int, noun: str) -> str:

@@ -9,16 +9,17 @@ import click
 from gateway.audit.query import events as other_events
 from gateway.audit.query import gaps
 from gateway.audit.query import query as queries
-from gateway.cli.commands.audit_reading import (
+from gateway.cli.audit_log import (
     filter_options,
+    for_table,
     reader_of,
     selection_of,
     show_notes,
     show_waiting,
     since_option,
+    to_the_second,
     until_option,
 )
-from gateway.cli.commands.audit_rows import for_table, to_the_second
 from gateway.cli.lazy_group import LazyGroup
 from gateway.cli.options.common import database_option, state_option
 from gateway.cli.output import format_option, write_objects, write_rows
@@ -30,17 +31,15 @@ from gateway.storage.state import State
 _TABLE = ("time", "tenant", "decision", "reason", "rule", "status", "method", "host", "path")
 _DEFAULT_LIMIT = 100
 # A query starts without loading what these commands need.
-_ELSEWHERE = {
-    "tail": "audit_tail",
-    "export": "audit_export",
-    "verify": "audit_integrity",
-    "checkpoint": "audit_integrity",
-    "prune": "audit_integrity",
-    "setup": "audit_setup",
+_MODULES = {
+    "tail": "audit.tail",
+    "export": "audit.export",
+    **dict.fromkeys(("verify", "checkpoint", "prune"), "audit.integrity"),
+    "setup": "audit.setup",
 }
 
 
-@click.group(cls=LazyGroup, modules=_ELSEWHERE)
+@click.group(cls=LazyGroup, modules=_MODULES)
 def audit() -> None:
     """Read the record of what sandboxes did.
 

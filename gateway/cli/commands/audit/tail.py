@@ -10,8 +10,7 @@ from gateway.audit.query import gaps, query
 from gateway.audit.query.cursors import CursorError, PrunedError
 from gateway.audit.query.tail import poll
 from gateway.cli import output
-from gateway.cli.commands.audit_reading import filter_options, reader_of, selection_of, show_notes
-from gateway.cli.commands.audit_rows import for_table
+from gateway.cli.audit_log import filter_options, for_table, reader_of, selection_of, show_notes
 from gateway.cli.options.common import database_option, state_option
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
@@ -64,9 +63,9 @@ def tail(
         feed = open_feed(database, state)
         _, cursor = poll(feed, selection, None, 1)
         reader = reader_of(database, state)
-        slips = list(gaps.in_filters(selection))
-        if slips and not list(query.rows(reader, replace(selection, limit=1))):
-            show_notes(slips)
+        notes = list(gaps.in_filters(selection))
+        if notes and not list(query.rows(reader, replace(selection, limit=1))):
+            show_notes(notes)
         newest = query.rows(reader, replace(selection, limit=lines))
         rows = _followed(feed, selection, cursor, list(newest)[::-1])
         if format == "table":

@@ -17,7 +17,7 @@ from gateway.audit.export.export import OPEN, REQUEST, Export
 from gateway.audit.query import gaps, query
 from gateway.audit.query.cursors import Cursor, CursorError, PrunedError
 from gateway.cli import output
-from gateway.cli.commands.audit_reading import (
+from gateway.cli.audit_log import (
     filter_options,
     reader_of,
     selection_of,

@@ -33,7 +33,7 @@ def tried():
 
 
 @pytest.mark.parametrize("cap", OVER)
-def test_going_over_a_cap_fails_only_inside(tried, cap):
+def test_going_over_a_limit_fails_only_inside(tried, cap):
     inside, outside = tried
     assert outside[cap] is None
     assert "Error(" in inside[cap]
@@ -52,7 +52,7 @@ def test_under_the_caps_there_is(tried, name):
         ("timeout", "1s", ["sh", "-c", "trap '' TERM; sleep 600"], 124),
     ],
 )
-def test_the_cap_that_ended_the_command_is_named_and_recorded(cap, value, command, status):
+def test_the_limit_that_ended_the_command_is_named_and_recorded(cap, value, command, status):
     with Project() as project:
         project.policy(**{cap: value})
         project.args.append("--quiet")
