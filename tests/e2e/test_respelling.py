@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gateway.core.values import Grant
 from gateway.policy.load.loader import load
-from gateway.policy.tools.decide import judge
+from gateway.policy.tools.explanation import judge
 from gateway.policy.tools.sample_request import as_sent
 from tests.e2e.kit.respelling import CASES, POSITIONS, host_of, plainly, policy_text, respellings
 

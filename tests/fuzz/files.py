@@ -16,7 +16,8 @@ from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.http.paths import fully_decoded
 from gateway.core.values import Denial, Limits
 from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, strict_readings
-from gateway.policy.load.loader import PolicyError, parse
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.loader import parse
 from gateway.storage.feed import Mark
 from tests.fuzz.target import header_lines, outcome, target
 from tests.policy.kit import policy_of, request

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.policy.load import schema, source_schema
+from gateway.policy.load.schema import credentials, policy, rules
 from tests.checkout import ROOT
 from tests.policy.kit import matches, request
 
@@ -28,7 +28,7 @@ def test_each_example_loads_and_passes_its_tests(tmp_path, monkeypatch):
     assert CliRunner().invoke(main, together).exit_code == 0
 
 
-SECTIONS = vars(schema) | vars(source_schema)
+SECTIONS = vars(policy) | vars(rules) | vars(credentials)
 
 
 @pytest.mark.parametrize("name", [name for name in SECTIONS if name.endswith("Spec")])

@@ -1,14 +1,18 @@
-"""The tests that a rule makes of an HTTP request, each in a strict and a generous form."""
+"""What every condition has in common, and those on a request's method, path, query and headers."""
 
 import json
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from gateway.core.formats.json_body import folded
+from gateway.core.values import NeedsBody
 from gateway.policy.eval.globs import Glob, PathPattern, as_sent, loosened
 from gateway.policy.eval.views import RequestViews, form_decoded, header_key, query_key, subscripts
 
 _MOST_LISTED = 8
 _LONGEST_NAME = 80
+_MOST_RECORDED = 100
+LONGEST_RECORDED = 255
 
 
 class Condition(Protocol):
@@ -228,3 +232,55 @@ class HeaderField:
         # `a, b` is the same as the header twice (RFC 9110, 5.3).
         members = (member.strip(" \t") for member in set(value.split(",")))
         return self._whole.matches_all(value) or all(map(self._values.matches_all, members))
+
+
+def _has_body(views: RequestViews) -> bool:
+    """Goes by the bytes, since a chunked or HTTP/2 request need not say in its head."""
+    body = views.body_start
+    if not body.data and not body.complete:
+        raise NeedsBody(whole=False)
+    return bool(body.data)
+
+
+class HasBody:
+    def __init__(self, *, expected: bool) -> None:
+        self.expected = expected
+        self.wants = "a request with a body" if expected else "a request with no body"
+
+    def matches_all(self, views: RequestViews) -> bool:
+        return _has_body(views) == self.expected
+
+    matches_any = matches_all
+
+    def details(self, views: RequestViews) -> dict[str, object]:
+        return {"has_body": True} if _has_body(views) and not self.expected else {}
+
+
+class Names:
+    """`*` is any text."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self.listed = one_of(patterns)
+        self._strict = [Glob(pattern.split("*")) for pattern in patterns]
+        self._loose = [Glob(folded(pattern).split("*")) for pattern in patterns]
+
+    def __bool__(self) -> bool:
+        return bool(self._strict)
+
+    def matches_all(self, name: str) -> bool:
+        return any(glob.matches(name) for glob in self._strict)
+
+    def matches_any(self, name: str) -> bool:
+        loose = folded(name).strip()
+        return any(glob.matches(loose) for glob in self._loose) or self.matches_all(name)
+
+
+def recorded(**lists: Iterable[str]) -> dict[str, object]:
+    """Those that are not empty, each name once. The sandbox wrote them, so they are bounded."""
+    details: dict[str, object] = {}
+    for key, names in lists.items():
+        if distinct := list(dict.fromkeys(names)):
+            details[key] = [name[:LONGEST_RECORDED] for name in distinct[:_MOST_RECORDED]]
+        if len(distinct) > _MOST_RECORDED:
+            details[f"{key}_omitted"] = len(distinct) - _MOST_RECORDED
+    return details

@@ -8,11 +8,9 @@ from gateway.core.formats import git_routes
 from gateway.core.formats.git import Push, Update, is_valid_ref, read_push
 from gateway.core.formats.git_routes import PUSH_TYPE, Call
 from gateway.core.formats.json_body import folded
-from gateway.policy.eval.conditions import first_of, one_of
+from gateway.policy.eval.conditions import first_of, one_of, recorded
 from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
-from gateway.policy.eval.memoize import Remembered
-from gateway.policy.eval.names import recorded
-from gateway.policy.eval.views import RequestViews
+from gateway.policy.eval.views import Remembered, RequestViews
 
 # Rails, for one, takes an extension as the format that the answer should have.
 _PUSH_PATHS = [PathPattern("/**/git-receive-pack"), PathPattern("/**/git-receive-pack.*")]

@@ -4,10 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gateway.core.formats.graphql import Operation, read_operations
-from gateway.policy.eval.conditions import first_of, one_of
-from gateway.policy.eval.memoize import Remembered
-from gateway.policy.eval.names import Names, recorded
-from gateway.policy.eval.views import RequestViews
+from gateway.policy.eval.conditions import Names, first_of, one_of, recorded
+from gateway.policy.eval.views import Remembered, RequestViews
 
 _KINDS = ("query", "mutation", "subscription")
 _FIELD = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]*")

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from gateway.core.formats.mcp import CALL, Message, opens_stream_or_ends_session, read_messages
-from gateway.policy.eval.conditions import first_of
-from gateway.policy.eval.memoize import Remembered
-from gateway.policy.eval.names import Names, recorded
-from gateway.policy.eval.views import RequestViews
+from gateway.policy.eval.conditions import Names, first_of, recorded
+from gateway.policy.eval.views import Remembered, RequestViews
 
 
 @Remembered

@@ -17,12 +17,10 @@ from gateway.core.formats import json_pairs, models
 from gateway.core.formats.models import openai
 from gateway.core.formats.models.shapes import ModelCall, Proto, ServerTool, shown
 from gateway.core.values import Narrowed, Request
-from gateway.policy.eval.conditions import Condition, one_of
+from gateway.policy.eval.conditions import LONGEST_RECORDED, Condition, Names, one_of, recorded
 from gateway.policy.eval.globs import loosened
-from gateway.policy.eval.memoize import Remembered
-from gateway.policy.eval.names import LONGEST_RECORDED, Names, recorded
 from gateway.policy.eval.narrowing import describing
-from gateway.policy.eval.views import RequestViews
+from gateway.policy.eval.views import Remembered, RequestViews
 
 # Nothing at which a server could end the path early, and so take it for another.
 _PLAIN_PATH = re.compile(r"(?:/(?:[\w.:@~-]|%3[Aa]|%40|%2[Ff])+)+", re.ASCII)

@@ -1,8 +1,10 @@
 """The ways in which servers may understand one request. Each is worked out when first needed."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from urllib.parse import unquote
+from weakref import WeakKeyDictionary
 
 from gateway.core.formats.body import Body
 from gateway.core.values import Grant, NeedsBody, Request
@@ -142,3 +144,27 @@ def _may_name_a_method(query: str) -> bool:
 
 def _pairs(fields: list[str]) -> Pairs:
     return [field.partition("=")[::2] for field in fields if field]
+
+
+class Remembered[T]:
+    """Reads a body once for a decision, however many rules ask."""
+
+    def __init__(self, read: Callable[[RequestViews], T]) -> None:
+        self._read = read
+        self._values: WeakKeyDictionary[RequestViews, T] = WeakKeyDictionary()
+        self._doubts: WeakKeyDictionary[RequestViews, str] = WeakKeyDictionary()
+
+    def __call__(self, views: RequestViews) -> T:
+        if views in self._doubts:
+            raise ValueError(self._doubts[views])
+        if views not in self._values:
+            try:
+                self._values[views] = self._read(views)
+            except ValueError as error:
+                self._doubts[views] = str(error)
+                raise
+        return self._values[views]
+
+    def so_far(self, views: RequestViews) -> T | None:
+        """What has been read already. A body is never held only to be recorded."""
+        return self._values.get(views)

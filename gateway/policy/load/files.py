@@ -7,26 +7,26 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from gateway.core.values import Limits
-from gateway.policy.load import schema
 from gateway.policy.load.document import Document, Value, decode
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem
 from gateway.policy.load.params import TENANT, Param
-from gateway.policy.load.section import Section
-from gateway.policy.load.source_schema import PermitSpec
+from gateway.policy.load.schema.credentials import CredentialSpec, PermitSpec
+from gateway.policy.load.schema.errors import problems_of
+from gateway.policy.load.schema.policy import IncludeSpec, ParamSpec, PolicySpec
+from gateway.policy.load.schema.rules import AllowSpec, ApprovalSpec, DenySpec
+from gateway.policy.load.schema.validation import Context, Section, as_list
 from gateway.policy.load.substitution import BLANK, read_by
-from gateway.policy.load.validation import Context, as_list
-from gateway.policy.load.validation_errors import problems_of
 
 type Slot = tuple[str, str | int]
 """A top-level key, and a name or index under it."""
 
 _ENTRIES: dict[str, type[Section]] = {
-    "params": schema.ParamSpec,
-    "include": schema.IncludeSpec,
-    "credentials": schema.CredentialSpec,
-    "allow": schema.AllowSpec,
-    "deny": schema.DenySpec,
-    "require_approval": schema.ApprovalSpec,
+    "params": ParamSpec,
+    "include": IncludeSpec,
+    "credentials": CredentialSpec,
+    "allow": AllowSpec,
+    "deny": DenySpec,
+    "require_approval": ApprovalSpec,
     "sources": PermitSpec,
 }
 BOUND = ("credentials", "allow", "deny", "require_approval", "sources")
@@ -69,7 +69,7 @@ class PolicyFile:
         self.params = {
             name: Param(name, spec.pattern, spec.default, spec.description, spec.wildcard)
             for (_, name), spec in self.entries.items()
-            if isinstance(spec, schema.ParamSpec) and isinstance(name, str)
+            if isinstance(spec, ParamSpec) and isinstance(name, str)
         }
         self.uses: dict[Slot, set[str]] = {}
         """The parameters named by each entry that names any."""
@@ -108,10 +108,10 @@ class PolicyFile:
         elif value is not None:
             yield from enumerate(as_list(value))
 
-    def _validated(self) -> schema.PolicySpec:
+    def _validated(self) -> PolicySpec:
         scope = dict.fromkeys(self.names)
         try:
-            spec = schema.PolicySpec.model_validate(self.document.root, context=Context(scope))
+            spec = PolicySpec.model_validate(self.document.root, context=Context(scope))
         except ValidationError as error:
             self.problems += problems_of(error, self.document)
         else:
@@ -121,8 +121,8 @@ class PolicyFile:
             for slot, value in self.written.items():
                 self.entries[slot] = _sound(_ENTRIES[slot[0]], value, scope)
         rest = {key: value for key, value in self._root.items() if key not in _ENTRIES}
-        sound = _sound(schema.PolicySpec, rest | {"version": "1"}, scope)
-        return sound or schema.PolicySpec.model_construct(version=1)
+        sound = _sound(PolicySpec, rest | {"version": "1"}, scope)
+        return sound or PolicySpec.model_construct(version=1)
 
 
 def _bound(slot: Slot, entry: Value) -> Value:

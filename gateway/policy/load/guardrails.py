@@ -1,17 +1,49 @@
-"""The operator's policy over all others."""
+"""The operator's policy over all others.
+
+`Guardrails.over` runs whenever a policy is bound. It refuses a policy that names a secret which the
+guardrails' `sources` do not list, or do not let go to each of the credential's hosts. A host that
+mints with a secret counts as a place where the secret goes.
+"""
 
 from collections import ChainMap
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Any
 
-from gateway.core.values import Limits
+from gateway.core.http.hosts import is_address
+from gateway.core.values import Limits, Network, Request
+from gateway.policy.eval.credential import (
+    STS_URL,
+    AwsSource,
+    EnvSource,
+    FileSource,
+    Source,
+    VaultSource,
+)
 from gateway.policy.eval.guardrails import TenantGuardrails
-from gateway.policy.load.allowed_sources import confined, endpoint_errors, source_errors
-from gateway.policy.load.assembly import Assembly, Contents
-from gateway.policy.load.errors import PolicyError, Problem
-from gateway.policy.load.includes import Expansion
+from gateway.policy.eval.hosts import HostPattern
+from gateway.policy.eval.rules import AllowRule, AnyRule, DenyRule
+from gateway.policy.load.assembly.assembly import Assembly, Contents
+from gateway.policy.load.assembly.builders import build_source, path_from
+from gateway.policy.load.document import Location
+from gateway.policy.load.errors import PolicyError, Problem, quoted
+from gateway.policy.load.includes import Expansion, Origin
 from gateway.policy.load.params import TENANT
+from gateway.policy.load.schema.credentials import (
+    OWN_IDENTITY,
+    CredentialSpec,
+    PermitSpec,
+    SourceSpec,
+)
+from gateway.policy.load.schema.endpoints import host_of
+from gateway.policy.load.source_patterns import fits, glob, holds, real_path
 from gateway.policy.load.substitution import Text
-from gateway.policy.load.tests import tests_of
+
+type Permits = Sequence[Origin[PermitSpec]]
+
+_ASK = "ask the gateway's operator to list it there"
 
 
 class Guardrails:
@@ -25,7 +57,7 @@ class Guardrails:
         self.files = expansion.files
         self.written = self._assembly.written
         self.quotas = self._assembly.quotas
-        self.tests = tests_of(parts[0].file)
+        self.tests = parts[0].tests
         # An empty list is present too, and permits nothing.
         self._has_ceiling = any(part.file.has("allow") for part in parts)
         self._has_sources = any(part.file.has("sources") for part in parts)
@@ -45,14 +77,161 @@ class Guardrails:
         own = self._assembly.contents(scopes)
         permits, ceiling = own.permits if self._has_sources else None, self._has_ceiling
         for origin in policy.origins.values():
-            problems += source_errors(origin, permits) if permits is not None else ()
-            problems += endpoint_errors(origin, own.rules.in_order, permits, has_ceiling=ceiling)
+            problems += _source_errors(origin, permits) if permits is not None else ()
+            problems += _endpoint_errors(origin, own.rules.in_order, permits, has_ceiling=ceiling)
         if problems:
             raise PolicyError(problems)
         credentials = {
-            name: replace(each, source=confined(each.source, permits)) if permits else each
+            name: replace(each, source=_confined(each.source, permits)) if permits else each
             for name, each in policy.credentials.items()
         }
         origins = ChainMap(policy.rule_origins, own.rule_origins)
         bounded = replace(policy, credentials=credentials, rule_origins=origins)
         return TenantGuardrails(own.rules, ceiling), bounded
+
+
+def _source_errors(origin: Origin[CredentialSpec], permits: Permits) -> Iterator[Problem]:
+    """A secret answers for what is minted from it, wherever that goes in turn."""
+    sources = list(origin.spec.source.within())
+    minters = [(at, *mints) for at, each in sources if (mints := minting_url(each))]
+    for location, source in sources:
+        places: list[tuple[HostPattern, Location, str]] = [
+            (host_of(url), (*at, *keys), "a secret goes to the host that mints with it, so")
+            for at, keys, url in minters
+            if location[: len(at)] == at
+        ]
+        places += [
+            (host, ("hosts", index), "take the host out, or")
+            for index, host in enumerate(origin.spec.hosts)
+        ]
+        for what, found in _names_of(build_source(origin, source), permits):
+            if not found:
+                message = f"the guardrails' `sources` do not list {what}: use another, or {_ASK}"
+                yield origin.problem(message, *location)
+                break
+            for host, steps, fix in places:
+                if not any(each.includes(host) for permit in found for each in permit.spec.hosts):
+                    message = f"the guardrails' `sources` do not let {what} go to {quoted(host)}"
+                    yield origin.problem(f"{message}: {fix} {_ASK}", *steps)
+
+
+def _endpoint_errors(
+    origin: Origin[CredentialSpec],
+    rules: Sequence[AnyRule],
+    permits: Permits | None,
+    *,
+    has_ceiling: bool,
+) -> Iterator[Problem]:
+    """The guardrails bound a host that mints as they do a rule's. `permits` is None if absent."""
+    for location, source in origin.spec.source.within():
+        if (mints := minting_url(source)) is None:
+            continue
+        (kind, key), host = mints[0], host_of(mints[1])
+        for rule in rules:
+            if isinstance(rule, DenyRule) and _denies_all(rule, host):
+                message = f"the rule {rule.name} denies {quoted(host)}: use another host"
+                yield origin.problem(message, *location, str(kind), key)
+        if not has_ceiling and permits is None:
+            continue
+        entries = [(r.hosts, r.private) for r in rules if isinstance(r, AllowRule)]
+        bounds = [
+            [
+                *filter(None, private),
+                *(_itself(host) if host.name in (h.name for h in hosts) else ()),
+            ]
+            for hosts, private in (
+                *entries,
+                *((p.spec.hosts, p.spec.private or ()) for p in permits or ()),
+            )
+            if any(each.includes(host) for each in hosts)
+        ]
+        if not bounds and permits is None:
+            message = (
+                f"the guardrails do not allow {quoted(host)}, which would get the secret: "
+                "ask the gateway's operator to list it in their `allow` or `sources`"
+            )
+            yield origin.problem(message, *location, str(kind), key)
+        wanted = [*filter(None, getattr(source, str(kind)).private or ()), *_itself(host)]
+        for network in wanted if bounds else ():
+            if not any(_is_within(network, each) for bound in bounds for each in bound):
+                message = (
+                    f"the guardrails do not let {quoted(host)} be at {network}: ask the gateway's "
+                    "operator to add that range as `private` to their entry for the host"
+                )
+                yield origin.problem(message, *location, str(kind), "private")
+
+
+def _denies_all(rule: DenyRule, host: HostPattern) -> bool:
+    request = Request("POST", host.strict_scheme, host.name, host.strict_port)
+    exempt = any(each.hosts is None or each.hosts.matches_all(request) for each in rule.unless)
+    return not (rule.conditions or exempt) and any(each.matches_any(request) for each in rule.hosts)
+
+
+def _itself(host: HostPattern) -> list[Network]:
+    return [ip_network(host.name)] if is_address(host.name) else []
+
+
+def _is_within(inner: Network, outer: Network) -> bool:
+    return inner.network_address in outer and inner.broadcast_address in outer
+
+
+def _confined(source: Source, permits: Permits) -> Source:
+    """Each file in it must stay within the entries that hold it now, wherever a link is moved."""
+    if isinstance(source, FileSource):
+        real = real_path(source.path)
+        patterns = (_split(each) for each in permits if each.spec.file)
+        within = tuple((top, rest) for top, rest in patterns if holds(real_path(top), rest, real))
+        return replace(source, within=within)
+    values = ((key.name, getattr(source, key.name)) for key in fields(source))
+    inner: dict[str, Any] = {
+        name: _confined(value, permits)
+        for name, value in values
+        if isinstance(value, Source.__value__)
+    }
+    return replace(source, **inner)
+
+
+def minting_url(source: SourceSpec) -> tuple[Location, str] | None:
+    """Where a source sends the secrets within it, with the keys that say so or would."""
+    if source.github_app:
+        return ("github_app", "api_url"), source.github_app.api_url
+    if source.oauth2:
+        return ("oauth2", "token_url"), source.oauth2.token_url
+    if source.aws and source.aws.role_arn:
+        return ("aws", "sts_url"), source.aws.sts_url or STS_URL
+    return None
+
+
+def _names_of(source: Source, permits: Permits) -> Iterator[tuple[str, Permits]]:
+    """Each name that the secret goes by, with the permits for it. All must be permitted.
+
+    A source that mints from others is no secret of its own, and has none.
+    """
+    match source:
+        case VaultSource(name, _, mount):
+            name = f"{mount}/{name}" if mount else name
+            named = [(each, each.spec.vault.split("/")) for each in permits if each.spec.vault]
+            found = [each for each, pattern in named if fits(pattern, name.split("/"))]
+            yield f"the Vault secret {quoted(name)}", found
+        case AwsSource(access_key_id=None, role_arn=None):
+            found = [each for each in permits if each.spec.aws == OWN_IDENTITY]
+            yield f"the gateway's own AWS identity (`aws: {OWN_IDENTITY}`)", found
+        case AwsSource(access_key_id=None, role_arn=str(role)):
+            found = [each for each in permits if glob(each.spec.aws or "").matches(role)]
+            yield f"the gateway's own AWS identity in the role {role}", found
+        case EnvSource(name):
+            found = [each for each in permits if glob(each.spec.env or "").matches(name)]
+            yield f"the variable {name}", found
+        case FileSource(path):
+            patterns = [(each, *_split(each)) for each in permits if each.spec.file]
+            yield f"the file {path}", [p for p, top, rest in patterns if holds(top, rest, path)]
+            if (real := real_path(path)) != path:
+                found = [p for p, top, rest in patterns if holds(real_path(top), rest, real)]
+                yield f"the file {real}, to which {path} leads", found
+
+
+def _split(permit: Origin[PermitSpec]) -> tuple[Path, tuple[str, ...]]:
+    """A pattern's directories up to its first wildcard, and the segments from there on."""
+    pattern = str(permit.spec.file)
+    cut = pattern.rfind("/", 0, pattern.index("*")) + 1 if "*" in pattern else len(pattern)
+    return path_from(permit, pattern[:cut]), Path(pattern[cut:]).parts

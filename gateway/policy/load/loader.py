@@ -3,10 +3,13 @@
 Each function raises PolicyError. None reads a secret.
 """
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 from gateway.core import closed_files
+from gateway.core.http.canonical import RawRequest, sketch
+from gateway.core.http.hosts import join_authority
 from gateway.core.values import Limits
 from gateway.core.watcher import ReadFile
 from gateway.policy.eval.policy import Policy
@@ -15,9 +18,7 @@ from gateway.policy.load.files import PolicyFile
 from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.includes import Expansion, Read
 from gateway.policy.load.source import EVERYTHING, Selection
-from gateway.policy.load.template import NO_PARAMS, Template
-
-__all__ = ["PolicyError", "load", "load_guardrails", "load_template", "parse", "read"]
+from gateway.policy.load.template import NO_PARAMS, LoadedPolicy, Template
 
 _DEFAULT_LIMITS = Limits()
 
@@ -78,3 +79,19 @@ def parse(data: bytes, path: Path, limits: Limits = _DEFAULT_LIMITS) -> Policy:
 
 def _expanded(data: bytes, path: Path, limits: Limits, read: Read) -> Expansion:
     return Expansion(PolicyFile(data, path, limits), limits, read)
+
+
+def standin_policy(
+    guardrails: Guardrails, tenant: str = "default", allowing: RawRequest | None = None
+) -> LoadedPolicy:
+    """Guardrails hold only over a policy, so trying them alone takes one that stands in for any.
+
+    It allows anything to the place that this request goes to. Raises PolicyError.
+    """
+    allow = []
+    if allowing is not None and (to := sketch(allowing)).host:
+        rule = {"name": "any-policy", "hosts": f"{to.scheme}://{join_authority(to.host, to.port)}"}
+        allow.append(rule if to.is_tunnel else rule | {"websocket": "true"})
+    text = json.dumps({"version": 1, "allow": allow}).encode()
+    template = load_template(Path("any-policy"), Limits(), lambda path, limits: text)
+    return template.bind({}, tenant, guardrails)

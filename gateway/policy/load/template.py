@@ -7,19 +7,16 @@ from typing import Any, Self
 
 from gateway.core.values import Limits
 from gateway.policy.eval.policy import Policy
-from gateway.policy.load.assembly import Assembly
-from gateway.policy.load.builders import build_confinement
+from gateway.policy.load.assembly.assembly import Assembly
+from gateway.policy.load.assembly.builders import build_confinement
 from gateway.policy.load.errors import PolicyError, Problem, quoted, suggestion
-from gateway.policy.load.examples import examples
 from gateway.policy.load.guardrails import Guardrails
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.includes import Expansion
-from gateway.policy.load.params import TENANT
+from gateway.policy.load.includes import Expansion, Origin
+from gateway.policy.load.params import TENANT, examples
 from gateway.policy.load.presets import name_of
-from gateway.policy.load.schema import CredentialSpec
+from gateway.policy.load.schema.credentials import CredentialSpec
 from gateway.policy.load.source import EVERYTHING, Selection
 from gateway.policy.load.substitution import Text
-from gateway.policy.load.tests import tests_of
 
 NO_PARAMS: Mapping[str, str] = MappingProxyType({})
 
@@ -55,7 +52,7 @@ class Template:
         self.files = expansion.files
         self.written = self._assembly.written
         self.params = root.file.params
-        self.tests = tests_of(root.file)
+        self.tests = root.tests
         lists = (part.file.spec.tenants for part in self.parts)
         named = [set(each) for each in lists if each is not None and "*" not in each]
         self.tenants = sorted(set.intersection(*named)) if named else None
@@ -117,7 +114,9 @@ class Template:
     def example_params(self) -> dict[str, str]:
         """Values for those that must be given. They bind, if any that are tried do."""
         choices = {
-            name: examples(param, (test.params[name] for test in self.tests if name in test.params))
+            name: examples(
+                param, (t.spec.params[name] for t in self.tests if name in t.spec.params)
+            )
             for name, param in self.params.items()
             if param.default is None and name in self._assembly.used
         }

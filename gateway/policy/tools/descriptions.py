@@ -1,6 +1,6 @@
 """What an editor shows for each key. A section also has those of the ones that it extends."""
 
-from gateway.policy.load import schema, source_schema
+from gateway.policy.load.schema import credentials, policy, rules
 
 _HOSTS = (
     'example.com is HTTPS on 443. Also example.com:8443, http://example.com, "*.example.com" (one '
@@ -8,7 +8,7 @@ _HOSTS = (
 )
 
 DESCRIPTIONS: dict[type, dict[str, str]] = {
-    schema.PolicySpec: {
+    policy.PolicySpec: {
         "version": "The version of the policy language: 1.",
         "name": "The policy's name in the audit log. By default the file's stem.",
         "description": "What the policy is for.",
@@ -24,26 +24,26 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "sandbox": "What `gateway run` lets the command see, write and use.",
         "tests": "Requests and the decisions that they should get, for `gateway policy test`.",
     },
-    schema.ParamSpec: {
+    policy.ParamSpec: {
         "pattern": "A regular expression for the whole value. By default one path segment.",
         "default": "The value if none is given.",
         "description": "What the parameter is for.",
         "wildcard": "Also take the value *, which then matches as a * in a pattern does.",
     },
-    schema.IncludeSpec: {
+    policy.IncludeSpec: {
         "use": "A path that starts at this file, or preset:NAME.",
         "with": "Values for the included file's parameters.",
         "narrow": "Fields to set, cap or remove, after what each included allow rule does itself.",
         "limits": "A rate and totals for all the included allow rules together.",
     },
-    schema.CredentialSpec: {
+    credentials.CredentialSpec: {
         "hosts": "The only places that the secret can go. Plain HTTP only with http://.",
         "source": "Where the secret is read from.",
         "field": "The one value to take from a JSON secret, such as tokens.access.",
         "inject": "How the secret is sent. By default bearer.",
         "placeholder": "Variables that the sandbox gets with a worthless value, so its SDK starts.",
     },
-    source_schema.SourceSpec: {
+    credentials.SourceSpec: {
         "env": "The name of a variable in the gateway's environment.",
         "file": "The path of a file. A relative one starts at this file.",
         "field": "The one value to take if this secret is a JSON document.",
@@ -52,12 +52,12 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "oauth2": "An OAuth 2 access token.",
         "aws": "AWS keys or a role, for `inject: aws_sigv4`. {} is the gateway's own identity.",
     },
-    source_schema.VaultSpec: {
+    credentials.VaultSpec: {
         "mount": "The KV engine's mount. Leave it out for a leased secret.",
         "path": "The secret's path within the mount, or the whole path of a leased one.",
         "key": "The field that holds the value.",
     },
-    source_schema.GitHubAppSpec: {
+    credentials.GitHubAppSpec: {
         "app_id": "The app's ID or client ID.",
         "private_key": "The source of the app's PEM key, such as {file: PATH}.",
         "owner": "The account on which the app is installed.",
@@ -67,7 +67,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "private": "The non-public ranges that the URL's host may resolve to.",
         "api_url": "For GitHub Enterprise. By default https://api.github.com.",
     },
-    source_schema.OAuth2Spec: {
+    credentials.OAuth2Spec: {
         "token_url": "The token endpoint.",
         "private": "The non-public ranges that the URL's host may resolve to.",
         "client_id": "The client's ID.",
@@ -77,7 +77,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "refresh_token": "The source of a refresh token, in place of client credentials.",
         "subject_token": "The source of a token to exchange, in place of client credentials.",
     },
-    source_schema.AwsSpec: {
+    credentials.AwsSpec: {
         "access_key_id": "The source of the key's ID. Left out, the gateway's own identity.",
         "secret_access_key": "The source of the secret key.",
         "session_token": "The source of the session token of temporary keys.",
@@ -87,7 +87,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "private": "The non-public ranges that the URL's host may resolve to.",
         "sts_url": "Where the role is assumed. By default https://sts.amazonaws.com.",
     },
-    source_schema.PermitSpec: {
+    credentials.PermitSpec: {
         "env": "A variable's name, or a pattern such as TOKEN_*.",
         "file": "A file's path, or a pattern such as /run/secrets/*.",
         "vault": "MOUNT/PATH, or a pattern such as secret/agents/github*.",
@@ -95,22 +95,22 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "private": "The non-public ranges that a source may give for these hosts.",
         "hosts": "Where these secrets, and whatever is minted from them, may go.",
     },
-    schema.InjectSpec: {
+    credentials.InjectSpec: {
         "header": "Send the secret in this header.",
         "format": 'The value of that header, such as "token {secret}".',
         "basic": "Send the secret as this user's password, in Basic authentication.",
         "query": "Send the secret under this query key.",
         "aws_sigv4": "Sign the request again, with the keys of an `aws` source.",
     },
-    schema.SigV4Spec: {
+    credentials.SigV4Spec: {
         "region": "The region to sign for. By default that of the sandbox's own signature.",
         "service": "The service to sign for. By default that of the sandbox's own signature.",
     },
-    schema.PlaceholderSpec: {
+    credentials.PlaceholderSpec: {
         "env": "The variables' names.",
         "value": "Their value, for an SDK that checks its shape.",
     },
-    schema.ConditionsSpec: {
+    rules.ConditionsSpec: {
         "methods": "HTTP methods, in any letter case. GET includes HEAD.",
         "paths": "Patterns: * stays within a segment, and ** is any number of segments.",
         "query": 'Patterns for the values of query keys. "*": [] forbids all other keys.',
@@ -122,31 +122,31 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "model": "Calls to a language model, in the format that the path's provider takes.",
         "when": "A CEL expression over request, params and grant.",
     },
-    schema.GitSpec: {
+    rules.GitSpec: {
         "repos": "Repositories, as owner/name.",
         "push": "Refs, such as refs/heads/agent/**. Without it an allow rule only fetches.",
         "delete": "Whether deleting those refs is covered.",
     },
-    schema.GraphQLSpec: {
+    rules.GraphQLSpec: {
         "operations": "Any of query, mutation and subscription.",
         "fields": "Root fields.",
     },
-    schema.McpSpec: {
+    rules.McpSpec: {
         "tools": "The tools that are called.",
         "methods": "Methods beyond the handshake, discovery, notifications and listings.",
     },
-    schema.ModelSpec: {
+    rules.ModelSpec: {
         "names": "Patterns for the model's name. By default any.",
         "server_tools": "What the provider may run or fetch, such as web_search. By default none.",
         "extra_fields": "Unknown top-level fields to pass on. The others are removed.",
     },
-    schema.UnlessSpec: {"hosts": "The exemption holds only for these hosts."},
-    schema.RuleSpec: {
+    rules.UnlessSpec: {"hosts": "The exemption holds only for these hosts."},
+    rules.RuleSpec: {
         "name": "The rule's name in denials and the audit log. By default its place, as allow[0].",
         "hosts": _HOSTS,
         "unless": "Conditions that exempt a request from this rule.",
     },
-    schema.AllowSpec: {
+    rules.AllowSpec: {
         "credential": "The credential to add. The rule's hosts must lie within its hosts.",
         "anonymous": "With false, the sandbox's own Authorization, Cookie and API keys pass.",
         "ignore_case": "Match `paths` and `git.repos` in any letter case.",
@@ -157,7 +157,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "limits": "A rate and totals for the requests that this rule lets out.",
         "once": "For how long a repeat gets the first request's response, such as 1h.",
     },
-    schema.LimitsSpec: {
+    rules.LimitsSpec: {
         "rate": "Requests per time, such as 10/s, 60/min, 1000/h or 5/10s.",
         "requests": "How many requests in all.",
         "upload": "How much may be sent in all, such as 2GiB.",
@@ -165,20 +165,20 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "timeout": "How long one request may take, such as 2m.",
         "per": "Whose requests are counted together. By default each grant's.",
     },
-    schema.ApprovalSpec: {
+    rules.ApprovalSpec: {
         "wait": "How long a request waits for an answer. By default 5m.",
         "message": "Why it needs approval, for the approver.",
     },
-    schema.NarrowSpec: {
+    rules.NarrowSpec: {
         "set": "Fields, and the values that they get.",
         "max": "Fields, and the numbers that they may not exceed. An absent one is set.",
         "remove": "Fields to take out.",
     },
-    schema.DenySpec: {
+    rules.DenySpec: {
         "message": "What the sandbox is told.",
         "quiet": "An expected denial, such as telemetry: recorded, but not in a run's summary.",
     },
-    schema.SandboxSpec: {
+    policy.SandboxSpec: {
         "read": "More paths that the command may read.",
         "write": "The paths that it may write. By default the working directory.",
         "env": "Variables to pass in.",
@@ -189,7 +189,7 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "file_size": "A cap on the size of a file that it writes.",
         "timeout": "How long it may run, such as 30m.",
     },
-    schema.TestSpec: {
+    policy.TestSpec: {
         "name": "What the test shows. By default its request.",
         "request": "A method and a URL, as in GET https://example.com/.",
         "params": "Values for the policy's parameters.",

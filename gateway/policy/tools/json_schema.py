@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from gateway.core.values import Reason
-from gateway.policy.load import schema
+from gateway.policy.load.schema.policy import PolicySpec
 from gateway.policy.tools.descriptions import DESCRIPTIONS
 
 # The gateway reads every scalar as text, where an editor's parser makes 8080 a number.
@@ -54,7 +54,7 @@ class _AsWritten(GenerateJsonSchema):
 
 def json_schema() -> JsonSchemaValue:
     """Draft 7, which every editor reads."""
-    made = schema.PolicySpec.model_json_schema(
+    made = PolicySpec.model_json_schema(
         ref_template="#/definitions/{model}", schema_generator=_AsWritten
     )
     definitions = made.pop("$defs")

@@ -7,8 +7,8 @@ from typing import Any, Self
 from gateway.audit.query.query import Row
 from gateway.core.formats.git import FLUSH, Update
 from gateway.core.values import Grant, Reason, Request
+from gateway.policy.eval.conditions import LONGEST_RECORDED
 from gateway.policy.eval.hosts import origin
-from gateway.policy.eval.names import LONGEST_RECORDED
 from gateway.policy.eval.views import RequestViews
 from gateway.policy.tools.sample_request import PUSH_PATH
 

@@ -15,12 +15,12 @@ from gateway.core.formats.git_routes import Call, GitRoute, route
 from gateway.core.formats.mcp import CALL
 from gateway.core.http.hosts import join_authority
 from gateway.core.values import DEFAULT_PORTS, Decision, Request
+from gateway.policy.eval.conditions import LONGEST_RECORDED
 from gateway.policy.eval.model_calls import is_plain_call
-from gateway.policy.eval.names import LONGEST_RECORDED
 from gateway.policy.eval.policy import Policy
 from gateway.policy.eval.rules import AllowRule, AnyRule
 from gateway.policy.eval.views import RequestViews
-from gateway.policy.load.included_files import Origin
+from gateway.policy.load.includes import Origin
 from gateway.policy.load.presets import name_of
 from gateway.policy.load.template import LoadedPolicy
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal

@@ -10,8 +10,8 @@ from gateway.core.values import Limits
 from gateway.policy.eval.credential import Basic, Bearer, FileSource, Header, Placeholder, Query
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.loader import load, parse
-from gateway.policy.load.schema import PolicySpec
-from gateway.policy.load.validation import Context
+from gateway.policy.load.schema.policy import PolicySpec
+from gateway.policy.load.schema.validation import Context
 from tests.policy.kit import policy_of, problems_of, quick, request
 
 

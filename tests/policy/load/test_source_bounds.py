@@ -2,7 +2,8 @@
 
 import pytest
 
-from gateway.policy.load.loader import PolicyError, load
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.loader import load
 from gateway.storage.state import State
 
 LOGIN = "{oauth2: {token_url: 'https://%s/t', client_id: a, client_secret: {env: KEY}%s}}"

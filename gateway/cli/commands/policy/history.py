@@ -25,7 +25,7 @@ from gateway.cli.options.policy import guardrails_option, param_option
 from gateway.cli.output import format_option, printable, write_rows
 from gateway.policy.load.errors import PolicyError, suggestion
 from gateway.policy.load.loader import load_guardrails, load_template
-from gateway.policy.tools.decide import deciding_rule, verdict_of
+from gateway.policy.tools.explanation import deciding_rule, verdict_of
 from gateway.policy.tools.learn.draft import draft, requests
 from gateway.policy.tools.learn.learner import Lessons
 from gateway.policy.tools.replay.replay import Replay, Verdict

@@ -1,0 +1,1 @@
+"""`gateway policy check`: the errors in policy files, and lint warnings."""

@@ -11,15 +11,14 @@ from gateway.policy.eval.rules import AllowRule, ApprovalRule, DenyRule
 from gateway.policy.eval.ruleset import RuleSet
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, quoted, suggestion
 from gateway.policy.load.guardrails import Guardrails
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.loader import load_guardrails, load_template
+from gateway.policy.load.includes import Origin
+from gateway.policy.load.loader import load_guardrails, load_template, standin_policy
 from gateway.policy.load.presets import name_of
 from gateway.policy.load.template import LoadedPolicy, Template
-from gateway.policy.tools.check import exposure, git_exposure, overlap
+from gateway.policy.tools.check import exposure, overlap
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.likely_mistakes import slips
 from gateway.policy.tools.check.restrictions import hidden_restrictions
-from gateway.policy.tools.standin import standin_policy
 
 
 class UnknownParameter(ValueError):
@@ -105,8 +104,8 @@ def _policy_report(file: Path, policy: LoadedPolicy) -> CheckReport:
         (found for each in credentials for found in exposure.loose_sources(each)),
         (found for each in written for found in exposure.public_hosts(each)),
         (found for each in written for found in exposure.missing_paths(each)),
-        git_exposure.unjudged_pushes(policy, allow),
-        git_exposure.bearer_tokens(policy, allow),
+        exposure.unjudged_pushes(policy, allow),
+        exposure.bearer_tokens(policy, allow),
     ]
     return _report(file, kinds, allow, deny, asking)
 

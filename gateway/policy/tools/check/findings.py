@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal, Self
 
 from gateway.policy.load.errors import Problem
-from gateway.policy.load.included_files import Origin
+from gateway.policy.load.includes import Origin
 
 
 class Code(StrEnum):

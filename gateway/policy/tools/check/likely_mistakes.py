@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from gateway.policy.eval.globs import PathPattern
 from gateway.policy.load.document import Location
 from gateway.policy.load.errors import quoted
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.schema import AllowSpec, ConditionsSpec, RuleSpec
+from gateway.policy.load.includes import Origin
+from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, RuleSpec
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.overlap import includes_path
 

@@ -8,8 +8,14 @@ from gateway.core.values import Request
 from gateway.policy.eval.conditions import with_head
 from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
 from gateway.policy.eval.hosts import HostIndex, HostPattern
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.schema import AllowSpec, ApprovalSpec, ConditionsSpec, DenySpec, RuleSpec
+from gateway.policy.load.includes import Origin
+from gateway.policy.load.schema.rules import (
+    AllowSpec,
+    ApprovalSpec,
+    ConditionsSpec,
+    DenySpec,
+    RuleSpec,
+)
 from gateway.policy.tools.check.findings import Code, Finding
 
 # Keeps checking linear where one host has very many rules.

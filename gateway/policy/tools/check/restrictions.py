@@ -11,8 +11,8 @@ from gateway.policy.eval.globs import PathPattern
 from gateway.policy.eval.hosts import HostIndex, HostSet
 from gateway.policy.eval.rules import AllowRule
 from gateway.policy.load.errors import Problem
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.schema import AllowSpec
+from gateway.policy.load.includes import Origin
+from gateway.policy.load.schema.rules import AllowSpec
 from gateway.policy.load.template import LoadedPolicy
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.overlap import MOST_COMPARED, hides, methods_differ, spans

@@ -1,0 +1,1 @@
+"""`gateway policy learn`: drafts a policy from the audit log."""

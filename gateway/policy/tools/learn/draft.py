@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
 from itertools import groupby
 
-from gateway.policy.tools.learn.git_use import Pushes
-from gateway.policy.tools.learn.learner import Lessons, RequestKind, Use
+from gateway.policy.tools.learn.learner import Lessons, Pushes, RequestKind, Use
 
 _LONGEST_EXAMPLE = 70
 _USUAL = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")

@@ -10,10 +10,25 @@ from gateway.core.http.addresses import classify, reached
 from gateway.core.http.hosts import is_address
 from gateway.core.values import Reason
 from gateway.policy.eval.model_calls import is_responses_handshake
-from gateway.policy.tools.learn.git_use import Pushes, has_odd_refs, repository_of
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal
 from gateway.policy.tools.recorded_request import Past
+from gateway.policy.tools.sample_request import PUSH_PATH
 
+# Only names that mean themselves in a `git` condition, and that its routes take.
+_GIT_PATH = re.compile(
+    r"/((?:\w[\w.-]*(?<!\.git)/)*\w[\w.-]*?(?<!\.git))(?:\.git)?"
+    r"/(info/refs|git-upload-pack|git-receive-pack)",
+    re.ASCII | re.IGNORECASE,
+)
+_GIT_CALLS = {
+    "info/refs": ("GET", ["service"]),
+    "git-upload-pack": ("POST", []),
+    "git-receive-pack": ("POST", []),
+}
+_REF = re.compile(r"refs/[\w./+@=-]+", re.ASCII)
+_LONGEST_PATH = 512
+_SIBLINGS = 3
+_PER_REF = 100
 _METHOD = re.compile(r"[A-Z][A-Z0-9_-]{0,31}")
 _MODEL = re.compile(r"[\w.:/@+-]{1,254}", re.ASCII)
 _PRIVATE = classify("10.0.0.0")
@@ -23,6 +38,53 @@ _ROOM = 4_000_000
 _PER_USE = 600
 _MOST_ADDRESSES = 16
 _MOST_CREDENTIALS = 8
+
+
+def _repository_of(past: Past) -> str | None:
+    request = past.request
+    found = _GIT_PATH.fullmatch(request.path) if len(request.path) <= _LONGEST_PATH else None
+    if not found or request.websocket:
+        return None
+    if request.path[found.end(1) : found.start(2)] not in ("/", ".git/"):
+        return None
+    return (
+        found[1] if _GIT_CALLS.get(found[2]) == (request.method, past.row["query_keys"]) else None
+    )
+
+
+def _has_odd_refs(past: Past) -> bool:
+    if "refs" not in past.details:
+        return False
+    return past.updates is None or not all(_REF.fullmatch(each.ref) for each in past.updates)
+
+
+class Pushes:
+    def __init__(self) -> None:
+        self.deletes = False
+        self.unread = False
+        """Whether there was a push whose refs are not known."""
+        self._names: dict[str, set[str]] = {}
+
+    def add(self, past: Past) -> int:
+        """Returns roughly how many more characters it now holds."""
+        if not past.request.path.endswith(PUSH_PATH) or past.is_probe:
+            return 0
+        self.unread |= past.updates is None
+        grown = 0
+        for update in past.updates or ():
+            self.deletes |= update.deletes
+            parent, _, name = update.ref.rpartition("/")
+            names = self._names.setdefault(parent, set())
+            if "*" not in names and name not in names:
+                names.add(name)
+                grown += _PER_REF + len(update.ref)
+                # Never `refs/heads/*`, which has the main branch in it.
+                if len(names) > _SIBLINGS and parent.count("/") > 1:
+                    self._names[parent] = {"*"}
+        return grown
+
+    def patterns(self) -> list[str]:
+        return sorted(f"{parent}/{name}" for parent, names in self._names.items() for name in names)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -94,7 +156,7 @@ class Lessons:
         method = request.method.upper()
         method = "GET" if method == "HEAD" else method
         kind = RequestKind(request.host, past.origin, method != "GET", method, request.websocket)
-        if repository := repository_of(past):
+        if repository := _repository_of(past):
             kind = RequestKind(request.host, past.origin, False, "", repository=repository)
         elif _is_model_call(past):
             kind = RequestKind(request.host, past.origin, True, "POST", model=True)
@@ -142,7 +204,7 @@ def _obstacle(past: Past) -> str | None:
         return "with a path that is too long, or that no pattern can name exactly (it has * or ,/)"
     if not _MODEL.fullmatch(past.details.get("model", "-")):
         return "model calls with odd characters in the model's name"
-    if has_odd_refs(past):
+    if _has_odd_refs(past):
         return "git pushes with too many refs, or with odd characters in a name"
     return None
 

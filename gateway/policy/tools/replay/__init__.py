@@ -1,0 +1,1 @@
+"""`gateway policy replay`: finds the recorded requests that a policy would decide otherwise."""

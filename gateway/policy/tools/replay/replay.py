@@ -12,7 +12,7 @@ from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.template import Template
-from gateway.policy.tools.decide import verdict_of
+from gateway.policy.tools.explanation import verdict_of
 from gateway.policy.tools.recorded_request import Past
 from gateway.policy.tools.replay.partial_evaluation import Suppositions
 

@@ -1,0 +1,1 @@
+"""`gateway policy test`: runs the `tests` in a policy file."""

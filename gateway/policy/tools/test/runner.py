@@ -1,5 +1,6 @@
 """Runs the `tests` of a policy file. Nothing is sent, and no secret is read."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,14 +8,14 @@ from typing import Literal
 
 from gateway.core.http.canonical import RawRequest
 from gateway.core.values import Grant
+from gateway.policy.eval.git import pushed
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
-from gateway.policy.load.loader import load_guardrails, load_template
-from gateway.policy.load.tests import PolicyTest
-from gateway.policy.tools.decide import judge
-from gateway.policy.tools.explanation import Explanation, explained
+from gateway.policy.load.includes import Origin
+from gateway.policy.load.loader import load_guardrails, load_template, standin_policy
+from gateway.policy.load.schema.policy import TestSpec
+from gateway.policy.tools.explanation import Explanation, explained, judge
 from gateway.policy.tools.sample_request import as_pushed, as_sent
-from gateway.policy.tools.standin import standin_policy
 from gateway.policy.tools.test.assertions import missent, unreadable
 
 _NO_TESTS = "there are no tests: add some under `tests`, each with a `request` and an `expect`"
@@ -67,7 +68,7 @@ def run_policy(
     given = {name: value for name, value in params.items() if name in template.params}
     bound: dict[object, Policy] = {}
 
-    def policy_for(test: PolicyTest) -> Policy:
+    def policy_for(test: TestSpec) -> Policy:
         key = test.tenant, frozenset(test.params.items())
         if key not in bound:
             bound[key] = template.bind({**given, **test.params}, test.tenant, over)
@@ -83,27 +84,27 @@ def run_guardrails(path: Path) -> list[PolicyTestResult]:
     except PolicyError as error:
         return [_unloadable(path, error)]
 
-    def policy_for(test: PolicyTest) -> Policy:
-        return standin_policy(guardrails, test.tenant, as_sent(test.method, test.url, (), None))
+    def policy_for(test: TestSpec) -> Policy:
+        return standin_policy(guardrails, test.tenant, as_sent(*test.request, (), None))
 
     return [_run(path, test, policy_for) for test in guardrails.tests] or [_untested(path)]
 
 
 def _run(
-    path: Path, test: PolicyTest, policy_for: Callable[[PolicyTest], Policy]
+    path: Path, origin: Origin[TestSpec], policy_for: Callable[[TestSpec], Policy]
 ) -> PolicyTestResult:
+    test, at = origin.spec, origin.problem("")
     wanted = {
         "decision": test.expect,
         "reason": test.reason,
         "rule": test.rule,
         "credential": test.credential,
     }
-    request, expected = f"{test.method} {test.url}", _described(wanted)
+    request, expected = " ".join(test.request), _described(wanted)
+    name = test.name or request
     if test.push:
-        request += f" (push {' '.join(':' * each.deletes + each.ref for each in test.push)})"
-    result = PolicyTestResult(
-        str(path), test.file, test.line, test.name, "passed", request, expected
-    )
+        request += f" (push {' '.join(test.push)})"
+    result = PolicyTestResult(str(path), at.file, at.line, name, "passed", request, expected)
     try:
         policy = policy_for(test)
         raw, body = _request(test)
@@ -117,7 +118,7 @@ def _run(
     if any(value is not None and value != (got[key] or "") for key, value in wanted.items()):
         return replace(result, outcome="failed", why=_why(found, test.expect))
     fault = unreadable(policy, judged, body, grant, decision) if judged else None
-    why = "\n".join(missent(test.sends.items(), judged, body, decision)) if judged else ""
+    why = "\n".join(missent((test.sends or {}).items(), judged, body, decision)) if judged else ""
     if fault and not test.unreadable:
         why = (
             f"The denial proves nothing, since the body cannot be read: {fault}.\n"
@@ -128,12 +129,20 @@ def _run(
     return replace(result, outcome="failed", why=why) if why else result
 
 
-def _request(test: PolicyTest) -> tuple[RawRequest, bytes]:
+def _request(test: TestSpec) -> tuple[RawRequest, bytes]:
     if test.sends and test.expect == "deny":
         raise ValueError("a denied request sends nothing: take `sends` out, or expect allow")
+    fields = [(name, value) for name, values in test.headers.items() for value in values]
+    text = test.body
+    if isinstance(text, dict | list):
+        text = json.dumps(text)
+        if all(name.lower() != "content-type" for name, _ in fields):
+            fields.append(("Content-Type", "application/json"))
+    headers = tuple((name.encode(), value.encode()) for name, value in fields)
+    body = None if text is None else str(text).encode()
     if test.push:
-        return as_pushed(test.method, test.url, test.headers, test.body, test.push)
-    return as_sent(test.method, test.url, test.headers, test.body), test.body or b""
+        return as_pushed(*test.request, headers, body, list(map(pushed, test.push)))
+    return as_sent(*test.request, headers, body), body or b""
 
 
 def _described(verdict: dict[str, str | None]) -> str:

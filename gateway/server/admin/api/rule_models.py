@@ -11,11 +11,12 @@ from gateway.policy.eval.guardrails import PREFIX
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load import document
 from gateway.policy.load.guardrails import Guardrails
-from gateway.policy.load.included_files import Origin
-from gateway.policy.load.schema import CredentialSpec, RuleSpec
+from gateway.policy.load.includes import Origin
+from gateway.policy.load.schema.credentials import CredentialSpec
+from gateway.policy.load.schema.rules import RuleSpec
+from gateway.policy.load.schema.validation import as_list
 from gateway.policy.load.substitution import BLANK
 from gateway.policy.load.template import LoadedPolicy, Template
-from gateway.policy.load.validation import as_list
 
 type _Entries = Iterable[Origin[Any]]
 

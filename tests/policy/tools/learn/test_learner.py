@@ -10,7 +10,7 @@ from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.values import Decision, Denial, Limits, Reason, Request
 from gateway.policy.eval.git import pushed
 from gateway.policy.load.loader import parse
-from gateway.policy.tools.decide import judge
+from gateway.policy.tools.explanation import judge
 from gateway.policy.tools.learn import learner
 from gateway.policy.tools.learn.draft import draft
 from gateway.policy.tools.learn.learner import Lessons

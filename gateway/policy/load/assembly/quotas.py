@@ -13,8 +13,8 @@ from typing import Any
 
 from gateway.core.values import Quota
 from gateway.policy.load.document import Location
-from gateway.policy.load.included_files import IncludedFile, Origin
-from gateway.policy.load.schema import AllowSpec, ConditionsSpec, LimitsSpec
+from gateway.policy.load.includes import IncludedFile, Origin
+from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, LimitsSpec
 
 _MATCHING = ("hosts", "unless", "websocket", *ConditionsSpec.model_fields)
 

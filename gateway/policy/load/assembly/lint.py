@@ -6,16 +6,12 @@ from gateway.policy.eval.hosts import HostSet
 from gateway.policy.load.document import Location
 from gateway.policy.load.errors import Problem, quoted, suggestion
 from gateway.policy.load.files import PolicyFile
-from gateway.policy.load.included_files import IncludedFile, Origin
+from gateway.policy.load.includes import IncludedFile, Origin
 from gateway.policy.load.reserved import Reserved
-from gateway.policy.load.schema import (
-    AllowSpec,
-    ConditionsSpec,
-    CredentialSpec,
-    IncludeSpec,
-    RuleSpec,
-)
-from gateway.policy.load.section import EMPTY
+from gateway.policy.load.schema.credentials import CredentialSpec
+from gateway.policy.load.schema.policy import IncludeSpec
+from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, RuleSpec
+from gateway.policy.load.schema.validation import EMPTY
 from gateway.policy.load.substitution import names_in
 
 type Finding = tuple[Location, str]

@@ -14,25 +14,19 @@ from gateway.policy.eval.guardrails import PREFIX
 from gateway.policy.eval.hosts import HostSet
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.ruleset import RuleSet
-from gateway.policy.load import builders, lint
+from gateway.policy.load.assembly import builders, lint
+from gateway.policy.load.assembly.quotas import rule_quotas, top_quotas
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted
 from gateway.policy.load.files import BOUND, Slot
-from gateway.policy.load.included_files import IncludedFile, Origin
-from gateway.policy.load.includes import Expansion
+from gateway.policy.load.includes import Expansion, IncludedFile, Origin
 from gateway.policy.load.presets import name_of
-from gateway.policy.load.quotas import rule_quotas, top_quotas
-from gateway.policy.load.schema import (
-    AllowSpec,
-    CredentialSpec,
-    IncludeSpec,
-    NarrowSpec,
-    RuleSpec,
-)
+from gateway.policy.load.schema.credentials import CredentialSpec, PermitSpec
+from gateway.policy.load.schema.errors import problems_of
+from gateway.policy.load.schema.policy import IncludeSpec
+from gateway.policy.load.schema.rules import AllowSpec, NarrowSpec, RuleSpec
+from gateway.policy.load.schema.validation import Context
 from gateway.policy.load.source import EVERYTHING, Selection
-from gateway.policy.load.source_schema import PermitSpec
 from gateway.policy.load.substitution import Scope
-from gateway.policy.load.validation import Context
-from gateway.policy.load.validation_errors import problems_of
 
 type _Scopes = Mapping[IncludedFile, Scope]
 type _Entries = dict[int, Origin[Any]]

@@ -6,31 +6,31 @@ from typing import Any
 
 from gateway.core.values import ApprovalNeeded, Quota
 from gateway.policy.eval import conditions, credential
+from gateway.policy.eval.conditions import HasBody
 from gateway.policy.eval.confinement import Confinement
 from gateway.policy.eval.git import Git
 from gateway.policy.eval.globs import PathPattern
-from gateway.policy.eval.has_body import HasBody
 from gateway.policy.eval.hosts import HostSet
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.recording import Recording
 from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule, DenyRule, Exemption
 from gateway.policy.eval.when import When
-from gateway.policy.load import schema
 from gateway.policy.load.errors import PolicyError
-from gateway.policy.load.included_files import IncludedFile, Origin
-from gateway.policy.load.includes import settled
+from gateway.policy.load.includes import IncludedFile, Origin, settled
 from gateway.policy.load.reserved import Reserved
-from gateway.policy.load.source_schema import SourceSpec
+from gateway.policy.load.schema.credentials import CredentialSpec, InjectSpec, SigV4Spec, SourceSpec
+from gateway.policy.load.schema.policy import SandboxSpec
+from gateway.policy.load.schema.rules import AllowSpec, ApprovalSpec, ConditionsSpec, DenySpec
 from gateway.policy.load.substitution import Scope, read_by
 
 
-def build_confinement(specs: list[schema.SandboxSpec]) -> Confinement:
+def build_confinement(specs: list[SandboxSpec]) -> Confinement:
     """All that any of the files lists, under the tightest of their caps. A variable has the value
     of the first file that sets it, so a policy overrides what it includes."""
     writes = [spec.write for spec in specs if "write" in spec.model_fields_set]
     return Confinement(
         read=_joined(spec.read for spec in specs),
-        write=_joined(writes or [schema.SandboxSpec().write]),
+        write=_joined(writes or [SandboxSpec().write]),
         env=_joined(spec.env for spec in specs),
         set_env={name: value for spec in reversed(specs) for name, value in spec.set_env.items()},
         memory=_least(spec.memory for spec in specs),
@@ -55,7 +55,7 @@ def path_from[S](origin: Origin[S], text: str) -> Path:
     return settled(start / text.removeprefix("~/"))
 
 
-def build_credential(origin: Origin[schema.CredentialSpec]) -> credential.Credential:
+def build_credential(origin: Origin[CredentialSpec]) -> credential.Credential:
     spec = origin.spec
     for location, each in spec.source.within():
         if problem := Reserved().problem(build_source(origin, each)):
@@ -69,7 +69,7 @@ def build_credential(origin: Origin[schema.CredentialSpec]) -> credential.Creden
     return credential.Credential(origin.name, tuple(spec.hosts), source, inject, placeholder)
 
 
-def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> credential.Source:
+def build_source(origin: Origin[CredentialSpec], spec: SourceSpec) -> credential.Source:
     """Lists are sorted, so that two that differ only in their order share what is minted."""
 
     def inner(each: SourceSpec | None) -> credential.Source | None:
@@ -115,15 +115,15 @@ def build_source(origin: Origin[schema.CredentialSpec], spec: SourceSpec) -> cre
     return credential.FileSource(path_from(origin, str(spec.file)), spec.field)
 
 
-def _injection(spec: schema.InjectSpec | None) -> credential.Injection:
+def _injection(spec: InjectSpec | None) -> credential.Injection:
     match spec:
-        case schema.InjectSpec(header=str(name)):
+        case InjectSpec(header=str(name)):
             return credential.Header(name, spec.format or "{secret}")
-        case schema.InjectSpec(basic=str(user)):
+        case InjectSpec(basic=str(user)):
             return credential.Basic(user)
-        case schema.InjectSpec(query=str(name)):
+        case InjectSpec(query=str(name)):
             return credential.Query(name)
-        case schema.InjectSpec(aws_sigv4=schema.SigV4Spec(region=region, service=service)):
+        case InjectSpec(aws_sigv4=SigV4Spec(region=region, service=service)):
             return credential.AwsSigV4(region, service)
     return credential.Bearer()
 
@@ -136,15 +136,15 @@ def build_rule(
 ) -> AnyRule:
     """`quotas` are by an allow rule's name, and `inherited` by the file that holds it."""
     name = origin.name
-    spec: schema.AllowSpec | schema.ApprovalSpec | schema.DenySpec = origin.spec
+    spec: AllowSpec | ApprovalSpec | DenySpec = origin.spec
     unless = tuple(
         Exemption(HostSet(each.hosts) if each.hosts else None, _conditions(each, scope))
         for each in spec.unless or ()
     )
     common = name, tuple(spec.hosts), _conditions(spec, scope), unless
-    if isinstance(spec, schema.DenySpec):
+    if isinstance(spec, DenySpec):
         return DenyRule(*common, spec.message or None, spec.quiet)
-    if isinstance(spec, schema.ApprovalSpec):
+    if isinstance(spec, ApprovalSpec):
         return ApprovalRule(*common, ApprovalNeeded(name, spec.wait, spec.message or None))
     return AllowRule(
         *common,
@@ -159,9 +159,7 @@ def build_rule(
     )
 
 
-def _narrowing(
-    rule: Origin[schema.AllowSpec], inherited: Iterable[Origin[Narrowing]]
-) -> Narrowing | None:
+def _narrowing(rule: Origin[AllowSpec], inherited: Iterable[Origin[Narrowing]]) -> Narrowing | None:
     """Raises PolicyError if an include's `narrow` does not go with the rule."""
     narrowing = rule.spec.narrow.narrowing() if rule.spec.narrow else None
     for include in inherited:
@@ -176,9 +174,9 @@ def _narrowing(
     return narrowing if narrowing and narrowing.changes else None
 
 
-def _conditions(spec: schema.ConditionsSpec, scope: Scope) -> tuple[conditions.Condition, ...]:
+def _conditions(spec: ConditionsSpec, scope: Scope) -> tuple[conditions.Condition, ...]:
     found: list[conditions.Condition] = []
-    ignore_case = isinstance(spec, schema.AllowSpec) and spec.ignore_case
+    ignore_case = isinstance(spec, AllowSpec) and spec.ignore_case
     if spec.methods is not None:
         found.append(conditions.Methods(spec.methods))
     if spec.paths is not None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
+from gateway.policy.load.schema.validation import NO_VALUE, filled_in
 from gateway.policy.load.substitution import BLANK, Text, names_in
-from gateway.policy.load.validation import NO_VALUE, filled_in
 
 _LONGEST = 2048  # AssumeRole's limit on `Policy`.
 _DEEPEST = 8

@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from gateway.policy.load.document import Document, Location
 from gateway.policy.load.errors import MOST_PROBLEMS, Problem, quoted, suggestion
-from gateway.policy.load.schema import AllowSpec, ApprovalSpec, DenySpec, PolicySpec
-from gateway.policy.load.section import EMPTY, Section
+from gateway.policy.load.schema.policy import PolicySpec
+from gateway.policy.load.schema.rules import AllowSpec, ApprovalSpec, DenySpec
+from gateway.policy.load.schema.validation import EMPTY, Section
 
 
 def problems_of(

@@ -15,7 +15,7 @@ from gateway.policy.load import presets, substitution
 from gateway.policy.load.document import Bare
 from gateway.policy.load.errors import suggestion
 from gateway.policy.load.params import TENANT, matcher
-from gateway.policy.load.validation import any_text, anywhere, check_declared, checked
+from gateway.policy.load.schema.validation import any_text, anywhere, check_declared, checked
 
 _NAME = re.compile(r"\w[\w .:/@+-]{0,127}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -1,17 +1,21 @@
-"""How one value is checked: its parameters are filled in, and its faults are counted."""
+"""How a value is checked, with its parameters filled in, and the base of every section."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     PlainValidator,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    field_validator,
+    model_validator,
 )
 
 from gateway.policy.load.errors import MOST_PROBLEMS, quoted, suggestion
@@ -22,6 +26,7 @@ _NO_BLANKS = (
     "a parameter cannot stand here, only in conditions, `credential`, `private`, `narrow` values, "
     "`with`, and a credential's `hosts`, `source` and `aws_sigv4`: write the value out"
 )
+EMPTY = "an empty list or mapping is not taken as 'anything': fill it in, or take the key out"
 
 
 @dataclass(slots=True)
@@ -122,3 +127,24 @@ def _within_budget(value: object, check: ValidatorFunctionWrapHandler, info: Val
 type Entry[T] = Annotated[T, WrapValidator(_within_budget)]
 type Many[T] = Annotated[list[Entry[T]], BeforeValidator(as_list)]
 type Some[T] = Annotated[list[Entry[T]], Field(min_length=1), BeforeValidator(as_list)]
+
+
+class Section(BaseModel):
+    """A mapping with fixed keys. None stands for a key that is left out, never for a null."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _has_value(cls, value: object) -> object:
+        if value is None:
+            raise ValueError(NO_VALUE)
+        return value
+
+
+class FilledSection(Section):
+    @model_validator(mode="after")
+    def _is_filled(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError(EMPTY)
+        return self

@@ -1,0 +1,401 @@
+"""The keys of a credential and of the guardrails' `sources`, and the values that they take."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Self
+
+from pydantic import PlainValidator, ValidationInfo, field_validator, model_validator
+
+from gateway.core.units import parse_duration
+from gateway.policy.eval.credential import GITHUB_API_URL
+from gateway.policy.eval.hosts import HostPattern
+from gateway.policy.eval.views import header_key
+from gateway.policy.load import substitution
+from gateway.policy.load.document import Location
+from gateway.policy.load.errors import TOKEN
+from gateway.policy.load.schema import values
+from gateway.policy.load.schema.endpoints import base_endpoint, check_endpoint, endpoint
+from gateway.policy.load.schema.rules import Range
+from gateway.policy.load.schema.session_policy import session_policy
+from gateway.policy.load.schema.validation import (
+    NO_VALUE,
+    Entry,
+    Many,
+    Section,
+    Some,
+    any_text,
+    anywhere,
+    checked,
+)
+from gateway.policy.load.substitution import check_host, check_path, check_pattern
+
+_RANDOM = re.compile(r"(?=.*[0-9].*[0-9])(?=.*[a-z])[A-Za-z0-9]{24,256}")
+_PASTED = (
+    "this looks like a secret, which a policy never holds: put it in a variable or a file, "
+    "name that here, and replace the secret if this file was shared"
+)
+OWN_IDENTITY = "self"
+"""In the guardrails' `aws`: the gateway's own identity, used with no role."""
+_MOST_LEVELS = 4
+_NOT_A_SOURCE = (
+    "a policy never holds a secret, only where it is: use {env: NAME} or {file: PATH}, "
+    "and if this is the secret and the file was shared, replace it"
+)
+
+
+def _credential_host(text: str) -> HostPattern:
+    pattern = HostPattern.parse(text)
+    if pattern.is_tunnel:
+        raise ValueError("a raw tunnel takes no credential: use an https:// or http:// host")
+    return pattern
+
+
+def _injected_header(text: str) -> str:
+    if header_key(text) in ("content-length", "trailer", "expect"):
+        raise ValueError("this header frames the request: name another header")
+    return values.header_name(text)
+
+
+def _format(text: str) -> str:
+    if text.count("{secret}") != 1 or not text.isascii() or text != text.strip():
+        raise ValueError('a format is ASCII text with {secret} in it once: "token {secret}"')
+    return text
+
+
+def _user(text: str) -> str:
+    if ":" in text:
+        raise ValueError("give the user name alone, with no colon: the secret is the password")
+    return text
+
+
+def _source(parse: Callable[[str], str], *, is_variable: bool) -> PlainValidator:
+    """Only what the author wrote can be a pasted secret: a tenant's id may well look like one."""
+
+    def validate(value: object, info: ValidationInfo) -> object:
+        written = any_text(value).partition("${")[0]
+        if TOKEN.match(written) or (
+            is_variable and any(map(_RANDOM.fullmatch, written.split("_")))
+        ):
+            raise ValueError(_PASTED)
+        return inner(value, info)
+
+    inner: Any = checked(parse, check_path, secret=True).func
+    return PlainValidator(validate, json_schema_input_type=str)
+
+
+def segment_pattern(text: str) -> str:
+    if any("**" in segment and segment != "**" for segment in text.split("/")):
+        raise ValueError("** must be a whole segment, as in /a/**; within a segment use *")
+    if ".." in text.partition("*")[2].split("/"):
+        raise ValueError("a .. cannot follow a wildcard: take it out")
+    return values.not_empty(text)
+
+
+def _check_file_pattern(filled: substitution.Text) -> None:
+    check_pattern(filled)
+    check_path(filled)
+
+
+_variables = values.fitting(
+    re.compile(r"[A-Za-z0-9_*]+"), "expected a name or a pattern such as TOKEN_*"
+)
+
+CredentialHost = Annotated[HostPattern, checked(_credential_host, check_host)]
+SourceVariable = Annotated[str, _source(values.variable_name, is_variable=True)]
+SourceFile = Annotated[str, _source(values.not_empty, is_variable=False)]
+VariablePattern = Annotated[str, checked(_variables, check_pattern, secret=True)]
+FilePattern = Annotated[str, checked(segment_pattern, _check_file_pattern)]
+InjectedHeader = Annotated[str, checked(_injected_header)]
+Format = Annotated[str, checked(_format, secret=True)]
+User = Annotated[str, checked(_user, secret=True)]
+
+
+def _vault_segments(text: str) -> str:
+    if set(text) & set("?#%\\"):
+        raise ValueError("a Vault path holds no ? # % or backslash: take it out")
+    if any(segment.strip() in ("", ".", "..") for segment in text.split("/")):
+        raise ValueError("write a Vault path as a/b, not /a/b/, and with no empty, . or .. part")
+    return text
+
+
+def _vault_path(text: str) -> str:
+    if "*" in text:
+        raise ValueError("name one secret, with no wildcard")
+    return _vault_segments(text)
+
+
+def _session(text: str) -> float:
+    if not 900 <= (seconds := parse_duration(text)) <= 12 * 3600:
+        raise ValueError("an AWS session lasts from 15m to 12h: give a duration in that range")
+    return seconds
+
+
+def _word(pattern: str, fault: str, written_as: Any = str) -> PlainValidator:
+    return checked(values.fitting(re.compile(pattern), fault), anywhere, written_as=written_as)
+
+
+_role_pattern = values.fitting(
+    re.compile(rf"{OWN_IDENTITY}|(?:arn:|\*)\S*"),
+    f"expected a pattern such as arn:aws:iam::123456789012:role/agent-*, or {OWN_IDENTITY}",
+)
+_permission = values.fitting(re.compile(r"[a-z][a-z_]*"), "expected a name such as pull_requests")
+
+Plain = Annotated[str, checked(values.not_empty, anywhere, secret=True, written_as=str | int)]
+JsonField = Annotated[str, checked(values.not_empty, written_as=str | int)]
+VaultPath = Annotated[str, checked(_vault_path, check_path)]
+VaultPattern = Annotated[str, checked(lambda t: segment_pattern(_vault_segments(t)), check_pattern)]
+
+Endpoint = Annotated[str, checked(endpoint, check_endpoint, secret=True)]
+BaseEndpoint = Annotated[str, checked(base_endpoint, check_endpoint, secret=True)]
+
+AppId = Annotated[
+    str, _word(r"[A-Za-z0-9.]{1,32}", "expected the app's ID or client ID", str | int)
+]
+Installation = Annotated[str, _word(r"[0-9]{1,20}", "expected the ID, in digits", str | int)]
+Owner = Annotated[str, _word(r"[A-Za-z0-9][A-Za-z0-9_-]*", "expected an account's name, as acme")]
+Repository = Annotated[
+    str, _word(r"[A-Za-z0-9._-]+", "write a repository's name alone, with no owner or wildcard")
+]
+Permission = Annotated[str, checked(_permission)]
+Level = Annotated[str, checked(values.among("read", "write", "admin"), anywhere)]
+
+# RFC 6749, section 3.3. A space would start another scope.
+OAuthScope = Annotated[str, _word(r"[!#-\[\]-~]+", "list scopes as [a, b], each with no space")]
+
+RoleArn = Annotated[
+    str,
+    _word(
+        r"arn:[a-z0-9-]+:iam:[a-z0-9-]*:[0-9]*:role/[A-Za-z0-9_+=,.@/-]+",
+        "expected a role, as in arn:aws:iam::123456789012:role/agent",
+    ),
+]
+RolePattern = Annotated[str, checked(_role_pattern, check_pattern)]
+SessionPolicy = Annotated[
+    str, PlainValidator(session_policy, json_schema_input_type=dict[str, Any] | str)
+]
+SessionDuration = Annotated[float, checked(_session, anywhere, written_as=str | float)]
+Region = Annotated[str, _word(r"[a-z0-9-]{1,64}", "expected a region, such as eu-west-1")]
+Service = Annotated[str, _word(r"[a-z0-9-]{1,64}", "expected a signing name, such as s3")]
+
+
+class VaultSpec(Section):
+    mount: VaultPath | None = None
+    path: VaultPath
+    key: Plain
+
+
+class MintingSpec(Section):
+    """A source with sources within it."""
+
+    private: Many[Range] | None = None
+
+    @field_validator("*")
+    @classmethod
+    def _is_one_value(cls, value: object) -> object:
+        if isinstance(value, SourceSpec) and value.aws is not None:
+            raise ValueError("an `aws` source only signs requests: use another source here")
+        return value
+
+
+class GitHubAppSpec(MintingSpec):
+    app_id: AppId
+    private_key: "SourceSpec"
+    owner: Owner | None = None
+    installation_id: Installation | None = None
+    repositories: Some[Repository] | None = None
+    permissions: dict[Permission, Entry[Level]] | None = None
+    api_url: BaseEndpoint = GITHUB_API_URL
+
+    @field_validator("repositories", "permissions", mode="before")
+    @classmethod
+    def _is_not_empty(cls, value: object) -> object:
+        if value in ([], {}):
+            raise ValueError("GitHub takes an empty one for everything: list what the job needs")
+        return value
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if (self.owner is None) == (self.installation_id is None):
+            raise ValueError("name the installation with one of `owner` and `installation_id`")
+        return self
+
+
+class OAuth2Spec(MintingSpec):
+    token_url: Endpoint
+    client_id: Plain
+    client_secret: "SourceSpec | None" = None
+    scopes: Many[OAuthScope] | None = None
+    audience: Plain | None = None
+    refresh_token: "SourceSpec | None" = None
+    subject_token: "SourceSpec | None" = None
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.refresh_token and self.subject_token:
+            raise ValueError("give `refresh_token` or `subject_token`, not both: take one out")
+        if not (self.client_secret or self.refresh_token or self.subject_token):
+            raise ValueError("add `client_secret`, `refresh_token` or `subject_token`")
+        return self
+
+
+class AwsSpec(MintingSpec):
+    access_key_id: "SourceSpec | None" = None
+    secret_access_key: "SourceSpec | None" = None
+    session_token: "SourceSpec | None" = None
+    role_arn: RoleArn | None = None
+    session_policy: SessionPolicy | None = None
+    duration: SessionDuration | None = None
+    sts_url: BaseEndpoint | None = None
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if (self.access_key_id is None) != (self.secret_access_key is None):
+            raise ValueError(
+                "give both `access_key_id` and `secret_access_key`, "
+                "or neither for the gateway's own identity"
+            )
+        if self.session_token and not self.access_key_id:
+            raise ValueError("`session_token` needs `access_key_id` and `secret_access_key`")
+        for key in ("session_policy", "duration", "sts_url", "private"):
+            if key in self.model_fields_set and self.role_arn is None:
+                raise ValueError(f"`{key}` holds only for a role that is assumed: add `role_arn`")
+        return self
+
+
+class SourceSpec(Section):
+    env: SourceVariable | None = None
+    file: SourceFile | None = None
+    vault: VaultSpec | None = None
+    github_app: GitHubAppSpec | None = None
+    oauth2: OAuth2Spec | None = None
+    aws: AwsSpec | None = None
+    field: JsonField | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_mapping(cls, value: object) -> object:
+        if not isinstance(value, dict):
+            raise ValueError(NO_VALUE if value is None else _NOT_A_SOURCE)
+        if _levels(value) > _MOST_LEVELS:
+            raise ValueError(f"sources are nested more than {_MOST_LEVELS} deep: use fewer")
+        return value
+
+    @model_validator(mode="after")
+    def _is_one(self) -> Self:
+        if len(self.model_fields_set - {"field"}) != 1:
+            raise ValueError(
+                "a source is one of {env: NAME}, {file: PATH}, vault, github_app, oauth2 and aws"
+            )
+        self.check_field(self.field)
+        return self
+
+    def check_field(self, field: str | None) -> None:
+        if field is not None and (self.github_app or self.oauth2 or self.aws):
+            raise ValueError(
+                "a minted token is no JSON document: put `field` in the source within this one"
+            )
+
+    def within(self, location: Location = ("source",)) -> Iterator[tuple[Location, "SourceSpec"]]:
+        """This source and those in it at any depth, each with the keys that lead to it."""
+        yield location, self
+        (kind,) = self.model_fields_set - {"field"}
+        if isinstance(minting := getattr(self, kind), MintingSpec):
+            for key, value in minting:
+                if isinstance(value, SourceSpec):
+                    yield from value.within((*location, kind, key))
+
+
+def _levels(source: object) -> int:
+    if not isinstance(source, dict) or not source.keys() & SourceSpec.model_fields.keys():
+        return 0
+    kinds = (each for each in source.values() if isinstance(each, dict))
+    return 1 + max((_levels(inner) for kind in kinds for inner in kind.values()), default=0)
+
+
+class PermitSpec(Section):
+    """An entry of the guardrails' `sources`."""
+
+    env: VariablePattern | None = None
+    file: FilePattern | None = None
+    vault: VaultPattern | None = None
+    aws: RolePattern | None = None
+    hosts: Some[CredentialHost]
+    private: Many[Range] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_a_secret(cls, value: object) -> object:
+        if isinstance(value, dict) and value.keys() & {"github_app", "oauth2"}:
+            raise ValueError(
+                "list the secret that it mints with, by `env`, `file` or `vault`, "
+                "with the host that mints among its `hosts`"
+            )
+        return value
+
+    @model_validator(mode="after")
+    def _is_one(self) -> Self:
+        if len(self.model_fields_set - {"private"}) != 2:
+            raise ValueError("an entry has `hosts`, and one of `env`, `file`, `vault` and `aws`")
+        return self
+
+
+class SigV4Spec(Section):
+    region: Region | None = None
+    service: Service | None = None
+
+
+class InjectSpec(Section):
+    """With no key set, it is `bearer`."""
+
+    header: InjectedHeader | None = None
+    format: Format | None = None
+    basic: User | None = None
+    query: values.Filled | None = None
+    aws_sigv4: SigV4Spec | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_one(cls, value: object) -> object:
+        if value == "bearer":
+            return {}
+        if value == "aws_sigv4":
+            return {"aws_sigv4": {}}
+        if isinstance(value, dict) and value and "bearer" not in value:
+            keys = value.keys() & cls.model_fields.keys()
+            if len(keys) < len(value) or keys in (
+                {"header"},
+                {"header", "format"},
+                {"basic"},
+                {"query"},
+                {"aws_sigv4"},
+            ):
+                return value
+        raise ValueError(
+            "write one of bearer, {header: NAME} with an optional format, "
+            "{basic: USER}, {query: NAME} and aws_sigv4"
+        )
+
+
+class PlaceholderSpec(Section):
+    env: Some[values.Variable]
+    value: values.Filled | None = None
+
+
+class CredentialSpec(Section):
+    hosts: Some[CredentialHost]
+    source: SourceSpec
+    field: JsonField | None = None
+    inject: InjectSpec | None = None
+    placeholder: PlaceholderSpec | None = None
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        self.source.check_field(self.field)
+        if self.field is not None and self.source.field is not None:
+            raise ValueError("give `field` once: beside `source` or within it")
+        signs = self.inject is not None and self.inject.aws_sigv4 is not None
+        if self.source.aws is not None and not signs:
+            raise ValueError("an `aws` source signs requests: write `inject: aws_sigv4`")
+        if signs and self.source.aws is None:
+            raise ValueError("`aws_sigv4` signs with AWS keys: write `source: {aws: {...}}`")
+        return self

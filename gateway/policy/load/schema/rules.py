@@ -1,0 +1,241 @@
+"""The keys of a rule and of `limits`, and the kinds of value that they take."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from ipaddress import ip_network
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+
+from gateway.core.formats.models.shapes import ServerTool
+from gateway.core.values import Network
+from gateway.policy.eval.conditions import Condition
+from gateway.policy.eval.git import Git
+from gateway.policy.eval.globs import PathPattern, as_sent, loosened
+from gateway.policy.eval.graphql import GraphQL
+from gateway.policy.eval.hosts import HostPattern
+from gateway.policy.eval.mcp import Mcp
+from gateway.policy.eval.model_calls import ModelCalls, listed, server_tools
+from gateway.policy.eval.narrowing import Narrowing
+from gateway.policy.eval.recording import Recording
+from gateway.policy.eval.when import When
+from gateway.policy.load.schema import values
+from gateway.policy.load.schema.validation import (
+    Entry,
+    FilledSection,
+    Many,
+    Section,
+    Some,
+    any_text,
+    anywhere,
+    check_declared,
+    checked,
+    filled_in,
+    is_spent,
+)
+from gateway.policy.load.substitution import check_host, check_pattern
+
+
+def _method(text: str) -> str:
+    if not values.METHOD.fullmatch(text):
+        raise ValueError("list methods as [GET, POST], or leave `methods` out for any method")
+    if text.upper() == "CONNECT":
+        raise ValueError("for a raw tunnel write a tls:// or tcp:// host, with no `methods`")
+    return text.upper()
+
+
+def _network(text: str) -> Network:
+    try:
+        wider = ip_network(text, strict=False)
+    except ValueError:
+        raise ValueError("expected an address range such as 10.0.0.0/8") from None
+    try:
+        return ip_network(text)
+    except ValueError:
+        raise ValueError(f"write {wider} for the range, or the address alone") from None
+
+
+def _value_pattern(text: str) -> str:
+    for literal in as_sent(text).split("*"):
+        loosened(literal)
+    return text
+
+
+def _query_name(text: str) -> str:
+    if "*" in text and text != "*":
+        raise ValueError("a key's name takes no wildcard: name each key")
+    return _value_pattern(values.not_empty(text))
+
+
+def _expression(value: object, info: ValidationInfo) -> str:
+    expression = values.not_empty(any_text(value))
+    scope = check_declared((), info)
+    When(expression, {name: value.text if value else "x" for name, value in scope.items()})
+    return expression
+
+
+def _setting(value: object, info: ValidationInfo) -> object:
+    return values.as_json(value, lambda text: filled_in(text, info, str, anywhere))
+
+
+def _number(text: str) -> int | float:
+    if not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", text):
+        raise ValueError("expected a number, such as 8192")
+    return float(text) if "." in text else int(text)
+
+
+def _or_none[T](parse: Callable[[str], T]) -> Callable[[str], T | None]:
+    return lambda text: parse(text) if text else None
+
+
+Host = Annotated[HostPattern, checked(HostPattern.parse, check_host)]
+Method = Annotated[str, checked(_method, anywhere)]
+Path = Annotated[PathPattern, checked(PathPattern, check_pattern)]
+ValuePattern = Annotated[
+    str, checked(_value_pattern, check_pattern, secret=True, written_as=values.Scalar)
+]
+QueryName = Annotated[str, checked(_query_name)]
+HeaderName = Annotated[str, checked(values.header_name)]
+Repo = Annotated[str, checked(values.tried(lambda t: Git([t], None, None)), check_pattern)]
+Ref = Annotated[str, checked(values.tried(lambda t: Git(["**"], [t], None)), check_pattern)]
+Operation = Annotated[str, checked(values.tried(lambda t: GraphQL([t], None)), anywhere)]
+RootField = Annotated[str, checked(values.tried(lambda t: GraphQL(None, [t])), check_pattern)]
+Tool = Annotated[str, checked(values.tried(lambda t: Mcp([t], None)), check_pattern)]
+McpMethod = Annotated[str, checked(values.tried(lambda t: Mcp(None, [t])), check_pattern)]
+ModelName = Annotated[str, checked(values.tried(lambda t: ModelCalls([t])), check_pattern)]
+ServerTools = Annotated[list[ServerTool], checked(server_tools, anywhere)]
+ExtraFields = Annotated[list[str], checked(listed, check_pattern)]
+Expression = Annotated[str, PlainValidator(_expression, json_schema_input_type=str)]
+
+CredentialName = Annotated[str | None, checked(_or_none(values.valid_name), anywhere)]
+Range = Annotated[Network | None, checked(_or_none(_network), anywhere)]
+Narrowed = Annotated[str, checked(values.tried(lambda t: Narrowing({}, {}, [t])))]
+Recorded = Annotated[str, checked(values.tried(lambda t: Recording([t])))]
+Setting = Annotated[Any, PlainValidator(_setting, json_schema_input_type=Any)]
+Number = Annotated[float, checked(_number, anywhere, written_as=str | float)]
+
+
+class ProtocolSpec(Section):
+    @abstractmethod
+    def condition(self) -> Condition:
+        """Raises ValueError if the keys do not go together."""
+
+    @model_validator(mode="after")
+    def _is_sound(self, info: ValidationInfo) -> Self:
+        if not is_spent(info):
+            self.condition()
+        return self
+
+
+class GitSpec(ProtocolSpec):
+    repos: Some[Repo] | None = None
+    push: Some[Ref] | None = None
+    delete: values.Flag | None = None
+
+    def condition(self) -> Condition:
+        return Git(self.repos, self.push, self.delete)
+
+
+class GraphQLSpec(ProtocolSpec):
+    operations: Some[Operation] | None = None
+    fields: Some[RootField] | None = None
+
+    def condition(self) -> Condition:
+        return GraphQL(self.operations, self.fields)
+
+
+class McpSpec(ProtocolSpec):
+    tools: Some[Tool] | None = None
+    methods: Some[McpMethod] | None = None
+
+    def condition(self) -> Condition:
+        return Mcp(self.tools, self.methods)
+
+
+class ModelSpec(ProtocolSpec):
+    names: Some[ModelName] | None = None
+    server_tools: Many[ServerTools] | None = None
+    extra_fields: Many[ExtraFields] | None = None
+
+    def condition(self) -> Condition:
+        tools = [tool for listed in self.server_tools or () for tool in listed]
+        fields = [name for listed in self.extra_fields or () for name in listed]
+        return ModelCalls(self.names, tools, fields)
+
+
+class NarrowSpec(FilledSection):
+    set: dict[Narrowed, Entry[Setting]] | None = Field(None, min_length=1)
+    max: dict[Narrowed, Entry[Number]] | None = Field(None, min_length=1)
+    remove: Some[Narrowed] | None = None
+
+    def narrowing(self) -> Narrowing:
+        return Narrowing(self.set or {}, self.max or {}, self.remove or [])
+
+    @model_validator(mode="after")
+    def _is_sound(self, info: ValidationInfo) -> Self:
+        if not is_spent(info):
+            self.narrowing()
+        return self
+
+
+class ConditionsSpec(Section):
+    methods: Some[Method] | None = None
+    paths: Some[Path] | None = None
+    query: dict[QueryName, Many[ValuePattern]] | None = Field(None, min_length=1)
+    headers: dict[HeaderName, Some[ValuePattern]] | None = Field(None, min_length=1)
+    has_body: values.FixedFlag | None = None
+    git: GitSpec | None = None
+    graphql: GraphQLSpec | None = None
+    mcp: McpSpec | None = None
+    model: ModelSpec | None = None
+    when: Expression | None = None
+
+
+class UnlessSpec(ConditionsSpec, FilledSection):
+    hosts: Some[Host] | None = None
+
+
+class RuleSpec(ConditionsSpec):
+    name: values.Name | None = None
+    hosts: Some[Host]
+    unless: Some[UnlessSpec] | None = None
+
+
+class LimitsSpec(Section):
+    rate: values.Rate | None = None
+    requests: values.Count | None = None
+    upload: values.Size | None = None
+    download: values.Size | None = None
+    timeout: values.Duration | None = None
+    per: values.Per = "grant"
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not self.model_fields_set - {"per"}:
+            raise ValueError(
+                "this limits nothing: give rate, requests, upload, download or timeout"
+            )
+        return self
+
+
+class AllowSpec(RuleSpec):
+    credential: CredentialName = None
+    anonymous: values.FixedFlag = True
+    ignore_case: values.FixedFlag = False
+    websocket: values.FixedFlag = False
+    private: Many[Range] | None = None
+    narrow: NarrowSpec | None = None
+    record: Some[Recorded] | None = None
+    limits: LimitsSpec | None = None
+    once: values.Span | None = None
+
+
+class DenySpec(RuleSpec):
+    message: values.Prose | None = None
+    quiet: values.FixedFlag = False
+
+
+class ApprovalSpec(RuleSpec):
+    wait: values.Span = 300.0
+    message: values.Prose | None = None
