@@ -23,7 +23,7 @@ _OWNERS = [
         (r"/python3[.\d]*/ssl\.py$", TLS),
         (r"/python3[.\d]*/asyncio/|/site-packages/uvloop/", LOOP),
         (r"/gateway/(audit|storage)/", AUDIT),
-        (r"/gateway/proxy/(codecs/|downstream/|upstream/|tls/|transport|tunnels)", ENGINE),
+        (r"/gateway/proxy/(codecs/|downstream/|upstream/|tls/|transport)", ENGINE),
         (r"/gateway/(proxy|policy|credentials|grants|core/http|core/formats)/", PIPELINE),
     )
 ]

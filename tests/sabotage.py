@@ -8,17 +8,17 @@ from pathlib import Path
 
 BEFORE_SENDING = {
     "canonicalise": "gateway.proxy.pipeline:canonicalise",
-    "_decide": "gateway.proxy.pipeline:Pipeline._decide",
+    "authorize": "gateway.proxy.steps:Steps.authorize",
     "decide": "gateway.policy.eval.policy:Policy.decide",
-    "enforce": "gateway.proxy.pipeline:enforce",
+    "enforce": "gateway.proxy.steps:enforce",
     "confirm": "gateway.proxy.active_requests:ActiveRequests.confirm",
-    "check_switch": "gateway.proxy.active_requests:ActiveRequests.check_switch",
-    "check_room": "gateway.proxy.between:Between.check_room",
-    "once": "gateway.proxy.between:Between.once",
-    "approve": "gateway.proxy.between:Between.approve",
-    "limit": "gateway.proxy.between:Between.limit",
-    "commit": "gateway.proxy.between:Between.commit",
-    "onward": "gateway.proxy.auditor:RequestAuditor.onward",
+    "check_kill_switch": "gateway.proxy.active_requests:ActiveRequests.check_kill_switch",
+    "check_room": "gateway.storage.space:Space.check",
+    "once": "gateway.proxy.steps:Idempotency.lookup",
+    "approve": "gateway.proxy.steps:Approvals.wait",
+    "limit": "gateway.proxy.steps:Quotas.reserve",
+    "mark_sent": "gateway.proxy.steps:Idempotency.mark_sent",
+    "inject_trace_context": "gateway.proxy.auditor:RequestAuditor.inject_trace_context",
     "partial": "gateway.proxy.pipeline:partial",
     "body_as_sent": "gateway.proxy.pipeline:body_as_sent",
     "narrow": "gateway.proxy.authorizer:Authorizer.narrow",
@@ -31,17 +31,20 @@ BEFORE_SENDING = {
     "anonymised": "gateway.proxy.pipeline:anonymised",
     "scrubber": "gateway.credentials.credentials:Credentials.scrubber",
     "offer": "gateway.credentials.scrub.response:ResponseScrubber.offer",
+    "forward": "gateway.proxy.pipeline:forward",
     "open": "gateway.proxy.upstream.dialler:UpstreamDialler.open",
     "watch": "gateway.proxy.downstream.http1:Http1Downstream.watch",
     "watch2": "gateway.proxy.downstream.http2:Http2Downstream.watch",
 }
 AFTER_SENDING = {
-    "relay": "gateway.proxy.pipeline:relay",
+    "relay": "gateway.proxy.relay:relay",
     "scrub": "gateway.credentials.scrub.response:ResponseScrubber.feed",
 }
 FOR_A_REPEAT = {"replay": "gateway.proxy.pipeline:replay"}
-FOR_A_RANGE = {"without_range": "gateway.proxy.pipeline:without_range"}
-FOR_A_SOCKET = {"JudgedSocket": "gateway.proxy.websocket_messages:JudgedSocket.__init__"}
+FOR_A_RANGE = {"without_range": "gateway.proxy.relay:without_range"}
+FOR_A_SOCKET = {
+    "InspectedWebSocket": "gateway.proxy.websocket_messages:InspectedWebSocket.__init__"
+}
 AT_THE_END = {
     "outcome": "gateway.audit.write.recorder:Recorder.outcome",
     "observe": "gateway.server.telemetry.reporter:Reporter.finished",

@@ -14,8 +14,8 @@ from gateway.grants.principal import Principal
 from gateway.policy.eval.policy import Policy
 from gateway.proxy.authorizer import Authorizer, enforce
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.interfaces import Dialler
-from gateway.proxy.tenancy import Tenancy
+from gateway.proxy.tenant_resources import TenantResources
+from gateway.proxy.upstream.dialler import UpstreamDialler
 
 _CHANGED = "the rule that allowed this request has changed; send it again"
 
@@ -25,66 +25,66 @@ class ActiveRequests:
 
     def __init__(
         self,
-        judge: Authorizer,
-        switches: KillSwitch,
-        dialler: Dialler,
+        authorizer: Authorizer,
+        kill_switch: KillSwitch,
+        dialler: UpstreamDialler,
         limits: Limits,
         budget: MemoryBudget,
         share: int,
     ) -> None:
-        self._judge = judge
-        self._switches = switches
+        self._authorizer = authorizer
+        self._kill_switch = kill_switch
         self._dialler = dialler
         self._limits = limits
         self._budget = budget
         self._share = share
         self._timers: dict[Exchange, asyncio.TimerHandle] = {}
-        self._by_authority: dict[Principal, set[Exchange]] = {}
-        self._tenancies: dict[str, Tenancy] = {}
+        self._by_principal: dict[Principal, set[Exchange]] = {}
+        self._tenants: dict[str, TenantResources] = {}
 
     def __len__(self) -> int:
         return len(self._timers)
 
     async def admit(self, exchange: Exchange) -> None:
         """Raises Denial unless the grant is in force and its tenant has room."""
-        authority, tenant = exchange.authority, exchange.grant.tenant
-        tenancy = self._tenancies.get(tenant)
-        if tenancy is None:
-            tenancy = self._tenancies[tenant] = Tenancy(tenant, self._budget, self._share)
-        elif tenancy.requests >= self._limits.streams:
+        principal, name = exchange.principal, exchange.grant.tenant
+        tenant = self._tenants.get(name)
+        if tenant is None:
+            tenant = self._tenants[name] = TenantResources(name, self._budget, self._share)
+        elif tenant.requests >= self._limits.streams:
             detail = f"{self._limits.streams} requests are open already; try again shortly"
             raise Denial(Reason.OVERLOADED, detail)
-        exchange.tenancy = tenancy
-        tenancy.requests += 1
-        authority.requests += 1
-        self._by_authority.setdefault(authority, set()).add(exchange)
+        exchange.tenant = tenant
+        tenant.requests += 1
+        principal.requests += 1
+        self._by_principal.setdefault(principal, set()).add(exchange)
         self._watch_for_silence(exchange)
         exchange.on_exit.append(partial(self._release, exchange))
-        await authority.confirm()
-        await self._switches.confirm_tenant(authority.grant.tenant)
+        await principal.confirm()
+        await self._kill_switch.confirm_tenant(principal.grant.tenant)
 
-    async def check_switch(self, exchange: Exchange, decision: Decision) -> None:
+    async def check_kill_switch(self, exchange: Exchange, decision: Decision) -> None:
         if decision.credential is not None:
-            await self._switches.confirm(decision.credential)
-            exchange.authority.credentials.check(decision.credential)
+            await self._kill_switch.confirm(decision.credential)
+            exchange.principal.credentials.check(decision.credential)
 
     def check_destination(self, exchange: Exchange, decision: Decision) -> None:
         """Raises Denial for an address that is not public, or that a deny rule names."""
         destination, request, body = exchange.destination, exchange.request, exchange.body
         assert destination is not None and request is not None
         self._dialler.check(destination, decision.private)
-        policy = exchange.authority.policy
+        policy = exchange.principal.policy
         if policy.denies_addresses:
-            views = policy.views(request, body, exchange.authority.grant)
+            views = policy.views(request, body, exchange.principal.grant)
             for address in filter(is_address, destination.addresses):
                 port, narrowed = destination.port, decision.narrowed
                 if refusal := policy.refusal_at(address, port, views, body, narrowed):
                     enforce(refusal)
 
-    def judge_again(self, authority: Principal | None = None) -> None:
+    def reauthorize(self, principal: Principal | None = None) -> None:
         """Stop whatever may no longer go on as it is being sent: of one grant, or of all."""
         exchanges: Iterable[Exchange]
-        exchanges = self._timers if authority is None else self._by_authority.get(authority, ())
+        exchanges = self._timers if principal is None else self._by_principal.get(principal, ())
         for exchange in list(exchanges):
             try:
                 self.confirm(exchange)
@@ -97,20 +97,20 @@ class ActiveRequests:
 
     def confirm(self, exchange: Exchange) -> None:
         """Raises Denial unless what was decided still holds."""
-        authority = exchange.authority
-        authority.check()
-        self._switches.check_tenant(authority.grant.tenant)
-        request, before, policy = exchange.request, exchange.decision, authority.policy
+        principal = exchange.principal
+        principal.check()
+        self._kill_switch.check_tenant(principal.grant.tenant)
+        request, before, policy = exchange.request, exchange.decision, principal.policy
         if request is None or before is None:
             return  # It is not on record yet, and is confirmed once it is.
         if before.credential is not None:
-            self._switches.check(before.credential)
-            authority.credentials.check(before.credential)
-        if policy is exchange.policy and authority.grant is exchange.grant:
+            self._kill_switch.check(before.credential)
+            principal.credentials.check(before.credential)
+        if policy is exchange.policy and principal.grant is exchange.grant:
             return
         changed = Denial(Reason.NO_MATCHING_RULE, _CHANGED, before.rule)
         try:
-            after = self._judge.consult(policy, authority.grant, exchange, request)
+            after = self._authorizer.consult(policy, principal.grant, exchange, request)
         except NeedsBody:
             raise changed from None
         enforce(after)
@@ -120,18 +120,18 @@ class ActiveRequests:
             raise changed
         if not _same_identity(before, exchange.policy, after, policy) or _asks_more(before, after):
             raise changed
-        exchange.policy, exchange.grant = policy, authority.grant
+        exchange.policy, exchange.grant = policy, principal.grant
 
     def _release(self, exchange: Exchange) -> None:
         self._timers.pop(exchange).cancel()
-        authority, tenancy = exchange.authority, exchange.tenancy
-        authority.requests -= 1
-        self._by_authority[authority].remove(exchange)
-        if not self._by_authority[authority]:
-            del self._by_authority[authority]
-        tenancy.requests -= 1
-        if not tenancy.requests:
-            del self._tenancies[tenancy.name]
+        principal, tenant = exchange.principal, exchange.tenant
+        principal.requests -= 1
+        self._by_principal[principal].remove(exchange)
+        if not self._by_principal[principal]:
+            del self._by_principal[principal]
+        tenant.requests -= 1
+        if not tenant.requests:
+            del self._tenants[tenant.name]
 
     def _watch_for_silence(self, exchange: Exchange) -> None:
         limit = self._limits.idle_timeout

@@ -33,7 +33,7 @@ class RequestAuditor:
                 if exchange.notes
                 else decision,
                 grant=exchange.grant,
-                client_address=exchange.client.address,
+                client_address=exchange.downstream.address,
                 policy=exchange.policy.name,
                 policy_digest=exchange.policy.digest,
                 approval=exchange.approval
@@ -42,10 +42,10 @@ class RequestAuditor:
         finally:
             exchange.timing.decided = monotonic()
 
-    def onward(self, exchange: Exchange, request: Request) -> Request:
+    def inject_trace_context(self, exchange: Exchange, request: Request) -> Request:
         """The request as it leaves, now."""
         if self._tracer is not None:
-            request = self._tracer.onward(exchange, request)
+            request = self._tracer.inject_trace_context(exchange, request)
         exchange.timing.upstream_started = monotonic()
         return request
 
@@ -56,18 +56,20 @@ class RequestAuditor:
             log.exception("internal_error", extra={"fields": {"request_id": exchange.id}})
         denial = exchange.denial
         if denial is not None and denial.reason is Reason.REQUEST_ABORTED:
-            exchange.client.reset(flush=False)
+            exchange.downstream.reset(flush=False)
         elif denial is not None and exchange.status is None:
             try:
-                await exchange.client.deny(denial, exchange.id, exchange.body)
+                await exchange.downstream.deny(denial, exchange.id, exchange.body)
             except DownstreamClosed:
-                exchange.client.reset(flush=False)
+                exchange.downstream.reset(flush=False)
         elif denial is not None or not exchange.answered:
             # What an upstream sent before it failed would have arrived without a gateway too.
-            exchange.client.reset(flush=denial is not None and denial.reason in _UPSTREAM_FAILURES)
+            exchange.downstream.reset(
+                flush=denial is not None and denial.reason in _UPSTREAM_FAILURES
+            )
 
     async def _record_ending(self, exchange: Exchange) -> None:
-        request = exchange.request or sketch(exchange.client.raw)
+        request = exchange.request or sketch(exchange.downstream.raw)
         denial, allowed = exchange.denial, exchange.decision
         stored = denial is None or denial.reason is not Reason.AUDIT_UNAVAILABLE
         if allowed is not None and stored:
@@ -80,7 +82,10 @@ class RequestAuditor:
                 denial.reason,
                 denial.rule,
                 denial.detail,
-                details={**(exchange.judged.details if exchange.judged else {}), **denial.details},
+                details={
+                    **(exchange.authorized.details if exchange.authorized else {}),
+                    **denial.details,
+                },
                 quiet=denial.quiet,
             )
             if stored:
@@ -101,7 +106,7 @@ class RequestAuditor:
 
 def _left(exchange: Exchange) -> Denial:
     """Why a request that nothing refused was never handed to the audit log."""
-    if exchange.judged is None:
+    if exchange.authorized is None:
         return aborted("the client left before its request could be decided")
     waited = "while its request waited for approval" if exchange.waits_for_approval else "early"
-    return aborted(f"the client left {waited}; nothing was sent", exchange.judged.rule)
+    return aborted(f"the client left {waited}; nothing was sent", exchange.authorized.rule)

@@ -38,22 +38,24 @@ class Authorizer:
         self._thread_for_heads = ThreadPoolExecutor(1, "heads")
 
     async def decide(self, exchange: Exchange, request: Request) -> Decision:
-        if exchange.body is None and not exchange.client.has_body:
+        if exchange.body is None and not exchange.downstream.has_body:
             exchange.body = Body(request, b"", limits=self._limits)
-        authority = exchange.authority
+        principal = exchange.principal
         while True:
-            policy, grant = exchange.policy, exchange.grant = authority.policy, authority.grant
+            policy, grant = exchange.policy, exchange.grant = principal.policy, principal.grant
             try:
                 quick = exchange.body is None or _is_quick(request, exchange.body)
                 if quick and not is_heavy(request):
                     decision = self.consult(policy, grant, exchange, request)
                 else:
                     thread = self._thread_for_heads if quick else self._thread
-                    async with exchange.tenancy.turn_for_heads if quick else exchange.tenancy.turn:
+                    async with (
+                        exchange.tenant.head_thread if quick else exchange.tenant.body_thread
+                    ):
                         decision = await asyncio.get_running_loop().run_in_executor(
                             thread, self.consult, policy, grant, exchange, request
                         )
-                    if policy is not authority.policy:
+                    if policy is not principal.policy:
                         continue
                 if not _lacks_body(exchange, request, decision):
                     return decision
@@ -86,7 +88,7 @@ class Authorizer:
         """Where bodies are parsed: in their thread, unless it is quick."""
         if len(data) <= _QUICK:
             return read(data)
-        async with exchange.tenancy.turn:
+        async with exchange.tenant.body_thread:
             return await asyncio.get_running_loop().run_in_executor(self._thread, read, data)
 
     def narrow(self, exchange: Exchange, request: Request, decision: Decision) -> Request:
@@ -97,12 +99,12 @@ class Authorizer:
         return decision.narrowed.request
 
     def _holder(self, exchange: Exchange, request: Request) -> BufferedDownstream:
-        if not isinstance(exchange.client, BufferedDownstream):
-            exchange.client = BufferedDownstream(
-                exchange.client, request, exchange.tenancy, self._limits
+        if not isinstance(exchange.downstream, BufferedDownstream):
+            exchange.downstream = BufferedDownstream(
+                exchange.downstream, request, exchange.tenant, self._limits
             )
-            exchange.on_exit.append(exchange.client.release)
-        return exchange.client
+            exchange.on_exit.append(exchange.downstream.release)
+        return exchange.downstream
 
 
 def body_as_sent(exchange: Exchange, decision: Decision) -> bytes:
@@ -116,7 +118,7 @@ def _lacks_body(exchange: Exchange, request: Request, decision: Decision) -> boo
     """`once`, an approval and some signatures go by the hash of the whole body."""
     if not decision.passes or request.is_tunnel:
         return False
-    name, credentials = decision.credential, exchange.authority.credentials
+    name, credentials = decision.credential, exchange.principal.credentials
     needed = decision.once or decision.approval or (name and credentials.needs_body(request, name))
     return bool(needed) and not (exchange.body is not None and exchange.body.complete)
 

@@ -17,9 +17,8 @@ from gateway.core.values import (
     ResponseHead,
     ResponsePart,
 )
-from gateway.proxy.forwarding import DownstreamWrapper
-from gateway.proxy.interfaces import Downstream
-from gateway.proxy.tenancy import Tenancy
+from gateway.proxy.interfaces import Downstream, DownstreamWrapper
+from gateway.proxy.tenant_resources import TenantResources
 
 _PIECE = 256 * 1024
 _EAGER_READS = 4
@@ -31,16 +30,16 @@ class BufferedDownstream(DownstreamWrapper):
     """Stands in for a client, whose body then starts again from its first byte."""
 
     def __init__(
-        self, client: Downstream, request: Request, tenancy: Tenancy, limits: Limits
+        self, downstream: Downstream, request: Request, tenant: TenantResources, limits: Limits
     ) -> None:
-        super().__init__(client)
+        super().__init__(downstream)
         self._request = request
-        self._tenancy = tenancy
+        self._tenant = tenant
         self._limits = limits
         self._data = b""
         self._given = 0
         self._taken = 0
-        self._end: End | None = None if client.has_body else End()
+        self._end: End | None = None if downstream.has_body else End()
         self._reads = 0
         self._continued = False
 
@@ -51,14 +50,14 @@ class BufferedDownstream(DownstreamWrapper):
         if whole and (fields.content_length(self._request.headers) or 0) > self._limits.held_body:
             raise self._too_large()
         if not self._reads and b"100-continue" in fields.tokens(self._request.headers, b"expect"):
-            await self._client.send(_CONTINUE)
+            await self._downstream.send(_CONTINUE)
             self._continued = True
         self._reads += 1
         if self._reads > _EAGER_READS:  # Each look reads all again, so a trickle must not buy many.
             await asyncio.sleep(_PAUSE)
         data = bytearray(self._data)
         while True:
-            part = await self._client.read()
+            part = await self._downstream.read()
             on_progress()
             if isinstance(part, End):
                 self._end = part
@@ -79,34 +78,34 @@ class BufferedDownstream(DownstreamWrapper):
         self._data, self._end, self.has_body = data, End(), True
 
     def release(self) -> None:
-        self._tenancy.release(self._taken)
+        self._tenant.release(self._taken)
         self._taken = 0
 
     async def read(self) -> BodyPart:
         if piece := self._data[self._given : self._given + _PIECE]:
             self._given += len(piece)
             return piece
-        return self._end or await self._client.read()
+        return self._end or await self._downstream.read()
 
     async def send(self, part: ResponsePart) -> None:
         if not (self._continued and isinstance(part, ResponseHead) and part.status == 100):
-            await self._client.send(part)
+            await self._downstream.send(part)
 
     async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
         if self._end is None and not self._given and hears_only_after_sending(self.raw):
             await self._discard_rest()
-        await self._client.deny(denial, request_id, body)
+        await self._downstream.deny(denial, request_id, body)
 
     async def _discard_rest(self) -> None:
         with suppress(TimeoutError, Denial):
             async with asyncio.timeout(self._limits.idle_timeout):
                 while self._end is None:
                     async with asyncio.timeout(self._limits.header_timeout):
-                        if isinstance(part := await self._client.read(), End):
+                        if isinstance(part := await self._downstream.read(), End):
                             self._end = part
 
     def _reserve(self, size: int) -> None:
-        if not self._tenancy.hold(size):
+        if not self._tenant.hold(size):
             detail = "the gateway holds as many bodies as it can; try again shortly"
             raise Denial(Reason.OVERLOADED, detail)
         self._taken += size

@@ -18,25 +18,59 @@ from gateway.policy.eval.policy import Policy
 from gateway.proxy.interfaces import (
     AddressDenial,
     Destination,
-    Dialler,
     Downstream,
     DownstreamClosed,
     Upstream,
 )
-from gateway.proxy.tenancy import Tenancy
-from gateway.proxy.timing import Timing
+from gateway.proxy.tenant_resources import TenantResources
 
 log = logging.getLogger(__name__)
 
 _GRANT_STOPPED = (Reason.GRANT_REVOKED, Reason.GRANT_EXPIRED, Reason.GRANT_SUSPENDED)
 
 
+@dataclass(slots=True)
+class Timing:
+    """The moments of one request, on the monotonic clock. One that was never reached is None."""
+
+    started: float = field(default_factory=monotonic)
+    decided: float | None = None
+    """The audit log has taken the decision, or failed to. Any approval lies before this."""
+    upstream_started: float | None = None
+    """Just before the dial, or before a pooled connection is taken."""
+    upstream_answered: float | None = None
+    """The head of the final response has come, or a tunnel is connected."""
+    ended: float | None = None
+
+    approval_wait: float = 0.0
+    body_wait: float = 0.0
+    """For as much of the sandbox's body as had to be read before the decision."""
+    repeat_wait: float = 0.0
+    """For `once` to say whether this is a repeat, which may take until the first is answered."""
+    dns_wait: float = 0.0
+
+    @property
+    def added(self) -> float | None:
+        """By how many seconds the gateway itself held back a request that it sent."""
+        if self.upstream_started is None:
+            return None
+        others = self.approval_wait + self.body_wait + self.repeat_wait + self.dns_wait
+        return max(0.0, self.upstream_started - self.started - others)
+
+    @property
+    def upstream(self) -> float | None:
+        """The seconds that the upstream took to be found, to be reached and to answer."""
+        if self.upstream_started is None or self.upstream_answered is None:
+            return None
+        return self.dns_wait + self.upstream_answered - self.upstream_started
+
+
 @dataclass(slots=True, eq=False)
 class Exchange:
     """As a context manager it turns whatever ends the steps within it into `denial`."""
 
-    client: Downstream
-    authority: Principal
+    downstream: Downstream
+    principal: Principal
     grant: Grant
     policy: Policy
     """These two are the authority's, as they were when the request was last judged."""
@@ -46,10 +80,10 @@ class Exchange:
     timing: Timing = field(default_factory=Timing)
 
     request: Request | None = None
-    tenancy: Tenancy = field(init=False)
+    tenant: TenantResources = field(init=False)
     body: Body | None = None
     """As much of it as a rule had to read."""
-    judged: Decision | None = None
+    authorized: Decision | None = None
     """What the policy said, from the moment that it lets the request pass."""
     decision: Decision | None = None
     """Set from the moment that an allowed request is handed to the audit log."""
@@ -59,12 +93,14 @@ class Exchange:
     """The grant's when the request was recorded. The grant may move on while the request lasts."""
     spans: object = None
     """The tracer's own."""
-    claim: IdempotencyLock | None = None
+    idempotency_lock: IdempotencyLock | None = None
     approval: str | None = None
-    allowance: QuotaReservation | None = None
+    reservation: QuotaReservation | None = None
     destination: Destination | None = None
     fingerprint: str | None = None
     on_401: Callable[[], None] | None = None
+    inject: Callable[[Request], Request] | None = None
+    """Adds the credential. A request that is changed and sent again may need a new signature."""
     scrubber: ResponseScrubber | None = None
     upstream: Upstream | None = None
 
@@ -90,14 +126,6 @@ class Exchange:
             self._stopped = True
             self._note(cause)
             self._task.cancel()
-
-    async def resolve(self, network: Dialler, request: Request) -> Destination:
-        since = monotonic()
-        try:
-            self.destination = await network.resolve(request)
-        finally:
-            self.timing.dns_wait = monotonic() - since
-        return self.destination
 
     def note_activity(self) -> None:
         self.last_active = monotonic()
@@ -158,7 +186,7 @@ class Exchange:
         `gateway doctor`, whose probe is malformed on purpose, learns of it this way.
         """
         try:
-            self.authority.check()
+            self.principal.check()
         except Denial as denial:
             if denial.reason in _GRANT_STOPPED:
                 return denial

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest
-from gateway.core.values import BodyPart, Denial, Grant, Network, Reason, Request, ResponsePart
+from gateway.core.values import BodyPart, Denial, Reason, ResponsePart
 
 
 class DownstreamClosed(Exception):
@@ -52,6 +52,34 @@ class Downstream(Protocol):
         """Break off a response so that it cannot pass for a whole one."""
 
 
+class DownstreamWrapper:
+    """Passes everything on to another Downstream. A subclass changes only a part."""
+
+    def __init__(self, downstream: Downstream) -> None:
+        self.raw = downstream.raw
+        self.address = downstream.address
+        self.has_body = downstream.has_body
+        self._downstream = downstream
+
+    def watch(self, gone: Callable[[], None]) -> None:
+        self._downstream.watch(gone)
+
+    def on_half_close(self, callback: Callable[[], None]) -> None:
+        self._downstream.on_half_close(callback)
+
+    async def read(self) -> BodyPart:
+        return await self._downstream.read()
+
+    async def send(self, part: ResponsePart) -> None:
+        await self._downstream.send(part)
+
+    async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
+        await self._downstream.deny(denial, request_id, body)
+
+    def reset(self, *, flush: bool) -> None:
+        self._downstream.reset(flush=flush)
+
+
 class Upstream(Protocol):
     """The other side of one request or tunnel. Its head has been sent."""
 
@@ -80,24 +108,3 @@ class Destination:
     port: int
     operators: bool = False
     """The operator chose it, so it may be any address but the gateway's own."""
-
-
-class Dialler(Protocol):
-    async def resolve(self, request: Request) -> Destination: ...
-
-    def check(self, destination: Destination, private: tuple[Network, ...]) -> None:
-        """Raises AddressDenial unless every address is public or within `private`."""
-
-    async def open(
-        self,
-        request: Request,
-        destination: Destination,
-        client: Downstream,
-        grant: Grant,
-        *,
-        once: bool,
-    ) -> Upstream:
-        """Connect, or take a pooled connection, and send the request's head.
-
-        With `once` it is not sent again on a failure, even if its method is idempotent.
-        """

@@ -14,7 +14,7 @@ class Observer(Protocol):
 
 
 class Tracer(Protocol):
-    def onward(self, exchange: Exchange, request: Request) -> Request:
+    def inject_trace_context(self, exchange: Exchange, request: Request) -> Request:
         """Called just before the upstream is opened, and returns the request to send.
 
         The request has its credential by now, and may be signed.

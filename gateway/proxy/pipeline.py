@@ -1,139 +1,86 @@
-"""The life of a request. Any step stops it by raising, and any exception is a denial."""
+"""The life of a request.
 
-from dataclasses import dataclass
+Any step stops the request by raising, and `Exchange` turns any exception into a denial, so a bug
+sends nothing. The decision is committed to the audit log before the host is even resolved. The
+request that is sent is the canonical one that the policy saw, never the bytes that came.
+"""
+
 from functools import partial
+from time import monotonic
 
-from gateway.core.formats.body import Body
-from gateway.core.formats.models import events
 from gateway.core.http.canonical import canonicalise
-from gateway.core.values import Decision, Limits, Request
+from gateway.core.values import Decision, Request
 from gateway.credentials.identity import anonymised
-from gateway.credentials.scrub.stored import CompressedRange, without_range
 from gateway.grants.principal import Principal
-from gateway.proxy.active_requests import ActiveRequests
-from gateway.proxy.auditor import RequestAuditor
-from gateway.proxy.authorizer import Authorizer, body_as_sent, enforce
-from gateway.proxy.between import Between
+from gateway.proxy.authorizer import body_as_sent
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.interfaces import Dialler, Downstream
-from gateway.proxy.relay import relay, replay
-from gateway.proxy.websocket_messages import JudgedSocket, Message
+from gateway.proxy.interfaces import Destination, Downstream
+from gateway.proxy.relay import forward, replay
+from gateway.proxy.steps import Steps
+from gateway.proxy.websocket_messages import InspectedWebSocket
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Pipeline:
-    traffic: ActiveRequests
-    judge: Authorizer
-    between: Between
-    auditor: RequestAuditor
-    network: Dialler
-    limits: Limits
-
-    async def handle(self, client: Downstream, authority: Principal) -> None:
-        """Take one request, which the engine has listened for and identified, to its end."""
-        exchange = Exchange(client, authority, authority.grant, authority.policy)
+class Pipeline(Steps):
+    async def handle(self, downstream: Downstream, principal: Principal) -> None:
+        """Take one request, which a listener has read and authenticated, to its end."""
+        exchange = Exchange(downstream, principal, principal.grant, principal.policy)
         try:
             with exchange:
-                await self._steps(exchange)
+                await self._run(exchange)
         finally:
-            await self.auditor.finish(exchange)  # record the outcome; answer a denial
+            await self.auditor.finish(exchange)  # Record the outcome, and answer a denial.
 
-    async def _steps(self, exchange: Exchange) -> None:
-        credentials = exchange.authority.credentials
-
+    async def _run(self, exchange: Exchange) -> None:
         # Canonicalise, decide (reading the body only if it is needed), and narrow.
-        request = exchange.request = canonicalise(exchange.client.raw, self.limits)
-        await self.traffic.admit(exchange)
-        request, decision = await self._decide(exchange, request)
+        request = exchange.request = canonicalise(exchange.downstream.raw, self.limits)
+        await self.active_requests.admit(exchange)
+        request, decision = await self.authorize(exchange, request)
 
-        # Once, approve, limits.
-        repeat = await self.between.once(exchange, request, decision)
-        if repeat is None:
-            await self.between.approve(exchange, request, decision)
-            await self.between.limit(exchange, request, decision)
+        # What the rule asks for besides: `once`, an approval and `limits`.
+        stored = await self.idempotency.lookup(exchange, request, decision)
+        if stored is None:
+            await self.approvals.wait(exchange, request, decision)
+            await self.quotas.reserve(exchange, request, decision)
 
         # Record. Nothing has left the gateway yet, not even a DNS query.
         await self.auditor.record(exchange, request, decision)
-        self.traffic.confirm(exchange)
-        exchange.client.watch(exchange.stop)
-        if repeat is not None:
-            return await replay(exchange, repeat.parts)
+        self.active_requests.confirm(exchange)
+        exchange.downstream.watch(exchange.stop)
+        if stored is not None:
+            return await replay(exchange, stored.parts)
 
         # Resolve once, and check the addresses that will be dialled.
-        destination = await exchange.resolve(self.network, request)
-        self.traffic.check_destination(exchange, decision)
+        destination = exchange.destination = await self._resolve(exchange, request)
+        self.active_requests.check_destination(exchange, decision)
 
-        # Fetch the secret, inject it, and ask only for what can be scrubbed.
-        if name := decision.credential:
-            secret = await credentials.fetch(name)
-            exchange.fingerprint = secret.fingerprint
-            exchange.on_401 = partial(credentials.rejected, name, secret)
-            request = credentials.inject(request, name, secret, body_as_sent(exchange, decision))
-        elif decision.anonymous:
-            request = anonymised(request)
-        if not request.is_tunnel:
-            exchange.scrubber = await credentials.scrubber(request, credentialed=name is not None)
-        if exchange.scrubber is not None:
-            request = exchange.scrubber.offer(request)
-
-        # Upstream, scrub, sandbox.
-        await self.between.commit(exchange)
+        # Add the credential, send the request, and scrub the response on its way back.
+        request = await _add_credential(exchange, request, decision)
+        await self.idempotency.mark_sent(exchange)
         if decision.judges_messages:
-            exchange.client = JudgedSocket(exchange, self._handle_message, self.limits)
-            request = JudgedSocket.offer(request)
-        request = self.auditor.onward(exchange, request)
-        client, once = exchange.client, (exchange.claim or exchange.approval) is not None
-        upstream = await self.network.open(request, destination, client, exchange.grant, once=once)
+            exchange.downstream = InspectedWebSocket(exchange, self)
+            request = InspectedWebSocket.offer(request)
+        request = self.auditor.inject_trace_context(exchange, request)
+        return await forward(exchange, request, destination, self.dialler)
+
+    async def _resolve(self, exchange: Exchange, request: Request) -> Destination:
+        since = monotonic()
         try:
-            return await relay(exchange, upstream)
-        except CompressedRange:
-            if once or request.method != "GET" or client.has_body:
-                raise
-
-        # A range of a compressed body can only be checked, and cut, from the body's start.
-        request = without_range(request)
-        if name:
-            request = credentials.inject(request, name, secret, body_as_sent(exchange, decision))
-        whole = await self.network.open(request, destination, client, exchange.grant, once=False)
-        return await relay(exchange, whole)
-
-    async def _decide(self, exchange: Exchange, request: Request) -> tuple[Request, Decision]:
-        decision = await self.judge.decide(exchange, request)
-        enforce(decision)
-        exchange.judged = decision
-        request = self.judge.narrow(exchange, request, decision)
-        await self.traffic.check_switch(exchange, decision)
-        self.between.check_room(exchange)
-        return request, decision
-
-    async def _handle_message(self, message: Message) -> None:
-        authority = message.handshake.authority
-        exchange = Exchange(message, authority, authority.grant, authority.policy, is_message=True)
-        try:
-            with exchange:
-                await self._message_steps(exchange, message)
+            return await self.dialler.resolve(request)
         finally:
-            await self.auditor.finish(exchange)
+            exchange.timing.dns_wait = monotonic() - since
 
-    async def _message_steps(self, exchange: Exchange, message: Message) -> None:
-        """The same steps for a model call over WebSocket, less those that its handshake took."""
-        exchange.request, exchange.notes["handshake"] = message.as_request(), message.handshake.id
-        message.watch(exchange.stop)
-        await self.traffic.admit(exchange)
-        event = await self.judge.parse(exchange, events.read, message.take())
-        request = exchange.request = message.as_request(event)
-        exchange.body = Body(request, event.body, limits=self.limits)
-        exchange.notes["event"] = event.type
 
-        request, decision = await self._decide(exchange, request)
-        message.check(request, decision)
-        destination = exchange.destination = message.handshake.destination
-        assert destination is not None
-        self.traffic.check_destination(exchange, decision)
-        await self.between.approve(exchange, request, decision)
-        await self.between.limit(exchange, request, decision)
-
-        await self.auditor.record(exchange, request, decision)
-        self.traffic.confirm(exchange)
-        self.auditor.onward(exchange, request)
-        await message.forward(exchange, events.write(event.type, body_as_sent(exchange, decision)))
+async def _add_credential(exchange: Exchange, request: Request, decision: Decision) -> Request:
+    """Fetch the secret, inject it, and ask only for a response that can be scrubbed."""
+    credentials = exchange.principal.credentials
+    if name := decision.credential:
+        secret, body = await credentials.fetch(name), body_as_sent(exchange, decision)
+        exchange.fingerprint = secret.fingerprint
+        exchange.on_401 = partial(credentials.rejected, name, secret)
+        exchange.inject = lambda outgoing: credentials.inject(outgoing, name, secret, body)
+        request = exchange.inject(request)
+    elif decision.anonymous:
+        request = anonymised(request)
+    if not request.is_tunnel:
+        exchange.scrubber = await credentials.scrubber(request, credentialed=name is not None)
+    return request if exchange.scrubber is None else exchange.scrubber.offer(request)

@@ -4,10 +4,33 @@ import asyncio
 from collections.abc import Iterable
 
 from gateway.core.http import fields
-from gateway.core.values import End, ResponseHead, ResponsePart
+from gateway.core.values import End, Request, ResponseHead, ResponsePart
 from gateway.credentials.identity import clean_trailers
+from gateway.credentials.scrub.stored import CompressedRange, without_range
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.interfaces import Upstream
+from gateway.proxy.interfaces import Destination, Upstream
+from gateway.proxy.upstream.dialler import UpstreamDialler
+
+
+async def forward(
+    exchange: Exchange, request: Request, destination: Destination, dialler: UpstreamDialler
+) -> None:
+    """Send the request, and pass its response to the sandbox."""
+    downstream, grant = exchange.downstream, exchange.grant
+    once = (exchange.idempotency_lock or exchange.approval) is not None
+    upstream = await dialler.open(request, destination, downstream, grant, once=once)
+    try:
+        return await relay(exchange, upstream)
+    except CompressedRange:
+        if once or request.method != "GET" or downstream.has_body:
+            raise
+
+    # A range of a compressed body can only be checked, and cut, from the body's start.
+    request = without_range(request)
+    if exchange.inject is not None:
+        request = exchange.inject(request)
+    whole = await dialler.open(request, destination, downstream, grant, once=False)
+    return await relay(exchange, whole)
 
 
 async def relay(exchange: Exchange, upstream: Upstream) -> None:
@@ -16,10 +39,10 @@ async def relay(exchange: Exchange, upstream: Upstream) -> None:
         replaced.close()
     scrubber = exchange.scrubber
     upload = None
-    if exchange.client.has_body:
+    if exchange.downstream.has_body:
         upload = asyncio.create_task(_upload(exchange, upstream))
     else:
-        exchange.client.on_half_close(upstream.half_close)
+        exchange.downstream.on_half_close(upstream.half_close)
     try:
         while not exchange.answered:
             part = await upstream.read()
@@ -54,17 +77,17 @@ async def _deliver(exchange: Exchange, part: ResponsePart) -> None:
         if not part:
             await asyncio.sleep(0)
             return
-        if exchange.allowance is not None:
-            await exchange.allowance.spend("download", len(part))
+        if exchange.reservation is not None:
+            await exchange.reservation.spend("download", len(part))
         exchange.bytes_down += len(part)
     elif isinstance(part, ResponseHead) and not part.is_interim:
-        if exchange.allowance is not None and part.has_body:
-            await exchange.allowance.expect("download", fields.content_length(part.headers) or 0)
+        if exchange.reservation is not None and part.has_body:
+            await exchange.reservation.expect("download", fields.content_length(part.headers) or 0)
         exchange.status = part.status
         if part.status == 401 and exchange.on_401 is not None:
             exchange.on_401()
     exchange.waits_on_client += 1
-    await exchange.client.send(part)
+    await exchange.downstream.send(part)
     exchange.waits_on_client -= 1
     exchange.answered = isinstance(part, End)
     exchange.note_activity()
@@ -74,19 +97,19 @@ async def _upload(exchange: Exchange, upstream: Upstream) -> None:
     try:
         while True:
             exchange.waits_on_client += 1
-            part = await exchange.client.read()
+            part = await exchange.downstream.read()
             exchange.waits_on_client -= 1
             exchange.note_activity()
             if isinstance(part, End):
                 break
-            if exchange.allowance is not None:
-                await exchange.allowance.spend("upload", len(part))
+            if exchange.reservation is not None:
+                await exchange.reservation.spend("upload", len(part))
             exchange.bytes_up += len(part)
             await upstream.send(part)
         # Trailers come after the decision, so they may not say what headers were judged on.
         trailers = () if exchange.approval else clean_trailers(part.trailers)
         await upstream.send(End(trailers, part.abrupt))
-        exchange.client.on_half_close(upstream.half_close)
+        exchange.downstream.on_half_close(upstream.half_close)
     except Exception as error:
         exchange.stop(error)
 

@@ -28,13 +28,14 @@ from gateway.credentials.fetches import kind_of
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Reply, Requester, Send
 from gateway.policy.eval.credential import Source
-from gateway.proxy.interfaces import AddressDenial, Dialler
+from gateway.proxy.interfaces import AddressDenial
+from gateway.proxy.upstream.dialler import UpstreamDialler
 
 
 @dataclass(frozen=True, slots=True)
 class SourceRequests:
     recorder: Recorder
-    network: Dialler
+    dialler: UpstreamDialler
 
     async def __call__(
         self, source: Source, asking: Callable[[], Requester], method: str, url: str, send: Send
@@ -59,8 +60,8 @@ class SourceRequests:
             raise SecretError("it was not asked, because the audit log cannot be written") from None
         outcome = Outcome()
         try:
-            destination = await self.network.resolve(request)
-            self.network.check(destination, private)
+            destination = await self.dialler.resolve(request)
+            self.dialler.check(destination, private)
             outcome = Outcome(sent=True)
             reply = await send((destination.addresses, destination.port))
             outcome = Outcome(

@@ -1,12 +1,13 @@
 """A WebSocket on which each of the client's messages is a request of its own.
 
-The relay gets nothing from `JudgedSocket.read` but control frames. A message reaches the upstream
-only through `Message.forward`, at the end of its own passage, and is written anew from the body
-that was judged. One message is under way at a time, so they keep their order, while pings pass.
+The relay gets nothing from `InspectedWebSocket.read` but control frames. A message reaches the
+upstream only through `Message.forward`, at the end of its own exchange, and is written anew from
+the body that was authorized. One message is under way at a time, so they keep their order, while
+pings pass.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +20,6 @@ from gateway.core.values import (
     Decision,
     Denial,
     End,
-    Limits,
     Quota,
     Reason,
     Request,
@@ -27,29 +27,62 @@ from gateway.core.values import (
     ResponsePart,
 )
 from gateway.policy.eval.narrowing import describing
+from gateway.proxy.authorizer import body_as_sent
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.forwarding import DownstreamWrapper
-from gateway.proxy.interfaces import DownstreamClosed
+from gateway.proxy.interfaces import DownstreamClosed, DownstreamWrapper
+from gateway.proxy.steps import Steps
 
 _EXTENSIONS = b"sec-websocket-extensions"
 _JSON = b"application/json"
 _MOST_MODELS = 100
 
-type Handler = Callable[["Message"], Coroutine[object, object, None]]
+
+async def _handle(steps: Steps, message: "Message") -> None:
+    principal = message.handshake.principal
+    exchange = Exchange(message, principal, principal.grant, principal.policy, is_message=True)
+    try:
+        with exchange:
+            await _run(steps, exchange, message)
+    finally:
+        await steps.auditor.finish(exchange)
 
 
-class JudgedSocket(DownstreamWrapper):
+async def _run(steps: Steps, exchange: Exchange, message: "Message") -> None:
+    """The pipeline's steps for one model call, less those that the handshake took."""
+    exchange.request, exchange.notes["handshake"] = message.as_request(), message.handshake.id
+    message.watch(exchange.stop)
+    await steps.active_requests.admit(exchange)
+    event = await steps.authorizer.parse(exchange, events.read, message.take())
+    request = exchange.request = message.as_request(event)
+    exchange.body = Body(request, event.body, limits=steps.limits)
+    exchange.notes["event"] = event.type
+
+    request, decision = await steps.authorize(exchange, request)
+    message.check(request, decision)
+    destination = exchange.destination = message.handshake.destination
+    assert destination is not None
+    steps.active_requests.check_destination(exchange, decision)
+    await steps.approvals.wait(exchange, request, decision)
+    await steps.quotas.reserve(exchange, request, decision)
+
+    await steps.auditor.record(exchange, request, decision)
+    steps.active_requests.confirm(exchange)
+    steps.auditor.inject_trace_context(exchange, request)
+    await message.forward(exchange, events.write(event.type, body_as_sent(exchange, decision)))
+
+
+class InspectedWebSocket(DownstreamWrapper):
     """Stands in for the client of a handshake, whose passage is `handshake`."""
 
-    def __init__(self, handshake: Exchange, handle: Handler, limits: Limits) -> None:
-        super().__init__(handshake.client)
+    def __init__(self, handshake: Exchange, steps: Steps) -> None:
+        super().__init__(handshake.downstream)
         self.has_body = False
         self.handshake = handshake
         self.models: tuple[str, ...] = ()
         """Those that its messages have called."""
-        self._handle = handle
-        tenancy = handshake.tenancy
-        self._reassembler = Reassembler(limits.held_body, tenancy.hold, tenancy.release)
+        self._steps = steps
+        tenant = handshake.tenant
+        self._reassembler = Reassembler(steps.limits.held_body, tenant.hold, tenant.release)
         self._received: Iterator[bytes | Denial | Control | None] = iter(())
         self._latest: tuple[Message, asyncio.Task[None]] | None = None
         self._server = ServerFrames()
@@ -80,7 +113,7 @@ class JudgedSocket(DownstreamWrapper):
                 await self._begin_message(fault)
                 await self._finish_message()
                 raise
-            part = await self._client.read()
+            part = await self._downstream.read()
             self.handshake.note_activity()
             if isinstance(part, End):
                 await self._finish_message(leaving=True)
@@ -89,7 +122,7 @@ class JudgedSocket(DownstreamWrapper):
 
     async def send(self, part: ResponsePart) -> None:
         if self.handshake.status != 101:
-            return await self._client.send(part)
+            return await self._downstream.send(part)
         if isinstance(part, ResponseHead) and fields.values(part.headers, _EXTENSIONS):
             self.handshake.status = None  # So the denial is sent in this head's place.
             detail = "the upstream uses a WebSocket extension that was not offered"
@@ -97,7 +130,7 @@ class JudgedSocket(DownstreamWrapper):
         async with self._sending:
             if isinstance(part, bytes):
                 self._server.feed(part)
-            await self._client.send(part)
+            await self._downstream.send(part)
             self._ended |= self._server.closed or isinstance(part, End)
             if self._ended or self._server.between_messages:
                 self._between_messages.set()
@@ -111,7 +144,7 @@ class JudgedSocket(DownstreamWrapper):
             await self._between_messages.wait()
             async with self._sending:
                 if self._server.between_messages and not self._ended:
-                    return await self._client.send(b"".join(text_frames(message, masked=False)))
+                    return await self._downstream.send(b"".join(text_frames(message, masked=False)))
         return None
 
     async def _begin_message(self, content: bytes | Denial) -> None:
@@ -122,7 +155,7 @@ class JudgedSocket(DownstreamWrapper):
             message.abandon()  # So it is only recorded.
             raise
         finally:
-            task = asyncio.create_task(self._handle(message))
+            task = asyncio.create_task(_handle(self._steps, message))
             task.add_done_callback(lambda _: message.release())
         self._latest = message, task
 
@@ -139,7 +172,7 @@ class JudgedSocket(DownstreamWrapper):
         self._between_messages.set()
         self._reassembler.close()
         # The handshake and the message both refer to this socket, which would be two cycles.
-        self.handshake.client = self._client
+        self.handshake.downstream = self._downstream
         latest, self._latest = self._latest, None
         if latest is not None:
             latest[0].abandon()
@@ -148,7 +181,7 @@ class JudgedSocket(DownstreamWrapper):
 class Message:
     """The sandbox's side of one message, as a Client. An unreadable one comes as a Denial."""
 
-    def __init__(self, socket: JudgedSocket, content: bytes | Denial) -> None:
+    def __init__(self, socket: InspectedWebSocket, content: bytes | Denial) -> None:
         self.raw = socket.raw
         self.address = socket.address
         self.has_body = False  # None that is still to be read
@@ -159,7 +192,7 @@ class Message:
         self._held = 0
         if isinstance(content, bytes):
             # The reassembler has just given these bytes back, so there is room for them.
-            self._held = len(content) * handshake.tenancy.hold(len(content))
+            self._held = len(content) * handshake.tenant.hold(len(content))
         self._content = content
         self._gone: Callable[[], None] | None = None
         self._half_closed: Callable[[], None] | None = None
@@ -193,8 +226,8 @@ class Message:
     async def forward(self, exchange: Exchange, message: bytes) -> None:
         upstream = self.handshake.upstream
         assert upstream is not None
-        if exchange.allowance is not None:
-            await exchange.allowance.spend("upload", len(message))
+        if exchange.reservation is not None:
+            await exchange.reservation.spend("upload", len(message))
         exchange.upstream, exchange.status = upstream, 101
         exchange.fingerprint, exchange.bytes_up = self.handshake.fingerprint, len(message)
         if self._model is not None and self._model not in self._socket.models:
@@ -219,7 +252,7 @@ class Message:
             self._gone()
 
     def release(self) -> None:
-        self.handshake.tenancy.release(self._held)
+        self.handshake.tenant.release(self._held)
         self._held = 0
         self._gone = self._half_closed = None
 

@@ -26,12 +26,13 @@ from gateway.policy.load.watcher import PolicyWatcher
 from gateway.proxy.active_requests import ActiveRequests
 from gateway.proxy.auditor import RequestAuditor
 from gateway.proxy.authorizer import Authorizer
-from gateway.proxy.between import Between
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.listener import Listener
 from gateway.proxy.observer import Observer
 from gateway.proxy.pipeline import Pipeline
 from gateway.proxy.source_requests import SourceRequests
+from gateway.proxy.steps import Approvals as ApprovalStep
+from gateway.proxy.steps import Idempotency, Quotas
 from gateway.server import startup
 from gateway.server.modes import MultiGrantMode, SinglePolicyMode
 from gateway.server.secrets import Secrets, check_reserved
@@ -123,10 +124,12 @@ class Service:
         self._meter = QuotaEnforcer(database)
         self._repeats = IdempotencyStore(database, encryptor, key, limits, space=self.space)
 
-        judge = Authorizer(limits, report=settings.report)
+        authorizer = Authorizer(limits, report=settings.report)
         # Enough for one body as it came and as it was narrowed.
         share = max(limits.held_total // 4, 2 * limits.held_body) if settings.many else budget.left
-        self.traffic = ActiveRequests(judge, self.switches, self.dialler, limits, budget, share)
+        self.traffic = ActiveRequests(
+            authorizer, self.switches, self.dialler, limits, budget, share
+        )
         keyring = self.secrets.keyring
         self.audience: SinglePolicyMode | MultiGrantMode
         if isinstance(policies, PolicyDirectory):
@@ -154,16 +157,19 @@ class Service:
                 settings.tracing.traceparent,
             )
         pipeline = Pipeline(
-            traffic=self.traffic,
-            judge=judge,
-            between=Between(self._repeats, self.approvals, self._meter, self.space, limits),
+            active_requests=self.traffic,
+            authorizer=authorizer,
+            space=self.space,
+            idempotency=Idempotency(self._repeats, limits),
+            approvals=ApprovalStep(self.approvals, limits),
+            quotas=Quotas(self._meter),
             auditor=RequestAuditor(self.recorder, observer, self._tracer),
-            network=self.dialler,
+            dialler=self.dialler,
             limits=limits,
         )
-        admission = Authenticator(self.audience.default, self.audience.identities, limits)
+        authenticator = Authenticator(self.audience.default, self.audience.identities, limits)
         self.listener = Listener(
-            pipeline=pipeline, admission=admission, ca=self.ca, tls=tls, limits=limits
+            pipeline=pipeline, authenticator=authenticator, ca=self.ca, tls=tls, limits=limits
         )
 
     @property
@@ -271,7 +277,7 @@ class Service:
 
     def _on_switched(self) -> None:
         self.secrets.keyring.disable(Disabled(self.switches, self.audience.loaded_credentials))
-        self.traffic.judge_again()
+        self.traffic.reauthorize()
 
     async def _note_credentials(self) -> None:
         try:

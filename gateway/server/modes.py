@@ -121,7 +121,7 @@ class MultiGrantMode:
         self.reloads: Reloads = policy_directory
         self.grants = Grants(database, policy_directory, changes)
         self.registry = Registry(
-            database, policy_directory, keyring.for_a_grant, traffic.judge_again, changes
+            database, policy_directory, keyring.for_a_grant, traffic.reauthorize, changes
         )
         self.identities: Identities | None = self.registry
         self.default = self.registry.stranger

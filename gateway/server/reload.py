@@ -88,7 +88,7 @@ class Reloader:
             self._fits = False
             self._authority.allow_nothing(_UNFIT)
         if loaded or new_guardrails:
-            self._traffic.judge_again(self._authority)
+            self._traffic.reauthorize(self._authority)
         current = self._fits and self._in_force is self._newest
         self.in_sync = current and self._policy_loads and self._guardrails_load
         return loaded, errors

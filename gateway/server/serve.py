@@ -121,7 +121,7 @@ class Server:
         if delay := self._settings.drain_delay:
             # A balancer goes on sending connections until it has seen /readyz fail.
             event(logging.INFO, "drain_delayed", delay=delay)
-            self._service.listener.shed()
+            self._service.listener.start_draining()
             await asyncio.sleep(delay)
         event(logging.INFO, "draining", open_requests=len(self._service.traffic), timeout=timeout)
         await self._service.listener.drain(timeout)

@@ -1,13 +1,9 @@
 """Promise 1 from the inside: a bug in any step denies the request, and the gateway serves on."""
 
-import ast
-import inspect
 import sys
-import textwrap
 
 import pytest
 
-from gateway.proxy.pipeline import Pipeline
 from tests import sabotage
 from tests.e2e.kit.http2 import Http2
 from tests.e2e.kit.pki import Authority
@@ -71,14 +67,6 @@ def version(request):
     return request.param
 
 
-def test_every_call_of_the_pipeline_is_sabotaged_here():
-    tree = ast.parse(textwrap.dedent(inspect.getsource(Pipeline._steps)))
-    calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    names = {call.attr if isinstance(call, ast.Attribute) else call.id for call in calls}
-    usual = {*sabotage.BEFORE_SENDING, *sabotage.AFTER_SENDING}
-    assert names <= {*usual, *sabotage.FOR_A_REPEAT, *sabotage.FOR_A_RANGE, *sabotage.FOR_A_SOCKET}
-
-
 @pytest.mark.parametrize("step", [step for step in sabotage.BEFORE_SENDING if step != "watch2"])
 def test_promise_1_exception_in_a_step_denies_and_sends_nothing(rig, version, step):
     path, answer = rig.post(version, step)
@@ -136,7 +124,7 @@ def test_promise_4_a_bugs_message_is_not_logged_but_its_place_is(rig):
 def test_promise_1_exception_in_preparing_to_judge_messages_opens_no_socket(rig):
     upgrade = [("Connection", "Upgrade"), ("Upgrade", "websocket"), ("Sec-WebSocket-Version", "13")]
     upgrade.append(("Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA=="))
-    rig.switch.write_text("JudgedSocket")
+    rig.switch.write_text("InspectedWebSocket")
     answer = rig.gateway.request("GET", "https://models.example.com/v1/responses", headers=upgrade)
     rig.switch.write_text("")
     assert (answer.status, answer.reason) == (503, "internal_error")

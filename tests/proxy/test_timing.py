@@ -1,4 +1,4 @@
-from gateway.proxy.timing import Timing
+from gateway.proxy.exchange import Timing
 
 
 def test_only_the_gateways_own_time_is_added_and_the_lookup_is_the_upstreams():

@@ -86,7 +86,7 @@ class _StrictBuffer(ReceiveBuffer):
         return lines
 
 
-class _Mended(Http1Connection):
+class _Patched(Http1Connection):
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         if type(self.body_reader) is ChunkedReader:
             self.body_reader = _TrailerReader()
@@ -98,7 +98,7 @@ class _Mended(Http1Connection):
         yield from ()
 
 
-class _Server(_Mended, Http1Server):
+class _Server(_Patched, Http1Server):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.buf = _StrictBuffer()
@@ -125,7 +125,7 @@ class _Server(_Mended, Http1Server):
         self.buf = pipelined
 
 
-class _Client(_Mended, Http1Client):
+class _Client(_Patched, Http1Client):
     def read_body(self, event: events.Event) -> CommandGenerator[None]:
         assert self.response is not None
         if self.response.status_code < 200 and self.response.status_code != 101:
@@ -138,11 +138,11 @@ class _Client(_Mended, Http1Client):
 class Http1Codec:
     """One HTTP/1 connection, as events to read and messages to write."""
 
-    def __init__(self, wire: Transport, *, server: bool) -> None:
-        self.wire = wire
+    def __init__(self, transport: Transport, *, server: bool) -> None:
+        self.transport = transport
         self.closing = False
         """The messages so far allow no further exchange."""
-        self._layer: _Mended = _Server(bare_context()) if server else _Client(bare_context())
+        self._layer: _Patched = _Server(bare_context()) if server else _Client(bare_context())
         self._server = server
         self._turn_is_due = False
         self._events: list[Event] = []  # Three at most, and an empty deque takes 760 bytes.
@@ -171,11 +171,11 @@ class Http1Codec:
         if self._turn_is_due:
             self._turn_is_due = False
             await asyncio.sleep(0)
-        data = await self.wire.read()
+        data = await self.transport.read()
         if not data:
             return False
         if len(data) > _MOST_AT_ONCE and self._is_chunked():
-            self.wire.unread(data[_MOST_AT_ONCE:])
+            self.transport.unread(data[_MOST_AT_ONCE:])
             data = data[:_MOST_AT_ONCE]
         if not self._pass_through(data):
             self._feed(data)
@@ -194,7 +194,7 @@ class Http1Codec:
     def detach(self) -> None:
         """What follows is not HTTP/1: give the unparsed bytes back to the wire."""
         self._events.clear()
-        self.wire.unread(bytes(self.unparsed))
+        self.transport.unread(bytes(self.unparsed))
         self.unparsed.clear()
 
     def send_request(self, method: bytes, target: bytes, headers: Headers) -> None:
@@ -241,9 +241,9 @@ class Http1Codec:
         for command in self._layer.send(event):
             if isinstance(command, commands.SendData):
                 if trailers and command.data == _LAST_CHUNK:
-                    self.wire.write(b"0\r\n%s\r\n" % bytes(_fields(trailers)))
+                    self.transport.write(b"0\r\n%s\r\n" % bytes(_fields(trailers)))
                 else:
-                    self.wire.write(command.data)
+                    self.transport.write(command.data)
             elif isinstance(command, commands.CloseConnection):
                 self.closing = True
 
@@ -269,7 +269,7 @@ class Http1Codec:
                         if len(body) == _CHUNKS_PER_TURN:
                             # One-byte chunks are slow to read, and others want their turn.
                             rest = layer.buf.maybe_extract_at_most(len(layer.buf))
-                            self.wire.unread(bytes(rest or b""))
+                            self.transport.unread(bytes(rest or b""))
                             self._turn_is_due = True
                             break
                     elif isinstance(event, End | Unreadable):

@@ -26,87 +26,92 @@ class Authenticator:
         self._pre_auth = PreAuthLimiter(limits)
         self._auth_throttle = AuthFailureThrottle()
 
-    def enter(self, visit: DownstreamConnection) -> None:
+    def enter(self, connection: DownstreamConnection) -> None:
         if self._identities is None:
             if self.default.connections >= self._most + _MOST_TURNED_AWAY:
-                visit.wire.abort()
+                connection.transport.abort()
             elif self.default.connections >= self._most:
-                visit.fault = self._full()
+                connection.fault = self._full()
         else:
-            self._pre_auth.enter(visit.wire, visit.address)
+            self._pre_auth.enter(connection.transport, connection.address)
         self.default.connections += 1
 
-    def leave(self, visit: DownstreamConnection) -> None:
-        _detach(visit)
-        self._pre_auth.leave(visit.wire)
+    def leave(self, connection: DownstreamConnection) -> None:
+        _detach(connection)
+        self._pre_auth.leave(connection.transport)
 
-    async def identify(self, visit: DownstreamConnection, headers: Headers) -> None:
+    async def identify(self, connection: DownstreamConnection, headers: Headers) -> None:
         """For a request to the gateway itself, as opposed to one in a tunnel. Raises Denial."""
         if self._identities is None:
             return
         try:
             token = _token(headers)
         except Denial:
-            self.refuse(visit)
+            self.refuse(connection)
             raise
-        await self.prove(visit, token)
+        await self.authenticate(connection, token)
 
-    def may_be_told(self, visit: DownstreamConnection) -> bool:
+    def may_be_told(self, connection: DownstreamConnection) -> bool:
         """Whether one that `prove` refused has a grant, and room to be told why in a tunnel."""
-        authority = visit.authority
-        within = authority.connections <= self._most + _MOST_TURNED_AWAY
-        return within and authority is not self.default
+        principal = connection.principal
+        within = principal.connections <= self._most + _MOST_TURNED_AWAY
+        return within and principal is not self.default
 
-    async def prove(
-        self, visit: DownstreamConnection, token: bytes | None, vercel_target: bytes | None = None
+    async def authenticate(
+        self,
+        connection: DownstreamConnection,
+        token: bytes | None,
+        vercel_target: bytes | None = None,
     ) -> None:
         """Give the visit the grant of this token and its client certificate. Raises Denial."""
         if self._identities is None:
             return
-        proof = ClientCredentials(visit.address, token, visit.certified_names, vercel_target)
+        credentials = ClientCredentials(
+            connection.address, token, connection.certified_names, vercel_target
+        )
         try:
-            await self._auth_throttle.turn(proof)
-            if visit.wire.lost and visit.authority is self.default:
+            await self._auth_throttle.turn(credentials)
+            if connection.transport.lost and connection.principal is self.default:
                 raise Denial(Reason.UNAUTHENTICATED, "the connection ended before it was proved")
-            authority = await self._identities.identify(proof)
+            principal = await self._identities.identify(credentials)
         except Denial:
-            self._auth_throttle.note_wrong(proof)
-            self.refuse(visit)
+            self._auth_throttle.note_wrong(credentials)
+            self.refuse(connection)
             raise
-        self._auth_throttle.note_good(proof)
-        self.admit(visit, authority)
+        self._auth_throttle.note_good(credentials)
+        self.admit(connection, principal)
 
-    def admit(self, visit: DownstreamConnection, authority: Principal) -> None:
+    def admit(self, connection: DownstreamConnection, principal: Principal) -> None:
         """The visit has proved this grant. Raises Denial if the grant has no room for it."""
-        self._move(visit, authority)
-        if authority.connections > self._most:
+        self._move(connection, principal)
+        if principal.connections > self._most:
             raise self._full()
 
-    def refuse(self, visit: DownstreamConnection) -> None:
+    def refuse(self, connection: DownstreamConnection) -> None:
         """The visit is a stranger's, whatever it proved before."""
-        self._move(visit, self.default)
-        if self._pre_auth.note_refusal(visit.wire) >= _MOST_REFUSALS:
-            visit.shedding = True
+        self._move(connection, self.default)
+        if self._pre_auth.note_refusal(connection.transport) >= _MOST_REFUSALS:
+            connection.draining = True
 
-    def _move(self, visit: DownstreamConnection, authority: Principal) -> None:
-        _detach(visit)
-        visit.authority = authority
-        authority.connections += 1
-        if authority.closers is not None:
-            authority.closers.add(visit.wind_down)
-        if authority is self.default and self._identities is not None:
-            self._pre_auth.enter(visit.wire, visit.address)
+    def _move(self, connection: DownstreamConnection, principal: Principal) -> None:
+        _detach(connection)
+        connection.principal = principal
+        principal.connections += 1
+        if principal.closers is not None:
+            principal.closers.add(connection.shut_down)
+        if principal is self.default and self._identities is not None:
+            self._pre_auth.enter(connection.transport, connection.address)
         else:
-            self._pre_auth.leave(visit.wire)
+            self._pre_auth.leave(connection.transport)
 
     def _full(self) -> Denial:
         return Denial(Reason.OVERLOADED, f"{self._most} connections are open; close some")
 
 
-def _detach(visit: DownstreamConnection) -> None:
-    visit.authority.connections -= 1
-    if visit.authority.closers:
-        visit.authority.closers.discard(visit.wind_down)
+def _detach(connection: DownstreamConnection) -> None:
+    connection.principal.connections -= 1
+    if connection.principal.closers:
+        connection.principal.closers.discard(connection.shut_down)
 
 
 def _token(headers: Headers) -> bytes | None:

@@ -14,7 +14,7 @@ _LARGEST = 64 * 1024
 _INVALID = "the TLS handshake is not valid"
 
 
-async def read_server_name(wire: Transport) -> str | None:
+async def read_server_name(transport: Transport) -> str | None:
     """None if there is no SNI, and "" if it is not exactly one valid name.
 
     Raises ValueError if what comes is not a ClientHello.
@@ -29,11 +29,11 @@ async def read_server_name(wire: Transport) -> str | None:
         if len(received) >= end:
             message += received[offset + 5 : end]
             offset = end
-        elif data := await wire.read():
+        elif data := await transport.read():
             received += data
         else:
             raise ConnectionResetError
-    wire.unread(bytes(received))
+    transport.unread(bytes(received))
     if message[0] != _CLIENT_HELLO:
         raise ValueError(_INVALID)
     return _server_name(bytes(message[4 : 4 + int.from_bytes(message[1:4])]))

@@ -16,10 +16,10 @@ from gateway.proxy.transport import Transport
 
 @dataclass(slots=True, eq=False)
 class DownstreamConnection:
-    wire: Transport
+    transport: Transport
     address: str
     limits: Limits
-    authority: Principal
+    principal: Principal
     take: Callable[[Downstream, Principal], Awaitable[None]]
     identify: Callable[["DownstreamConnection", Headers], Awaitable[None]]
     certified_names: tuple[str, ...] = ()
@@ -27,39 +27,39 @@ class DownstreamConnection:
     fault: Denial | None = None
     """If set, it is the answer to any request."""
     requests: int = 0
-    shedding: bool = False
+    draining: bool = False
     """End the connection with an answer, so that the client knows before it asks again."""
-    winding_down: bool = False
+    shutting_down: bool = False
     """Take no more requests after those that have begun."""
-    on_wind_down: Callable[[], None] | None = None
+    on_shutdown: Callable[[], None] | None = None
 
-    def handle(self, client: Downstream) -> Awaitable[None]:
-        return self.take(client, self.authority)
+    def handle(self, downstream: Downstream) -> Awaitable[None]:
+        return self.take(downstream, self.principal)
 
-    def wind_down(self) -> None:
-        self.winding_down = True
-        if self.on_wind_down is not None:
-            self.on_wind_down()
+    def shut_down(self) -> None:
+        self.shutting_down = True
+        if self.on_shutdown is not None:
+            self.on_shutdown()
 
     async def linger(self, seconds: float) -> None:
         """Close our side and read on, since unread input would reset what we last wrote."""
-        self.wire.write_eof()
-        self.wire.set_deadline(seconds)
+        self.transport.write_eof()
+        self.transport.set_deadline(seconds)
         with suppress(OSError):
-            while await self.wire.read():
+            while await self.transport.read():
                 pass
 
 
 async def send_denial(
-    client: Downstream, denial: Denial, request_id: str, asked: Body | None, *, within: float
+    downstream: Downstream, denial: Denial, request_id: str, asked: Body | None, *, within: float
 ) -> None:
     """Raises DownstreamClosed also for a client that does not take it in time."""
-    head, body = render(client.raw, denial, request_id, asked)
+    head, body = render(downstream.raw, denial, request_id, asked)
     try:
         async with asyncio.timeout(within):
-            await client.send(head)
+            await downstream.send(head)
             if body:
-                await client.send(body)
-            await client.send(End())
+                await downstream.send(body)
+            await downstream.send(End())
     except TimeoutError:
         raise DownstreamClosed from None

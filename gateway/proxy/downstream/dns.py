@@ -69,20 +69,20 @@ def _question(query: bytes) -> tuple[list[bytes], int] | None:
     return None
 
 
-async def serve_stream(visit: DownstreamConnection) -> None:
+async def serve_stream(connection: DownstreamConnection) -> None:
     """Over TCP, each message follows its length (RFC 7766, 8)."""
-    wire, received = visit.wire, bytearray()
-    visit.on_wind_down = lambda: wire.set_deadline(0)
+    transport, received = connection.transport, bytearray()
+    connection.on_shutdown = lambda: transport.set_deadline(0)
     with suppress(OSError):
-        while visit.fault is None and not visit.winding_down and not wire.lost:
-            async with asyncio.timeout(visit.limits.header_timeout):
+        while connection.fault is None and not connection.shutting_down and not transport.lost:
+            async with asyncio.timeout(connection.limits.header_timeout):
                 while len(received) < (end := 2 + int.from_bytes(received[:2])):
-                    if not (data := await wire.read()):
+                    if not (data := await transport.read()):
                         return
                     received += data
-                await wire.writable()
+                await transport.writable()
             if (reply := answer(bytes(received[2:end]))) is None:
                 return
             del received[:end]
-            wire.write(len(reply).to_bytes(2) + reply)
+            transport.write(len(reply).to_bytes(2) + reply)
             await asyncio.sleep(0)  # Pipelined queries must not keep the loop to themselves.

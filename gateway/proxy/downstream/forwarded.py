@@ -14,26 +14,26 @@ from gateway.proxy.downstream.http1 import serve_http1
 _NO_TOKEN = "give the grant's token in gateway-token, or Vercel's in vercel-sandbox-oidc-token"
 
 
-async def serve_forwarded(visit: DownstreamConnection, admission: Authenticator) -> None:
-    visit.certified_names = ()  # They would be the forwarder's, and not a sandbox's.
-    await serve_http1(visit, partial(_opened, visit, admission))
+async def serve_forwarded(connection: DownstreamConnection, authenticator: Authenticator) -> None:
+    connection.certified_names = ()  # They would be the forwarder's, and not a sandbox's.
+    await serve_http1(connection, partial(_opened, connection, authenticator))
 
 
 async def _opened(
-    visit: DownstreamConnection, admission: Authenticator, outer: RawRequest
+    connection: DownstreamConnection, authenticator: Authenticator, outer: RawRequest
 ) -> RawRequest:
     """The sandbox's own request. The visit is then its grant's, or else a stranger's."""
     forwarded = unwrap(outer)
     raw, token, target = forwarded.raw, forwarded.token, forwarded.vercel_target
     # Each header takes only its own kind of token.
     if token is None or token.startswith(TOKEN_PREFIX.encode()) != (target is None):
-        admission.refuse(visit)
+        authenticator.refuse(connection)
         fault = outer.fault or raw.fault or Denial(Reason.UNAUTHENTICATED, _NO_TOKEN)
         return replace(raw, fault=fault)
     try:
-        await admission.prove(visit, token, target)
+        await authenticator.authenticate(connection, token, target)
     except Denial as denial:
         return replace(raw, fault=raw.fault or denial)
-    if closers := visit.authority.closers:
-        closers.discard(visit.wind_down)  # The connection is not this sandbox's to lose.
+    if closers := connection.principal.closers:
+        closers.discard(connection.shut_down)  # The connection is not this sandbox's to lose.
     return raw

@@ -29,75 +29,77 @@ type Unwrap = Callable[[RawRequest], Awaitable[RawRequest]]
 
 
 async def serve_http1(
-    visit: DownstreamConnection, unwrap: Unwrap | None = None
+    connection: DownstreamConnection, unwrap: Unwrap | None = None
 ) -> tuple[str, int] | None:
     """Returns the target of a CONNECT, which is not answered yet, or None when all is done.
 
     With `unwrap` this is no proxy: that identifies each request, and finds the sandbox's own in it.
     """
-    channel = Http1Codec(visit.wire, server=True)
+    codec = Http1Codec(connection.transport, server=True)
     first = True
     while True:
         try:
-            start = await _next_request(visit, channel, first)
+            start = await _next_request(connection, codec, first)
             if start is None:
                 return None
-            raw = _raw(visit, start)
-            to_proxy = visit.tunnel is None and unwrap is None
+            raw = _raw(connection, start)
+            to_proxy = connection.tunnel is None and unwrap is None
             if to_proxy and raw.fault is None:
-                raw = await _identified(visit, raw)
+                raw = await _identified(connection, raw)
             if raw.method == b"CONNECT" and to_proxy and raw.fault is None:
                 target = _connect_target(start)
-                channel.detach()
+                codec.detach()
                 return target
         except Denial as fault:
             start = None
-            raw = replace(_glimpse(channel), tunnel=visit.tunnel, fault=fault)
+            raw = replace(_partial_request(codec), tunnel=connection.tunnel, fault=fault)
         if unwrap is not None:
             raw = await unwrap(raw)
         first = False
-        visit.requests += 1
-        visit.wire.set_deadline(None)
-        client = Http1Downstream(visit, channel, raw, has_body=start is None or start.has_body)
-        await visit.handle(client)
-        if not await client.finish():
+        connection.requests += 1
+        connection.transport.set_deadline(None)
+        downstream = Http1Downstream(
+            connection, codec, raw, has_body=start is None or start.has_body
+        )
+        await connection.handle(downstream)
+        if not await downstream.finish():
             return None
-        channel.next_exchange()
-        if channel.unparsed or not visit.wire.is_quiet:
+        codec.next_exchange()
+        if codec.unparsed or not connection.transport.is_quiet:
             await asyncio.sleep(0)  # Pipelined requests must not keep the loop to themselves.
 
 
 async def _next_request(
-    visit: DownstreamConnection, channel: Http1Codec, first: bool
+    connection: DownstreamConnection, codec: Http1Codec, first: bool
 ) -> RequestStart | None:
-    wire, limits = visit.wire, visit.limits
+    transport, limits = connection.transport, connection.limits
     try:
-        if not first and not channel.unparsed:
-            if visit.winding_down and wire.is_quiet:
+        if not first and not codec.unparsed:
+            if connection.shutting_down and transport.is_quiet:
                 return None
-            wire.set_deadline(limits.idle_timeout)
-            visit.on_wind_down = lambda: wire.set_deadline(0)
-            received = await channel.receive()
-            visit.on_wind_down = None
+            transport.set_deadline(limits.idle_timeout)
+            connection.on_shutdown = lambda: transport.set_deadline(0)
+            received = await codec.receive()
+            connection.on_shutdown = None
             if not received:
                 return None
-        if not first and channel.peek() is None:
-            wire.set_deadline(limits.header_timeout)
-        while channel.peek() is None:
-            _check_partial_head(channel.unparsed, visit)
-            if not await channel.receive():
+        if not first and codec.peek() is None:
+            transport.set_deadline(limits.header_timeout)
+        while codec.peek() is None:
+            _check_partial_head(codec.unparsed, connection)
+            if not await codec.receive():
                 raise ConnectionResetError
     except TimeoutError:
-        if not channel.unparsed:
+        if not codec.unparsed:
             return None
         detail = f"the request's headers did not come within {limits.header_timeout:g} s"
         raise Denial(Reason.REQUEST_TIMEOUT, detail) from None
     except ConnectionError:
-        if not channel.unparsed.strip():
+        if not codec.unparsed.strip():
             return None
         raise aborted("the client left before the end of its headers") from None
-    visit.on_wind_down = None
-    event = channel.take()
+    connection.on_shutdown = None
+    event = codec.take()
     if isinstance(event, Unreadable) and event.request is not None:
         return replace(event.request, unframed=True)
     if not isinstance(event, RequestStart):
@@ -105,8 +107,8 @@ async def _next_request(
     return event
 
 
-def _check_partial_head(head: bytearray, visit: DownstreamConnection) -> None:
-    limits = visit.limits
+def _check_partial_head(head: bytearray, connection: DownstreamConnection) -> None:
+    limits = connection.limits
     longest_line = limits.url_size + _REQUEST_LINE_SLACK
     if not _COULD_BE_HTTP.match(head, 0, longest_line):
         detail = "this is not HTTP; other protocols need a tls:// or tcp:// host in the policy"
@@ -118,8 +120,8 @@ def _check_partial_head(head: bytearray, visit: DownstreamConnection) -> None:
         raise Denial(Reason.HEADERS_TOO_LARGE, detail)
 
 
-def _raw(visit: DownstreamConnection, start: RequestStart) -> RawRequest:
-    fault = visit.fault
+def _raw(connection: DownstreamConnection, start: RequestStart) -> RawRequest:
+    fault = connection.fault
     if start.version not in (b"HTTP/1.0", b"HTTP/1.1"):
         fault = Denial(Reason.MALFORMED_REQUEST, "the version must be HTTP/1.0 or HTTP/1.1")
     return RawRequest(
@@ -129,23 +131,23 @@ def _raw(visit: DownstreamConnection, start: RequestStart) -> RawRequest:
         start.target,
         start.headers,
         "1.0" if start.version == b"HTTP/1.0" else "1.1",
-        visit.tunnel,
+        connection.tunnel,
         fault,
         unframed=start.unframed,
     )
 
 
-async def _identified(visit: DownstreamConnection, raw: RawRequest) -> RawRequest:
+async def _identified(connection: DownstreamConnection, raw: RawRequest) -> RawRequest:
     try:
-        await visit.identify(visit, raw.headers)
+        await connection.identify(connection, raw.headers)
     except Denial as fault:
         return replace(raw, fault=fault)
     return raw
 
 
-def _glimpse(channel: Http1Codec) -> RawRequest:
+def _partial_request(codec: Http1Codec) -> RawRequest:
     """The method, for the record, of a head that was not read to its end."""
-    method, space, _ = bytes(channel.unparsed[:16]).partition(b" ")
+    method, space, _ = bytes(codec.unparsed[:16]).partition(b" ")
     return RawRequest(method if space and fields.TOKEN.fullmatch(method) else b"")
 
 
@@ -163,15 +165,20 @@ class Http1Downstream:
     """The sandbox's side of one HTTP/1 exchange."""
 
     def __init__(
-        self, visit: DownstreamConnection, channel: Http1Codec, raw: RawRequest, *, has_body: bool
+        self,
+        connection: DownstreamConnection,
+        codec: Http1Codec,
+        raw: RawRequest,
+        *,
+        has_body: bool,
     ) -> None:
         self.raw = raw
-        self.address = visit.address
+        self.address = connection.address
         self.has_body = has_body
-        self._visit = visit
-        self._channel = channel
-        self._wire = visit.wire
-        self._request_ended = not has_body and (channel.skip_body() or raw.method == b"CONNECT")
+        self._connection = connection
+        self._codec = codec
+        self._transport = connection.transport
+        self._request_ended = not has_body and (codec.skip_body() or raw.method == b"CONNECT")
         self._head: ResponseHead | None = None
         # git and others send their token only after a 407, on the same connection.
         faulty = raw.fault is not None and raw.fault.reason is not Reason.UNAUTHENTICATED
@@ -185,82 +192,84 @@ class Http1Downstream:
         if self._is_gone():
             raise DownstreamClosed
         self._gone = gone
-        self._wire.on_end = self._on_end
+        self._transport.on_end = self._on_end
 
     def on_half_close(self, callback: Callable[[], None]) -> None:
         self._half_closed = callback
-        if self._wire.at_eof and not self._wire.is_tls:
+        if self._transport.at_eof and not self._transport.is_tls:
             self._on_end()
 
     async def read(self) -> BodyPart:
-        channel = self._channel
+        codec = self._codec
         try:
             if self._upgraded:
-                return await self._wire.read() or End(abrupt=self._wire.abrupt)
-            while channel.peek() is None:
-                if len(channel.unparsed) > self._visit.limits.header_size:
+                return await self._transport.read() or End(abrupt=self._transport.abrupt)
+            while codec.peek() is None:
+                if len(codec.unparsed) > self._connection.limits.header_size:
                     detail = "a chunk's size line or the trailers are too large"
                     raise Denial(Reason.HEADERS_TOO_LARGE, detail)
-                if not await channel.receive():
+                if not await codec.receive():
                     raise DownstreamClosed
         except ConnectionError:
             raise DownstreamClosed from None
-        part = channel.take()
+        part = codec.take()
         if not isinstance(part, bytes | End):
             raise Denial(Reason.MALFORMED_REQUEST, "the body's chunks are not valid")
         self._request_ended = isinstance(part, End)
         return part
 
     async def send(self, part: ResponsePart) -> None:
-        await self._wire.writable()
-        if self._wire.lost:
+        await self._transport.writable()
+        if self._transport.lost:
             raise DownstreamClosed
         if isinstance(part, ResponseHead):
             self._send_head(part)
         elif isinstance(part, End):
             self._send_end(part)
         elif self._upgraded:
-            self._wire.write(part)
+            self._transport.write(part)
         elif self._head is not None and self._head.has_body:
-            self._channel.send_data(part)
+            self._codec.send_data(part)
 
     async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
-        self._request_ended = self._request_ended or self._channel.skip_body()
+        self._request_ended = self._request_ended or self._codec.skip_body()
         if not self._request_ended or denial.reason is Reason.MALFORMED_REQUEST:
             self._closes = True
-        await send_denial(self, denial, request_id, body, within=self._visit.limits.header_timeout)
+        await send_denial(
+            self, denial, request_id, body, within=self._connection.limits.header_timeout
+        )
 
     def reset(self, *, flush: bool) -> None:
         self._closes = True
         self._ended = False
         if flush and self._head is not None and not self._head.until_close:
-            self._wire.write_eof(notify=False)
+            self._transport.write_eof(notify=False)
         else:
             if flush:
-                self._wire.flush()
-            self._wire.abort()
+                self._transport.flush()
+            self._transport.abort()
 
     async def finish(self) -> bool:
         """Whether the connection can take another request."""
-        self._wire.on_end = self._gone = None
-        whole = self._request_ended or self._channel.skip_body()
-        if whole and self._ended and not (self._closes or self._channel.closing):
+        self._transport.on_end = self._gone = None
+        whole = self._request_ended or self._codec.skip_body()
+        if whole and self._ended and not (self._closes or self._codec.closing):
             return True
-        if not whole or self._channel.unparsed:
-            await self._visit.linger(self._visit.limits.header_timeout)
+        if not whole or self._codec.unparsed:
+            await self._connection.linger(self._connection.limits.header_timeout)
         return False
 
     def _send_head(self, head: ResponseHead) -> None:
         if head.status == 101:
             self._upgraded = self._closes = True
             self._head = head
-            self._channel.send_response(101, head.phrase, head.headers + _UPGRADE)
-            self._channel.detach()
+            self._codec.send_response(101, head.phrase, head.headers + _UPGRADE)
+            self._codec.detach()
         elif not head.is_interim:
             self._head = head
-            self._channel.send_response(head.status, head.phrase, self._framed(head))
+            self._codec.send_response(head.status, head.phrase, self._framed(head))
         elif self.raw.version != "1.0":  # RFC 9110, 15.2
-            self._channel.send_response(head.status, head.phrase, head.headers)
+            self._codec.send_response(head.status, head.phrase, head.headers)
 
     def _framed(self, head: ResponseHead) -> Headers:
         headers = head.headers
@@ -275,8 +284,8 @@ class Http1Downstream:
         self._closes = (
             self._closes
             or head.closes
-            or self._visit.winding_down
-            or self._visit.shedding
+            or self._connection.shutting_down
+            or self._connection.draining
             or b"close" in fields.tokens(self.raw.headers, b"connection")
         )
         return (*headers, _CLOSE) if self._closes else headers
@@ -284,14 +293,14 @@ class Http1Downstream:
     def _send_end(self, end: End) -> None:
         self._ended = True
         if not self._upgraded:
-            self._channel.send_end(end.trailers)
+            self._codec.send_end(end.trailers)
         if self._upgraded or end.abrupt:
-            self._wire.write_eof(notify=not end.abrupt)
+            self._transport.write_eof(notify=not end.abrupt)
 
     def _is_gone(self) -> bool:
         # A plain FIN may be a half-close. TLS clients do not half-close while they wait.
-        wire = self._wire
-        return wire.lost or (wire.at_eof and wire.is_tls and not self._upgraded)
+        transport = self._transport
+        return transport.lost or (transport.at_eof and transport.is_tls and not self._upgraded)
 
     def _on_end(self) -> None:
         if self._is_gone():

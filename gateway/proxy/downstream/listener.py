@@ -18,7 +18,7 @@ from gateway.proxy.transport import Transport
 
 log = logging.getLogger(__name__)
 
-_LAST_WORDS = 0.25
+_FLUSH_TIMEOUT = 0.25
 
 
 class Listener:
@@ -26,22 +26,22 @@ class Listener:
         self,
         *,
         pipeline: Pipeline,
-        admission: Authenticator,
+        authenticator: Authenticator,
         ca: CertificateAuthority,
         tls: ssl.SSLContext | None,
         limits: Limits,
     ) -> None:
         self._pipeline = pipeline
-        self._admission = admission
-        self._detector = ProtocolDetector(ca, tls, admission)
+        self._authenticator = authenticator
+        self._detector = ProtocolDetector(ca, tls, authenticator)
         self._limits = limits
-        self._shedding = False
-        self._visits: dict[DownstreamConnection, asyncio.Task[None]] = {}
+        self._draining = False
+        self._connections: dict[DownstreamConnection, asyncio.Task[None]] = {}
         self._servers: list[asyncio.Server | Responder] = []
 
     @property
     def connections(self) -> int:
-        return len(self._visits)
+        return len(self._connections)
 
     async def adopt(self, bound: socket.socket, listener_kind: ListenerKind | None = None) -> None:
         """Serve on one more socket: as a proxy, unless it is another kind of entrance."""
@@ -61,61 +61,67 @@ class Listener:
     def check_clients(self, renewed: ssl.SSLContext) -> None:
         """Reset the connections whose client certificate is no longer trusted."""
         self._detector.renewed = renewed
-        for visit in list(self._visits):
-            if not self._detector.trusts(visit):
-                visit.wire.discard()
+        for connection in list(self._connections):
+            if not self._detector.trusts(connection):
+                connection.transport.discard()
 
-    def shed(self) -> None:
+    def start_draining(self) -> None:
         """Go on accepting, but keep no connection beyond its next answer."""
-        self._shedding = True
-        for visit in self._visits:
-            visit.shedding = True
+        self._draining = True
+        for connection in self._connections:
+            connection.draining = True
 
     async def drain(self, timeout: float) -> None:
         """Stop accepting, give open requests this long to end, and then reset them."""
         while self._servers:
             self._servers.pop().close()
-        for visit in self._visits:
-            visit.wind_down()
+        for connection in self._connections:
+            connection.shut_down()
         try:
             await self._wait(timeout)
         finally:
-            self._pipeline.traffic.stop_all(
+            self._pipeline.active_requests.stop_all(
                 Denial(Reason.OVERLOADED, "the gateway is shutting down")
             )
-            await self._wait(_LAST_WORDS)
-            for visit in self._visits:
-                visit.wire.abort()
+            await self._wait(_FLUSH_TIMEOUT)
+            for connection in self._connections:
+                connection.transport.abort()
             await self._wait(self._limits.connect_timeout)
 
     async def _wait(self, timeout: float) -> None:
-        if self._visits:
-            await asyncio.wait(self._visits.values(), timeout=timeout)
+        if self._connections:
+            await asyncio.wait(self._connections.values(), timeout=timeout)
 
-    def _accept(self, listener_kind: ListenerKind | None, wire: Transport) -> None:
-        admission = self._admission
-        visit = DownstreamConnection(
-            wire,
-            wire.peer,
+    def _accept(self, listener_kind: ListenerKind | None, transport: Transport) -> None:
+        authenticator = self._authenticator
+        connection = DownstreamConnection(
+            transport,
+            transport.peer,
             self._limits,
-            admission.default,
+            authenticator.default,
             self._pipeline.handle,
-            admission.identify,
+            authenticator.identify,
         )
-        visit.shedding = self._shedding
-        admission.enter(visit)
-        self._visits[visit] = asyncio.create_task(self._serve(visit, listener_kind))
+        connection.draining = self._draining
+        authenticator.enter(connection)
+        self._connections[connection] = asyncio.create_task(self._serve(connection, listener_kind))
 
-    async def _serve(self, visit: DownstreamConnection, listener_kind: ListenerKind | None) -> None:
-        wire = visit.wire
+    async def _serve(
+        self, connection: DownstreamConnection, listener_kind: ListenerKind | None
+    ) -> None:
+        transport = connection.transport
         try:
             detector = self._detector
-            await (listener_kind.serve(detector, visit) if listener_kind else detector.serve(visit))
-            wire.close(within=self._limits.idle_timeout)
-            await wire.wait_lost()
+            await (
+                listener_kind.serve(detector, connection)
+                if listener_kind
+                else detector.serve(connection)
+            )
+            transport.close(within=self._limits.idle_timeout)
+            await transport.wait_lost()
         except Exception:
             log.exception("internal_error")
         finally:
-            wire.abort()
-            self._admission.leave(visit)
-            del self._visits[visit]
+            transport.abort()
+            self._authenticator.leave(connection)
+            del self._connections[connection]

@@ -25,7 +25,7 @@ class ListenerKind:
     risk: ClassVar[str] = "use what the policy allows, with its credentials"
     """What a stranger could do, for the warning about an address that is not loopback."""
 
-    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
+    async def serve(self, detector: "ProtocolDetector", connection: "DownstreamConnection") -> None:
         """Take one connection to its end."""
         raise NotImplementedError
 
@@ -41,8 +41,8 @@ class ListenerKind:
 class TransparentListener(ListenerKind):
     flag = "--transparent-listen"
 
-    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
-        await detector.serve_by_name(visit, visit.wire.original_port())
+    async def serve(self, detector: "ProtocolDetector", connection: "DownstreamConnection") -> None:
+        await detector.serve_by_name(connection, connection.transport.original_port())
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class PortForward(ListenerKind):
     host: str
     port: int
 
-    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
-        await detector.serve_tcp(visit, self.host, self.port)
+    async def serve(self, detector: "ProtocolDetector", connection: "DownstreamConnection") -> None:
+        await detector.serve_tcp(connection, self.host, self.port)
 
     def describe(self, address: str) -> str:
         return f"{address}={join_authority(self.host, self.port)}"
@@ -63,11 +63,11 @@ class ForwardedListener(ListenerKind):
     flag = "--forwarded-listen"
     risk = "try tokens, which travel unencrypted without --tls-cert"
 
-    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
+    async def serve(self, detector: "ProtocolDetector", connection: "DownstreamConnection") -> None:
         from gateway.proxy.downstream.forwarded import serve_forwarded
 
-        if await detector.secure(visit):
-            await serve_forwarded(visit, detector.admission)
+        if await detector.secure(connection):
+            await serve_forwarded(connection, detector.authenticator)
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class DnsListener(ListenerKind):
     flag = "--dns-listen"
     risk = "get false answers to DNS queries"
 
-    async def serve(self, detector: "ProtocolDetector", visit: "DownstreamConnection") -> None:
+    async def serve(self, detector: "ProtocolDetector", connection: "DownstreamConnection") -> None:
         from gateway.proxy.downstream.dns import serve_stream
 
-        await serve_stream(visit)
+        await serve_stream(connection)
 
     def datagrams(self) -> Answer:
         from gateway.proxy.downstream.dns import answer

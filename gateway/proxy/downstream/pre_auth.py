@@ -28,7 +28,7 @@ _MOST_LINES = 100_000
 
 
 @dataclass(slots=True, eq=False)
-class _Seat:
+class _Connection:
     origin: str
     deadline: asyncio.TimerHandle
     size: int = 0
@@ -38,71 +38,71 @@ class _Seat:
 
 
 @dataclass(slots=True, eq=False)
-class _Party:
+class _Peer:
     """The seats of one address, oldest first."""
 
-    seats: dict[Transport, _Seat] = field(default_factory=dict)
+    connections: dict[Transport, _Connection] = field(default_factory=dict)
     weight: int = 0
 
 
 class PreAuthLimiter:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._seats: dict[Transport, _Seat] = {}
-        self._parties: dict[str, _Party] = {}
+        self._connections: dict[Transport, _Connection] = {}
+        self._peers: dict[str, _Peer] = {}
         self._weight = 0
 
-    def enter(self, wire: Transport, address: str) -> None:
+    def enter(self, transport: Transport, address: str) -> None:
         """One that is here already keeps its deadline."""
-        if wire in self._seats or wire.lost:
+        if transport in self._connections or transport.lost:
             return
-        if len(self._seats) >= self._limits.connections:
-            largest = max(self._parties.values(), key=lambda party: len(party.seats))
-            self._evict(next(iter(largest.seats)))
-        patience = self._limits.header_timeout + _GRACE
-        deadline = asyncio.get_running_loop().call_later(patience, self._evict, wire)
-        seat = self._seats[wire] = _Seat(origin(address), deadline)
-        self._parties.setdefault(seat.origin, _Party()).seats[wire] = seat
-        wire.on_data = partial(self._weigh, wire, seat)
-        self._weigh(wire, seat, b"")
+        if len(self._connections) >= self._limits.connections:
+            largest = max(self._peers.values(), key=lambda peer: len(peer.connections))
+            self._evict(next(iter(largest.connections)))
+        timeout = self._limits.header_timeout + _GRACE
+        deadline = asyncio.get_running_loop().call_later(timeout, self._evict, transport)
+        connection = self._connections[transport] = _Connection(origin(address), deadline)
+        self._peers.setdefault(connection.origin, _Peer()).connections[transport] = connection
+        transport.on_data = partial(self._weigh, transport, connection)
+        self._weigh(transport, connection, b"")
 
-    def leave(self, wire: Transport) -> None:
-        if (seat := self._seats.pop(wire, None)) is None:
+    def leave(self, transport: Transport) -> None:
+        if (connection := self._connections.pop(transport, None)) is None:
             return
-        seat.deadline.cancel()
-        wire.on_data = None
-        party = self._parties[seat.origin]
-        party.weight -= seat.weight
-        self._weight -= seat.weight
-        del party.seats[wire]
-        if not party.seats:
-            del self._parties[seat.origin]
+        connection.deadline.cancel()
+        transport.on_data = None
+        peer = self._peers[connection.origin]
+        peer.weight -= connection.weight
+        self._weight -= connection.weight
+        del peer.connections[transport]
+        if not peer.connections:
+            del self._peers[connection.origin]
 
-    def note_refusal(self, wire: Transport) -> int:
+    def note_refusal(self, transport: Transport) -> int:
         """How many it has had since it came in."""
-        if (seat := self._seats.get(wire)) is None:
+        if (connection := self._connections.get(transport)) is None:
             return 0
-        seat.refusals += 1
-        return seat.refusals
+        connection.refusals += 1
+        return connection.refusals
 
-    def _weigh(self, wire: Transport, seat: _Seat, data: bytes) -> None:
-        seat.size = min(seat.size + len(data), _MOST_BYTES)
-        seat.lines = min(seat.lines + data.count(b"\n"), _MOST_LINES)
-        tls = _HANDSHAKE if wire.handshaking else _TLS * wire.is_tls
-        weight = _CONNECTION + tls + _BYTE * seat.size + _LINE * seat.lines
-        self._parties[seat.origin].weight += weight - seat.weight
-        self._weight += weight - seat.weight
-        seat.weight = weight
+    def _weigh(self, transport: Transport, connection: _Connection, data: bytes) -> None:
+        connection.size = min(connection.size + len(data), _MOST_BYTES)
+        connection.lines = min(connection.lines + data.count(b"\n"), _MOST_LINES)
+        tls = _HANDSHAKE if transport.handshaking else _TLS * transport.is_tls
+        weight = _CONNECTION + tls + _BYTE * connection.size + _LINE * connection.lines
+        self._peers[connection.origin].weight += weight - connection.weight
+        self._weight += weight - connection.weight
+        connection.weight = weight
         while self._weight > self._limits.strangers_memory:
-            party = self._parties[_oldest_heavy(self._parties)]
-            self._evict(_oldest_heavy(party.seats))
+            peer = self._peers[_oldest_heavy(self._peers)]
+            self._evict(_oldest_heavy(peer.connections))
 
-    def _evict(self, wire: Transport) -> None:
-        self.leave(wire)
-        wire.discard()
+    def _evict(self, transport: Transport) -> None:
+        self.leave(transport)
+        transport.discard()
 
 
-def _oldest_heavy[K](among: Mapping[K, _Seat | _Party]) -> K:
+def _oldest_heavy[K](among: Mapping[K, _Connection | _Peer]) -> K:
     """Not simply the heaviest, or a flood could stay a byte lighter than every real handshake."""
     heavy = max(each.weight for each in among.values()) // 4
     return next(key for key, each in among.items() if each.weight >= heavy)

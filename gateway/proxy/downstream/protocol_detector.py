@@ -17,198 +17,205 @@ from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.http1 import serve_http1
 from gateway.proxy.downstream.http2 import PREFACE, Http2Server
 from gateway.proxy.downstream.socks import negotiate
+from gateway.proxy.downstream.tunnel import ESTABLISHED, TunnelDownstream, record_attempt
 from gateway.proxy.interfaces import Downstream, DownstreamClosed
 from gateway.proxy.tls.ca import CertificateAuthority
 from gateway.proxy.transport import Transport
-from gateway.proxy.tunnels import ESTABLISHED, TunnelDownstream, record_attempt
 
-_LAST_CALL = 1.0
+_SHORT_TIMEOUT = 1.0
 """In a drain, how long a connection that has sent no request yet may still take to send one."""
-_FIRST_WORD = 5.0
+_FIRST_BYTE_TIMEOUT = 5.0
 """How long a connection with no target may be silent. Its client may be waiting for a greeting."""
 _UNRECOGNIZED_NAME = bytes([21, 3, 3, 0, 2, 2, 112])  # A fatal TLS alert (RFC 6066, 3).
-_CURE = "use TLS with a host name, or HTTP; other protocols need a tcp:// host and --forward"
-_SOCKS_CURE = "use TLS with a host name, or HTTP, or let the gateway resolve names (socks5h://)"
+_FIX = "use TLS with a host name, or HTTP; other protocols need a tcp:// host and --forward"
+_SOCKS_FIX = "use TLS with a host name, or HTTP, or let the gateway resolve names (socks5h://)"
 
 
 class ProtocolDetector:
     def __init__(
-        self, ca: CertificateAuthority, tls: ssl.SSLContext | None, admission: Authenticator
+        self, ca: CertificateAuthority, tls: ssl.SSLContext | None, authenticator: Authenticator
     ) -> None:
-        self.admission = admission
+        self.authenticator = authenticator
         self._ca = ca
         self._tls = tls
         self.renewed: ssl.SSLContext | None = None
 
-    async def secure(self, visit: DownstreamConnection) -> bool:
+    async def secure(self, connection: DownstreamConnection) -> bool:
         """Shake hands if the listeners speak TLS. False if that failed."""
-        _await_request(visit)
+        _await_request(connection)
         if self._tls is not None:
             try:
-                await visit.wire.start_tls(self._tls, None)
+                await connection.transport.start_tls(self._tls, None)
             except OSError:
                 return False
-            visit.certified_names = visit.wire.certified_names()
-        return self.trusts(visit)  # A client can draw its handshake out past a renewal.
+            connection.certified_names = connection.transport.certified_names()
+        return self.trusts(connection)  # A client can draw its handshake out past a renewal.
 
-    def trusts(self, visit: DownstreamConnection) -> bool:
+    def trusts(self, connection: DownstreamConnection) -> bool:
         """False if the client's certificate is from a CA that has since been removed."""
-        if self.renewed is None or not visit.certified_names:
+        if self.renewed is None or not connection.certified_names:
             return True
-        return still_trusted(visit.wire.outer_session, self.renewed)
+        return still_trusted(connection.transport.outer_session, self.renewed)
 
-    async def serve(self, visit: DownstreamConnection) -> None:
-        if not await self.secure(visit):
+    async def serve(self, connection: DownstreamConnection) -> None:
+        if not await self.secure(connection):
             return
         try:
-            opening = await visit.wire.read()
+            opening = await connection.transport.read()
         except OSError:
             return
-        visit.wire.unread(opening)
+        connection.transport.unread(opening)
         if opening and opening[0] == socks.VERSION:
-            await self._serve_socks(visit)
+            await self._serve_socks(connection)
             return
-        target = await serve_http1(visit)
+        target = await serve_http1(connection)
         if target is None:
             return
         host, port = target
-        kind = visit.authority.policy.tunnel_kind(host, port)
+        kind = connection.principal.policy.tunnel_kind(host, port)
         if kind == "tcp":
-            await _pass_bytes(visit, Tunnel("tcp", host, port))
+            await _pass_bytes(connection, Tunnel("tcp", host, port))
             return
 
         # Clients hide the body of a refused CONNECT, so a denial is given inside the tunnel.
-        visit.wire.write(ESTABLISHED)
-        visit.requests = 0
-        _await_request(visit)
-        await self._serve_tunnel(visit, Tunnel("https", host, port), kind)
+        connection.transport.write(ESTABLISHED)
+        connection.requests = 0
+        _await_request(connection)
+        await self._serve_tunnel(connection, Tunnel("https", host, port), kind)
 
-    async def _serve_socks(self, visit: DownstreamConnection) -> None:
-        if (target := await negotiate(visit, self.admission)) is None:
+    async def _serve_socks(self, connection: DownstreamConnection) -> None:
+        if (target := await negotiate(connection, self.authenticator)) is None:
             return
         host, port = target
         succeeded = socks.Reply.SUCCEEDED.message
-        kind = visit.authority.policy.tunnel_kind(host, port)
+        kind = connection.principal.policy.tunnel_kind(host, port)
         if kind == "tcp":
-            if refusal := (await _open_tunnel(visit, Tunnel("tcp", host, port), succeeded)).refusal:
-                visit.wire.write(socks.reply_for(refusal[0].reason).message)
-                await visit.linger(_LAST_CALL)
+            if refusal := (
+                await _open_tunnel(connection, Tunnel("tcp", host, port), succeeded)
+            ).refusal:
+                connection.transport.write(socks.reply_for(refusal[0].reason).message)
+                await connection.linger(_SHORT_TIMEOUT)
             return
 
         # A SOCKS reply has no room for a cause, so here too a denial is given inside the tunnel.
-        visit.wire.write(succeeded)
+        connection.transport.write(succeeded)
         if is_address(host):
             # The sandbox resolved a name, or says so. Only the name counts, and we resolve it anew.
-            cure = f"the SOCKS target {join_authority(host, port)} is an address, so {_SOCKS_CURE}"
-            await self.serve_by_name(visit, port, cure)
+            fix = f"the SOCKS target {join_authority(host, port)} is an address, so {_SOCKS_FIX}"
+            await self.serve_by_name(connection, port, fix)
         else:
-            _await_request(visit)
-            await self._serve_tunnel(visit, Tunnel("https", host, port), kind)
+            _await_request(connection)
+            await self._serve_tunnel(connection, Tunnel("https", host, port), kind)
 
-    async def serve_tcp(self, visit: DownstreamConnection, host: str, port: int) -> None:
+    async def serve_tcp(self, connection: DownstreamConnection, host: str, port: int) -> None:
         """Pass bytes to a `tcp://` host. A denial is a reset, since the protocol is unknown."""
-        if (await _open_tunnel(visit, Tunnel("tcp", host, port), b"")).refusal is not None:
-            visit.wire.abort()
+        if (await _open_tunnel(connection, Tunnel("tcp", host, port), b"")).refusal is not None:
+            connection.transport.abort()
 
     async def serve_by_name(
-        self, visit: DownstreamConnection, port: int | None, cure: str = _CURE
+        self, connection: DownstreamConnection, port: int | None, fix: str = _FIX
     ) -> None:
         """Serve a stream that is known only by its port, if by that, going by SNI or Host."""
-        wire, patience = visit.wire, min(_FIRST_WORD, visit.limits.header_timeout)
+        transport, timeout = (
+            connection.transport,
+            min(_FIRST_BYTE_TIMEOUT, connection.limits.header_timeout),
+        )
         nameless = Tunnel("tcp", "", port or 0)
-        _await_request(visit, patience)
+        _await_request(connection, timeout)
         try:
-            if not (opening := await _opening(wire)):
+            if not (opening := await _opening(transport)):
                 raise ConnectionResetError
-            sni = await read_server_name(wire) if opening[0] == HANDSHAKE else None
+            sni = await read_server_name(transport) if opening[0] == HANDSHAKE else None
             if opening[0] == HANDSHAKE and not sni:
                 raise ValueError("the TLS handshake names no host")
             host = canonical_host(sni) if sni else ""
         except TimeoutError:
-            detail = f"the client named no host within {patience:g} s; {cure}"
-            await record_attempt(visit, nameless, Denial(Reason.REQUEST_TIMEOUT, detail))
-            wire.abort()
+            detail = f"the client named no host within {timeout:g} s; {fix}"
+            await record_attempt(connection, nameless, Denial(Reason.REQUEST_TIMEOUT, detail))
+            transport.abort()
         except ValueError as error:
             await record_attempt(
-                visit, nameless, Denial(Reason.MALFORMED_REQUEST, f"{error}; {cure}")
+                connection, nameless, Denial(Reason.MALFORMED_REQUEST, f"{error}; {fix}")
             )
-            wire.write(_UNRECOGNIZED_NAME)
-            await visit.linger(_LAST_CALL)
+            transport.write(_UNRECOGNIZED_NAME)
+            await connection.linger(_SHORT_TIMEOUT)
         except OSError:
             if port is not None:  # Otherwise it is a health check, which tried to go nowhere.
-                detail = f"the client left without naming a host; {cure}"
-                await record_attempt(visit, nameless, Denial(Reason.MALFORMED_REQUEST, detail))
+                detail = f"the client left without naming a host; {fix}"
+                await record_attempt(connection, nameless, Denial(Reason.MALFORMED_REQUEST, detail))
         else:
-            tunnel, policy = Tunnel("https", host, port or 0), visit.authority.policy
+            tunnel, policy = Tunnel("https", host, port or 0), connection.principal.policy
             kind = policy.tunnel_kind(host, _with_port(tunnel).port) if host else None
-            _await_request(visit)
-            await self._serve_tunnel(visit, tunnel, kind, cure)
+            _await_request(connection)
+            await self._serve_tunnel(connection, tunnel, kind, fix)
 
     async def _serve_tunnel(
         self,
-        visit: DownstreamConnection,
+        connection: DownstreamConnection,
         tunnel: Tunnel,
         undecrypted: Scheme | None,
-        cure: str = _CURE,
+        fix: str = _FIX,
     ) -> None:
-        visit.tunnel = tunnel
+        connection.tunnel = tunnel
         failure = None
         try:
-            await self._serve_inside(visit, tunnel, undecrypted)
+            await self._serve_inside(connection, tunnel, undecrypted)
         except ssl.SSLError as error:
             failure = f"the TLS handshake failed ({error.reason}); does the client trust ca.pem?"
         except ValueError as error:
             failure = str(error)
         except OSError:
             pass
-        if visit.requests:
+        if connection.requests:
             return
         if tunnel.host:
-            await self._record_unused(visit, _with_port(visit.tunnel), failure)
+            await self._record_unused(connection, _with_port(connection.tunnel), failure)
         else:
-            detail = f"the client sent no whole request; {cure}"
-            await record_attempt(visit, visit.tunnel, Denial(Reason.MALFORMED_REQUEST, detail))
+            detail = f"the client sent no whole request; {fix}"
+            await record_attempt(
+                connection, connection.tunnel, Denial(Reason.MALFORMED_REQUEST, detail)
+            )
 
     async def _serve_inside(
-        self, visit: DownstreamConnection, tunnel: Tunnel, undecrypted: Scheme | None
+        self, connection: DownstreamConnection, tunnel: Tunnel, undecrypted: Scheme | None
     ) -> None:
-        wire = visit.wire
-        if not (opening := await _opening(wire)):
+        transport = connection.transport
+        if not (opening := await _opening(transport)):
             return
         if opening[0] == HANDSHAKE:
-            visit.tunnel = tunnel = replace(tunnel, sni=await read_server_name(wire))
+            connection.tunnel = tunnel = replace(tunnel, sni=await read_server_name(transport))
             if undecrypted and not await _pass_tls(
-                visit, replace(_with_port(tunnel), scheme=undecrypted)
+                connection, replace(_with_port(tunnel), scheme=undecrypted)
             ):
                 return
-            http2 = await wire.start_tls(self._ca.context(_leaf_name(tunnel)), None) == "h2"
+            http2 = await transport.start_tls(self._ca.context(_leaf_name(tunnel)), None) == "h2"
         else:
-            visit.tunnel = replace(tunnel, scheme="http")
+            connection.tunnel = replace(tunnel, scheme="http")
             http2 = opening.startswith(PREFACE)
-        await (Http2Server(visit).serve() if http2 else serve_http1(visit))
+        await (Http2Server(connection).serve() if http2 else serve_http1(connection))
 
     async def _record_unused(
-        self, visit: DownstreamConnection, tunnel: Tunnel, failure: str | None
+        self, connection: DownstreamConnection, tunnel: Tunnel, failure: str | None
     ) -> None:
         """An attempt that never got as far as a request is still worth a record."""
-        if not visit.authority.policy.mentions(tunnel.host, tunnel.port):
+        if not connection.principal.policy.mentions(tunnel.host, tunnel.port):
             detail = f"no rule allows {join_authority(tunnel.host, tunnel.port)}"
             fault = Denial(Reason.NO_MATCHING_RULE, detail)
-        elif visit.fault is not None:
-            fault = visit.fault
+        elif connection.fault is not None:
+            fault = connection.fault
         elif failure is not None:
             fault = Denial(Reason.MALFORMED_REQUEST, failure)
         else:
             return
-        await record_attempt(visit, tunnel, fault)
+        await record_attempt(connection, tunnel, fault)
 
 
-async def _opening(wire: Transport) -> bytes:
+async def _opening(transport: Transport) -> bytes:
     """Enough to tell TLS, HTTP/2 and HTTP/1 apart. It is left on the wire."""
-    opening = await wire.read()
-    while opening and PREFACE.startswith(opening) and (more := await wire.read()):
+    opening = await transport.read()
+    while opening and PREFACE.startswith(opening) and (more := await transport.read()):
         opening += more
-    wire.unread(opening)
+    transport.unread(opening)
     return opening
 
 
@@ -217,49 +224,51 @@ def _with_port(tunnel: Tunnel) -> Tunnel:
     return tunnel if tunnel.port else replace(tunnel, port=DEFAULT_PORTS["https"])
 
 
-def _await_request(visit: DownstreamConnection, patience: float | None = None) -> None:
-    wire = visit.wire
-    hurried = visit.winding_down or visit.fault is not None
-    wire.set_deadline(_LAST_CALL if hurried else patience or visit.limits.header_timeout)
-    visit.on_wind_down = lambda: wire.set_deadline(_LAST_CALL)
+def _await_request(connection: DownstreamConnection, timeout: float | None = None) -> None:
+    transport = connection.transport
+    hurried = connection.shutting_down or connection.fault is not None
+    transport.set_deadline(
+        _SHORT_TIMEOUT if hurried else timeout or connection.limits.header_timeout
+    )
+    connection.on_shutdown = lambda: transport.set_deadline(_SHORT_TIMEOUT)
 
 
 async def _open_tunnel(
-    visit: DownstreamConnection, tunnel: Tunnel, greeting: bytes
+    connection: DownstreamConnection, tunnel: Tunnel, greeting: bytes
 ) -> TunnelDownstream:
-    visit.requests += 1
-    visit.on_wind_down = None
-    visit.wire.set_deadline(None)
-    raw = RawRequest(b"CONNECT", tunnel=tunnel, fault=visit.fault)
-    client = TunnelDownstream(visit, raw, greeting=greeting)
-    await visit.handle(client)
-    visit.wire.on_end = None
-    return client
+    connection.requests += 1
+    connection.on_shutdown = None
+    connection.transport.set_deadline(None)
+    raw = RawRequest(b"CONNECT", tunnel=tunnel, fault=connection.fault)
+    downstream = TunnelDownstream(connection, raw, greeting=greeting)
+    await connection.handle(downstream)
+    connection.transport.on_end = None
+    return downstream
 
 
-async def _pass_bytes(visit: DownstreamConnection, tunnel: Tunnel) -> None:
-    client = await _open_tunnel(visit, tunnel, ESTABLISHED)
-    if client.refusal is not None:
-        head, body = render(client.raw, *client.refusal)
+async def _pass_bytes(connection: DownstreamConnection, tunnel: Tunnel) -> None:
+    downstream = await _open_tunnel(connection, tunnel, ESTABLISHED)
+    if downstream.refusal is not None:
+        head, body = render(downstream.raw, *downstream.refusal)
         lines = [b"HTTP/1.1 %d %s" % (head.status, head.phrase), b"Connection: close"]
         lines += [b"%s: %s" % field for field in head.headers]
-        visit.wire.write(b"\r\n".join([*lines, b"", body]))
-        await visit.linger(_LAST_CALL)
+        connection.transport.write(b"\r\n".join([*lines, b"", body]))
+        await connection.linger(_SHORT_TIMEOUT)
 
 
-async def _pass_tls(visit: DownstreamConnection, tunnel: Tunnel) -> bool:
+async def _pass_tls(connection: DownstreamConnection, tunnel: Tunnel) -> bool:
     """True if it was denied: the visit is then set to give that denial, over TLS of our own."""
-    refusal = (await _open_tunnel(visit, tunnel, b"")).refusal
+    refusal = (await _open_tunnel(connection, tunnel, b"")).refusal
     if refusal is None:
         return False
 
-    async def answer(client: Downstream, authority: Principal) -> None:
+    async def answer(downstream: Downstream, principal: Principal) -> None:
         with suppress(DownstreamClosed):
-            await client.deny(*refusal, None)
+            await downstream.deny(*refusal, None)
 
-    visit.take = answer
-    visit.winding_down = True
-    _await_request(visit)
+    connection.take = answer
+    connection.shutting_down = True
+    _await_request(connection)
     return True
 
 

@@ -7,8 +7,8 @@ from gateway.core.http.canonical import Tunnel
 from gateway.core.values import Denial, Reason
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.connection import DownstreamConnection
+from gateway.proxy.downstream.tunnel import record_attempt
 from gateway.proxy.transport import Transport
-from gateway.proxy.tunnels import record_attempt
 
 _LINGER = 1.0
 _ONLY_CONNECT = "SOCKS BIND and UDP ASSOCIATE are not offered; only CONNECT is"
@@ -16,27 +16,29 @@ _NO_METHOD = "the SOCKS client must offer a user name and password, or no authen
 
 
 async def negotiate(
-    visit: DownstreamConnection, admission: Authenticator
+    connection: DownstreamConnection, authenticator: Authenticator
 ) -> tuple[str, int] | None:
     """The target, which is not answered yet, or None if the client was refused or has left."""
-    wire = visit.wire
+    transport = connection.transport
     tunnel = Tunnel("tcp", "", 0)
     refusal = socks.choice(socks.NO_METHOD)
     try:
-        methods = await _read(wire, socks.read_methods)
+        methods = await _read(transport, socks.read_methods)
         # Clients that have a password offer to go without it too.
         if socks.PASSWORD in methods:
-            wire.write(socks.choice(socks.PASSWORD))
+            transport.write(socks.choice(socks.PASSWORD))
             refusal = socks.LOGIN_REFUSED
-            await _prove(visit, admission, await _read(wire, socks.read_password) or None)
-            wire.write(socks.LOGIN_ACCEPTED)
+            await _authenticate(
+                connection, authenticator, await _read(transport, socks.read_password) or None
+            )
+            transport.write(socks.LOGIN_ACCEPTED)
         elif socks.NO_PROOF in methods:
-            await _prove(visit, admission, None)
-            wire.write(socks.choice(socks.NO_PROOF))
+            await _authenticate(connection, authenticator, None)
+            transport.write(socks.choice(socks.NO_PROOF))
         else:
             raise socks.Malformed(_NO_METHOD)
         refusal = b""
-        target = await _read(wire, socks.read_target)
+        target = await _read(transport, socks.read_target)
         if target.command == socks.CONNECT:
             return target.host, target.port
         tunnel = Tunnel("tcp", target.host, target.port)
@@ -51,28 +53,28 @@ async def negotiate(
         refusal = b""
     except OSError:
         return None
-    await record_attempt(visit, tunnel, fault)
-    wire.write(refusal)
-    await visit.linger(_LINGER)
+    await record_attempt(connection, tunnel, fault)
+    transport.write(refusal)
+    await connection.linger(_LINGER)
     return None
 
 
-async def _prove(
-    visit: DownstreamConnection, admission: Authenticator, token: bytes | None
+async def _authenticate(
+    connection: DownstreamConnection, authenticator: Authenticator, token: bytes | None
 ) -> None:
     try:
-        await admission.prove(visit, token)
+        await authenticator.authenticate(connection, token)
     except Denial as denial:
-        if not admission.may_be_told(visit):
+        if not authenticator.may_be_told(connection):
             raise
-        visit.fault = denial  # A refused login would read as a wrong token.
+        connection.fault = denial  # A refused login would read as a wrong token.
 
 
-async def _read[T](wire: Transport, reader: Callable[[bytes], tuple[T, bytes] | None]) -> T:
+async def _read[T](transport: Transport, reader: Callable[[bytes], tuple[T, bytes] | None]) -> T:
     data = b""
     while (found := reader(data)) is None:
-        if not (more := await wire.read()):
+        if not (more := await transport.read()):
             raise ConnectionResetError
         data += more
-    wire.unread(found[1])
+    transport.unread(found[1])
     return found[0]

@@ -10,7 +10,6 @@ from gateway.core.http.addresses import classify, reached
 from gateway.core.http.hosts import is_address
 from gateway.core.values import Denial, Grant, Limits, Network, Reason, Request
 from gateway.proxy.interfaces import AddressDenial, Destination, Downstream, Upstream
-from gateway.proxy.tunnels import TunnelUpstream
 from gateway.proxy.upstream.connection import Outgoing, UpstreamConnection
 from gateway.proxy.upstream.connector import Connector
 from gateway.proxy.upstream.http1 import Http1Connection
@@ -19,6 +18,7 @@ from gateway.proxy.upstream.pool import Key, Pool
 from gateway.proxy.upstream.resolver import Resolver
 from gateway.proxy.upstream.retry import RetryingUpstream
 from gateway.proxy.upstream.routing import Routing
+from gateway.proxy.upstream.tunnel import TunnelUpstream
 
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")  # RFC 9110, 9.2.2
 
@@ -49,6 +49,7 @@ class UpstreamDialler:
         return Destination(await self._resolver.resolve(host), port, operators=route is not None)
 
     def check(self, destination: Destination, private: tuple[Network, ...]) -> None:
+        """Raises AddressDenial unless every address is public or within `private`."""
         for address in destination.addresses:
             if self._is_own(address, destination.port):
                 raise AddressDenial(address, "the host is the gateway itself")
@@ -63,16 +64,20 @@ class UpstreamDialler:
         self,
         request: Request,
         destination: Destination,
-        client: Downstream,
+        downstream: Downstream,
         grant: Grant,
         *,
         once: bool,
     ) -> Upstream:
+        """Connect, or take a pooled connection, and send the request's head.
+
+        With `once` it is not sent again on a failure, even if its method is idempotent.
+        """
         if request.is_tunnel:
-            wire, address = await self._in_time(partial(self._connector.connect, destination))
-            return TunnelUpstream(wire, address, self._limits.idle_timeout)
+            transport, address = await self._in_time(partial(self._connector.connect, destination))
+            return TunnelUpstream(transport, address, self._limits.idle_timeout)
         # An HTTP/1 client gets an HTTP/1 upstream, so that framing and closing stay as they are.
-        outgoing = Outgoing(request, client.has_body, from_http2=client.raw.version == "2")
+        outgoing = Outgoing(request, downstream.has_body, from_http2=downstream.raw.version == "2")
         addresses = frozenset(destination.addresses)
         key = Key(
             grant.id, request.scheme, request.host, request.port, addresses, outgoing.from_http2
@@ -84,41 +89,45 @@ class UpstreamDialler:
     async def _start(
         self, key: Key, outgoing: Outgoing, destination: Destination, *, repeat: bool = False
     ) -> Upstream:
-        link = self._pool.find(key)
-        if link is None and key in self._dialling:
+        connection = self._pool.find(key)
+        if connection is None and key in self._dialling:
             await self._dialling[key].wait()  # If it is HTTP/2, it has room for this request too.
-            link = self._pool.find(key)
-        if link is None or (repeat and isinstance(link, Http1Connection)):
+            connection = self._pool.find(key)
+        if connection is None or (repeat and isinstance(connection, Http1Connection)):
             dialled = asyncio.Event()
             if key.http2:
                 self._dialling.setdefault(key, dialled)
             try:
-                link = await self._in_time(partial(self._new_link, outgoing, destination))
-                self._pool.add(key, link)
+                connection = await self._in_time(
+                    partial(self._new_connection, outgoing, destination)
+                )
+                self._pool.add(key, connection)
             finally:
                 dialled.set()
                 if self._dialling.get(key) is dialled:
                     del self._dialling[key]
         try:
-            return link.start(outgoing)
+            return connection.start(outgoing)
         except BaseException:
-            link.close()
+            connection.close()
             raise
 
-    async def _new_link(self, outgoing: Outgoing, destination: Destination) -> UpstreamConnection:
-        wire, address = await self._connector.connect(destination)
+    async def _new_connection(
+        self, outgoing: Outgoing, destination: Destination
+    ) -> UpstreamConnection:
+        transport, address = await self._connector.connect(destination)
         try:
             http2 = outgoing.from_http2  # Without TLS, the sandbox has taken it for granted.
             if outgoing.request.scheme == "https":
-                http2 = await self._connector.secure(wire, outgoing.request, http2=http2)
+                http2 = await self._connector.secure(transport, outgoing.request, http2=http2)
             if not http2:
-                return Http1Connection(wire, address, self._limits)
-            link = Http2Connection(wire, address, self._limits)
-            await link.ready()
+                return Http1Connection(transport, address, self._limits)
+            connection = Http2Connection(transport, address, self._limits)
+            await connection.ready()
         except BaseException:
-            wire.abort()
+            transport.abort()
             raise
-        return link
+        return connection
 
     async def _in_time[T](self, connect: Callable[[], Awaitable[T]]) -> T:
         limit = self._limits.connect_timeout

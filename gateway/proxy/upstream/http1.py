@@ -31,36 +31,36 @@ _FOLD = re.compile(rb"\r\n ")
 
 
 class Http1Connection:
-    def __init__(self, wire: Transport, address: str, limits: Limits) -> None:
-        self.channel = Http1Codec(wire, server=False)
+    def __init__(self, transport: Transport, address: str, limits: Limits) -> None:
+        self.codec = Http1Codec(transport, server=False)
         self.address = address
         self.limits = limits
         self.idle_since: float | None = None
 
     @property
     def has_room(self) -> bool:
-        return self.idle_since is not None and self.channel.wire.is_quiet
+        return self.idle_since is not None and self.codec.transport.is_quiet
 
     @property
     def is_dead(self) -> bool:
-        wire = self.channel.wire
-        return wire.lost or (self.idle_since is not None and not wire.is_quiet)
+        transport = self.codec.transport
+        return transport.lost or (self.idle_since is not None and not transport.is_quiet)
 
     def start(self, outgoing: Outgoing) -> "Http1Upstream":
         stale, self.idle_since = self.idle_since is not None, None
         return Http1Upstream(self, outgoing, stale)
 
     def close(self) -> None:
-        self.channel.wire.close()
+        self.codec.transport.close()
 
 
 class Http1Upstream:
-    def __init__(self, link: Http1Connection, outgoing: Outgoing, stale: bool) -> None:
+    def __init__(self, connection: Http1Connection, outgoing: Outgoing, stale: bool) -> None:
         request = outgoing.request
-        self.address = link.address
-        self._link = link
-        self._channel = link.channel
-        self._wire = link.channel.wire
+        self.address = connection.address
+        self._connection = connection
+        self._codec = connection.codec
+        self._transport = connection.codec.transport
         self._request = request
         self._stale = stale
         self._owed = fields.content_length(request.headers)
@@ -69,40 +69,40 @@ class Http1Upstream:
         self._heard = self._upgraded = self._sent_end = self._read_end = False
         self._client_closed = False
         self._head: ResponseHead | None = None
-        self._channel.send_request(
+        self._codec.send_request(
             request.method.encode(), request.target.encode("latin-1"), self._headers(outgoing)
         )
         if not outgoing.has_body:
             self._end_request(End())
 
     async def send(self, part: BodyPart) -> None:
-        await self._wire.writable()
+        await self._transport.writable()
         if isinstance(part, End):
             self._end_request(part)
         elif self._upgraded:
-            self._wire.write(part)
+            self._transport.write(part)
         else:
             self._count(len(part))
-            self._channel.send_data(part)
+            self._codec.send_data(part)
 
     async def read(self) -> ResponsePart:
-        channel = self._channel
+        codec = self._codec
         try:
             if self._upgraded:
-                part: BodyPart = await self._wire.read() or End(abrupt=self._wire.abrupt)
+                part: BodyPart = await self._transport.read() or End(abrupt=self._transport.abrupt)
                 self._read_end = isinstance(part, End)
                 return part
-            while channel.peek() is None:
-                if len(channel.unparsed) > self._link.limits.header_size:
+            while codec.peek() is None:
+                if len(codec.unparsed) > self._connection.limits.header_size:
                     raise unreadable("its headers are too large")
-                if not await channel.receive():
+                if not await codec.receive():
                     return self._at_eof()
                 self._heard = True
         except ConnectionError:
             if self._client_closed:  # Many servers answer a dropped WebSocket with a reset.
                 return End(abrupt=True)
             raise self._failure() from None
-        event = channel.take()
+        event = codec.take()
         if isinstance(event, bytes):
             return event
         if isinstance(event, ResponseStart):
@@ -113,19 +113,19 @@ class Http1Upstream:
         raise unreadable("it is not valid HTTP")
 
     def half_close(self) -> None:
-        self._wire.write_eof()
+        self._transport.write_eof()
 
     async def wait_closed(self) -> None:
-        await self._wire.wait_ended()
+        await self._transport.wait_ended()
 
     def close(self) -> None:
-        channel = self._channel
-        if not (self._sent_end and self._read_end) or self._wire.backlog:
-            self._wire.abort()
-        elif channel.closing or channel.unparsed or self._upgraded or not self._wire.is_quiet:
-            self._wire.close()
+        codec = self._codec
+        if not (self._sent_end and self._read_end) or self._transport.backlog:
+            self._transport.abort()
+        elif codec.closing or codec.unparsed or self._upgraded or not self._transport.is_quiet:
+            self._transport.close()
         else:
-            self._link.idle_since = monotonic()
+            self._connection.idle_since = monotonic()
 
     def _headers(self, outgoing: Outgoing) -> Headers:
         request = outgoing.request
@@ -153,10 +153,10 @@ class Http1Upstream:
     def _end_request(self, end: End) -> None:
         if self._upgraded:
             self._client_closed = True
-            self._wire.write_eof(notify=not end.abrupt)
+            self._transport.write_eof(notify=not end.abrupt)
         else:
             self._count(0, last=True)
-            self._channel.send_end(end.trailers)
+            self._codec.send_end(end.trailers)
         self._sent_end = True
 
     def _take_head(self, start: ResponseStart) -> ResponseHead:
@@ -171,7 +171,7 @@ class Http1Upstream:
             if not self._request.websocket or fields.tokens(received, b"upgrade") != [b"websocket"]:
                 raise unreadable("it switches to a protocol that was not asked for")
             self._upgraded = True
-            self._channel.detach()
+            self._codec.detach()
         has_body = may_have_body(self._request.method, status)
         until_close = has_body and not chunked and not fields.values(headers, b"content-length")
         connection = fields.tokens(received, b"connection")
@@ -195,7 +195,7 @@ class Http1Upstream:
         if self._head is None or not self._head.until_close:
             raise self._failure()
         self._read_end = True
-        return End(abrupt=self._wire.abrupt)
+        return End(abrupt=self._transport.abrupt)
 
     def _failure(self) -> Denial:
         if not self._heard:

@@ -24,11 +24,11 @@ _SUSPECT_AFTER = 1.0
 
 
 class Http2Connection:
-    def __init__(self, wire: Transport, address: str, limits: Limits) -> None:
+    def __init__(self, transport: Transport, address: str, limits: Limits) -> None:
         self.address = address
         self.idle_since: float | None = None
-        self._channel = Http2Codec(wire, limits, server=False)
-        self._streams = Streams(self._channel, None)
+        self._codec = Http2Codec(transport, limits, server=False)
+        self._streams = Streams(self._codec, None)
         self._requests = 0
         self._heard_at = monotonic()
         self._in_doubt = False
@@ -36,14 +36,14 @@ class Http2Connection:
 
     async def ready(self) -> None:
         """Wait for the upstream's settings, which say how many streams it takes."""
-        while not self._channel.peers_most_streams:
-            if self._channel.closed:
+        while not self._codec.peers_most_streams:
+            if self._codec.closed:
                 raise unreadable("it does not speak HTTP/2")
             await self._streams.progressed.wait()
 
     @property
     def has_room(self) -> bool:
-        most = min(self._channel.peers_most_streams or 0, MOST_STREAMS)
+        most = min(self._codec.peers_most_streams or 0, MOST_STREAMS)
         return len(self._streams.open) < most and not (self._is_spent or self._in_doubt)
 
     @property
@@ -52,7 +52,7 @@ class Http2Connection:
 
     def start(self, outgoing: Outgoing) -> "Http2Upstream":
         request = outgoing.request
-        stream = self._streams.add(self._channel.new_stream())
+        stream = self._streams.add(self._codec.new_stream())
         head = (
             (b":method", request.method.encode()),
             (b":scheme", request.scheme.encode()),
@@ -60,7 +60,7 @@ class Http2Connection:
             (b":path", request.target.encode("latin-1")),
             *request.headers,
         )
-        self._channel.send_head(stream.id, head, end=not outgoing.has_body)
+        self._codec.send_head(stream.id, head, end=not outgoing.has_body)
         self._requests += 1
         self.idle_since = None
         return Http2Upstream(self, stream, request.method, stale=self._requests > 1)
@@ -76,24 +76,22 @@ class Http2Connection:
                 self.close()
 
     def close(self) -> None:
-        self._channel.go_away()
+        self._codec.go_away()
         self._streams.end_all()
-        self._channel.wire.close()
+        self._codec.transport.close()
 
     @property
     def _is_spent(self) -> bool:
         return (
-            self._channel.closed
-            or self._streams.peer_is_leaving
-            or self._requests >= _MOST_REQUESTS
+            self._codec.closed or self._streams.peer_is_leaving or self._requests >= _MOST_REQUESTS
         )
 
     def _doubt_if_silent(self) -> None:
         """A dead connection would take every request, and so never be idle enough to be closed."""
         is_silent = monotonic() - self._heard_at > _SUSPECT_AFTER
-        if is_silent and not (self._in_doubt or self._channel.closed):
+        if is_silent and not (self._in_doubt or self._codec.closed):
             self._in_doubt = True
-            self._channel.ping()
+            self._codec.ping()
 
     def _heard(self) -> None:
         self._heard_at, self._in_doubt = monotonic(), False
@@ -106,9 +104,11 @@ class Http2Connection:
 
 
 class Http2Upstream:
-    def __init__(self, link: Http2Connection, stream: Stream, method: str, *, stale: bool) -> None:
-        self.address = link.address
-        self._link = link
+    def __init__(
+        self, connection: Http2Connection, stream: Stream, method: str, *, stale: bool
+    ) -> None:
+        self.address = connection.address
+        self._connection = connection
         self._stream = stream
         self._method = method
         self._stale = stale
@@ -140,7 +140,7 @@ class Http2Upstream:
         await self._stream.wait_reset()
 
     def close(self) -> None:
-        self._link.release(self._stream)
+        self._connection.release(self._stream)
 
     def _take_head(self, head: Head) -> ResponseHead:
         pseudo, received = split_head(head)

@@ -25,34 +25,41 @@ class Key(NamedTuple):
 
 class Pool:
     def __init__(self) -> None:
-        self._links: dict[Key, list[UpstreamConnection]] = {}
+        self._connections: dict[Key, list[UpstreamConnection]] = {}
         self._sweeper: asyncio.TimerHandle | None = None
 
     def find(self, key: Key) -> UpstreamConnection | None:
-        return next((link for link in self._links.get(key, ()) if link.has_room), None)
+        return next(
+            (connection for connection in self._connections.get(key, ()) if connection.has_room),
+            None,
+        )
 
-    def add(self, key: Key, link: UpstreamConnection) -> None:
-        self._links.setdefault(key, []).append(link)
+    def add(self, key: Key, connection: UpstreamConnection) -> None:
+        self._connections.setdefault(key, []).append(connection)
         if self._sweeper is None:
             self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_EVERY, self._sweep)
 
     def close(self) -> None:
-        for links in self._links.values():
-            for link in links:
-                link.close()
-        self._links.clear()
+        for connections in self._connections.values():
+            for connection in connections:
+                connection.close()
+        self._connections.clear()
 
     def _sweep(self) -> None:
         self._sweeper = None
         oldest = monotonic() - _KEEP_IDLE
         idle = 0
-        pooled = [(key, link) for key, links in self._links.items() for link in links]
-        self._links = {}
+        pooled = [
+            (key, connection)
+            for key, connections in self._connections.items()
+            for connection in connections
+        ]
+        self._connections = {}
         # The latest used come first, so that quiet grants cannot push out a busy one's connections.
-        for key, link in sorted(pooled, key=lambda pair: -(pair[1].idle_since or inf)):
-            since = link.idle_since
-            if link.is_dead or (since is not None and (since < oldest or idle >= _MOST_IDLE)):
-                link.close()
+        for key, connection in sorted(pooled, key=lambda pair: -(pair[1].idle_since or inf)):
+            since = connection.idle_since
+            if connection.is_dead or (since is not None and (since < oldest or idle >= _MOST_IDLE)):
+                connection.close()
             else:
                 idle += since is not None
-                self.add(key, link)
+                self.add(key, connection)

@@ -8,7 +8,7 @@ from gateway.proxy.interfaces import Upstream
 from gateway.proxy.upstream.connection import Unanswered
 
 _LARGEST_KEPT_BODY = 64 * 1024
-_MOST_REPEATS = 3
+_MOST_RETRIES = 3
 
 
 class RetryingUpstream:
@@ -18,7 +18,7 @@ class RetryingUpstream:
         self._closed = False
         self._idempotent = idempotent
         self._again = again
-        self._repeats = 0
+        self._retries = 0
         self._kept: list[BodyPart] | None = []
         self._kept_size = 0
         self._sending = asyncio.Lock()
@@ -37,7 +37,7 @@ class RetryingUpstream:
             try:
                 part = await self._upstream.read()
             except Unanswered as failure:
-                await self._repeat(failure)
+                await self._retry(failure)
             else:
                 self._kept = None
                 return part
@@ -53,11 +53,11 @@ class RetryingUpstream:
             self._closed = True
             self._upstream.close()
 
-    async def _repeat(self, failure: Unanswered) -> None:
+    async def _retry(self, failure: Unanswered) -> None:
         harmless = failure.unprocessed or (failure.stale and self._idempotent)
-        if not harmless or self._repeats == _MOST_REPEATS:
+        if not harmless or self._retries == _MOST_RETRIES:
             raise failure
-        self._repeats += 1
+        self._retries += 1
         self.close()
         async with self._sending:
             if self._kept is None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gateway.core.http.websocket import Control, Reassembler, ServerFrames, text_frames
 from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, Reason
-from gateway.proxy.tenancy import Tenancy
+from gateway.proxy.tenant_resources import TenantResources
 from tests.e2e.kit.websocket import BINARY, CLOSE, MORE, PING, PONG, TEXT, frame, read_frame
 
 LARGEST = 200
@@ -36,7 +36,7 @@ def fragments(opcode, payload, cuts, *, masked):
 
 def reassembler(room=10_000):
     budget = MemoryBudget(room)
-    tenancy = Tenancy("acme", budget, room)
+    tenancy = TenantResources("acme", budget, room)
     return Reassembler(LARGEST, tenancy.hold, tenancy.release), budget
 
 

@@ -12,7 +12,7 @@ from gateway.policy.eval import cel_request, field_names, globs
 from gateway.policy.eval.policy import Policy
 from gateway.proxy.authorizer import Authorizer
 from gateway.proxy.exchange import Exchange
-from gateway.proxy.tenancy import Tenancy
+from gateway.proxy.tenant_resources import TenantResources
 from tests.policy.kit import policy_of, request
 
 KEYS = 1000
@@ -68,10 +68,10 @@ def thread_that_judges(monkeypatch, sent):
     calls = calls_of(monkeypatch, Policy, "decide")
     authority = SimpleNamespace(policy=policy, grant=Grant("g1", "acme"), credentials=None)
     exchange = Exchange(SimpleNamespace(has_body=False), authority, authority.grant, policy)
-    exchange.tenancy = Tenancy("acme", MemoryBudget(0), 0)
+    exchange.tenant = TenantResources("acme", MemoryBudget(0), 0)
 
     async def decide():
-        async with exchange.tenancy.turn, asyncio.timeout(60):  # A large body is being read.
+        async with exchange.tenant.body_thread, asyncio.timeout(60):  # A large body is being read.
             return await Authorizer(Limits(), report=False).decide(exchange, sent)
 
     assert asyncio.run(decide()).allowed

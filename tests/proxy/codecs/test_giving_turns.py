@@ -27,20 +27,20 @@ class Turns:
 
 
 @asynccontextmanager
-async def wire_that_received(data):
+async def transport_that_received(data):
     ours, theirs = socket.socketpair()
     with theirs:
-        transport, wire = await asyncio.get_running_loop().create_connection(Transport, sock=ours)
-        wire.data_received(data)
-        yield wire, transport
-        wire.abort()
-        await wire.wait_lost()
+        sock, transport = await asyncio.get_running_loop().create_connection(Transport, sock=ours)
+        transport.data_received(data)
+        yield transport, sock
+        transport.abort()
+        await transport.wait_lost()
 
 
-async def next_event(channel):
-    while channel.peek() is None:
-        assert await channel.receive()
-    return channel.take()
+async def next_event(codec):
+    while codec.peek() is None:
+        assert await codec.receive()
+    return codec.take()
 
 
 def test_tiny_chunks_are_read_256_a_turn_and_nothing_after_them_is_lost():
@@ -48,24 +48,27 @@ def test_tiny_chunks_are_read_256_a_turn_and_nothing_after_them_is_lost():
     chunks = b"".join(b"1\r\n%c\r\n" % byte for byte in plain)
 
     async def run():
-        async with wire_that_received(HEAD + chunks + b"0\r\nA: b\r\n\r\nnext") as (wire, _):
-            channel, turns, by_turn = Http1Codec(wire, server=True), Turns(), {}
-            await next_event(channel)
-            while isinstance(event := await next_event(channel), bytes):
+        async with transport_that_received(HEAD + chunks + b"0\r\nA: b\r\n\r\nnext") as (
+            transport,
+            _,
+        ):
+            codec, turns, by_turn = Http1Codec(transport, server=True), Turns(), {}
+            await next_event(codec)
+            while isinstance(event := await next_event(codec), bytes):
                 by_turn[turns.count] = by_turn.get(turns.count, b"") + event
             assert list(by_turn.values()) == [bytes(range(256))] * 4
-            assert (event, channel.unparsed) == (End(((b"A", b"b"),)), b"next")
+            assert (event, codec.unparsed) == (End(((b"A", b"b"),)), b"next")
 
     asyncio.run(run())
 
 
 def test_socket_stays_paused_while_many_tiny_chunks_wait():
     async def run():
-        async with wire_that_received(HEAD + b"1\r\nx\r\n" * 50_000) as (wire, transport):
-            await next_event(Http1Codec(wire, server=True))
-            assert not transport.is_reading()
-            await wire.read()
-            assert transport.is_reading()
+        async with transport_that_received(HEAD + b"1\r\nx\r\n" * 50_000) as (transport, sock):
+            await next_event(Http1Codec(transport, server=True))
+            assert not sock.is_reading()
+            await transport.read()
+            assert sock.is_reading()
 
     asyncio.run(run())
 

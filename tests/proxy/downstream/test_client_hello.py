@@ -35,9 +35,9 @@ def records(message, size=16384):
 
 
 def name_in(data, size=65536):
-    wire = Pieces(data, size)
-    name = asyncio.run(read_server_name(wire))
-    assert b"".join(wire.left) == data
+    transport = Pieces(data, size)
+    name = asyncio.run(read_server_name(transport))
+    assert b"".join(transport.left) == data
     return name
 
 

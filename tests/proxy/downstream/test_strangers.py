@@ -19,9 +19,9 @@ MIB = 1024 * 1024
 
 
 class FakeSocket(asyncio.Transport):
-    def __init__(self, wire):
+    def __init__(self, transport):
         super().__init__()
-        self.abort = lambda: wire.connection_lost(None)
+        self.abort = lambda: transport.connection_lost(None)
 
     def _nothing(self, *_):
         pass
@@ -29,14 +29,14 @@ class FakeSocket(asyncio.Transport):
     set_write_buffer_limits = pause_reading = is_closing = write = _nothing
 
 
-def wire():
+def transport():
     made = Transport()
     made.connection_made(FakeSocket(made))
     return made
 
 
 def seat(pre_auth, address, data=b""):
-    pre_auth.enter(made := wire(), address)
+    pre_auth.enter(made := transport(), address)
     made.data_received(data)
     return made
 
@@ -110,8 +110,8 @@ class Tokens:
     """Counts as one read what is asked within one turn of the loop, as the registry does."""
 
     def __init__(self):
-        self.grant, self.stranger = (object.__new__(Principal) for _ in range(2))
-        for each in (self.grant, self.stranger):
+        self.grant, self.unauthenticated = (object.__new__(Principal) for _ in range(2))
+        for each in (self.grant, self.unauthenticated):
             each.connections, each.closers = 0, None
         self.reads, self._reading = 0, False
 
@@ -128,29 +128,32 @@ class Tokens:
 def test_wrong_tokens_are_looked_up_together_and_keep_no_grant_out():
     async def run():
         tokens = Tokens()
-        admission = Authenticator(tokens.stranger, tokens, Limits())
-        admission._auth_throttle = AuthFailureThrottle(
+        authenticator = Authenticator(tokens.unauthenticated, tokens, Limits())
+        authenticator._auth_throttle = AuthFailureThrottle(
             lambda: 0.0
         )  # The whole flood falls within one second.
 
-        async def prove(token):
-            admission.enter(
-                visit := DownstreamConnection(
-                    wire(), "192.0.2.1", Limits(), tokens.stranger, None, None
+        async def authenticate(token):
+            authenticator.enter(
+                connection := DownstreamConnection(
+                    transport(), "192.0.2.1", Limits(), tokens.unauthenticated, None, None
                 )
             )
             with suppress(Denial):
-                await admission.prove(visit, token)
-            return visit.authority is tokens.grant
+                await authenticator.authenticate(connection, token)
+            return connection.principal is tokens.grant
 
-        assert await prove(b"good")
-        await asyncio.gather(*[prove(b"wrong") for _ in range(20)])
+        assert await authenticate(b"good")
+        await asyncio.gather(*[authenticate(b"wrong") for _ in range(20)])
         tokens.reads, flood = 0, []
         for n in range(100):
-            flood.append(asyncio.create_task(prove(b"wrong %d" % n)))
+            flood.append(asyncio.create_task(authenticate(b"wrong %d" % n)))
             for _ in range(3):
                 await asyncio.sleep(0)
-        known, new = asyncio.create_task(prove(b"good")), asyncio.create_task(prove(b"good too"))
+        known, new = (
+            asyncio.create_task(authenticate(b"good")),
+            asyncio.create_task(authenticate(b"good too")),
+        )
         assert await known
         assert await new
         assert not any(await asyncio.gather(*flood))

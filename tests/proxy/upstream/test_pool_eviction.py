@@ -10,7 +10,7 @@ from gateway.proxy.upstream import pool
 
 
 @dataclass
-class Link:
+class Connection:
     idle_since: float | None
     is_dead: bool = False
     has_room: bool = True
@@ -28,12 +28,18 @@ def key(grant):
 async def test_a_full_pool_closes_the_connections_that_were_idle_longest(monkeypatch, order):
     monkeypatch.setattr(pool, "_MOST_IDLE", 2)
     monkeypatch.setattr(pool, "_SWEEP_EVERY", 0)
-    links = {age: Link(monotonic() - age) for age in (60, 9, 6, 3, 0)} | {"busy": Link(None)}
+    connections = {age: Connection(monotonic() - age) for age in (60, 9, 6, 3, 0)} | {
+        "busy": Connection(None)
+    }
     kept = pool.Pool()
-    for name, link in list(links.items())[::order]:
-        kept.add(key(name), link)
-    while not links[60].is_dead:
+    for name, connection in list(connections.items())[::order]:
+        kept.add(key(name), connection)
+    while not connections[60].is_dead:
         await asyncio.sleep(0)
-    assert [name for name, link in links.items() if not link.is_dead] == [3, 0, "busy"]
-    assert [name for name in links if kept.find(key(name))] == [3, 0, "busy"]
+    assert [name for name, connection in connections.items() if not connection.is_dead] == [
+        3,
+        0,
+        "busy",
+    ]
+    assert [name for name in connections if kept.find(key(name))] == [3, 0, "busy"]
     kept.close()

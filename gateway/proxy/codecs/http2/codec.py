@@ -105,7 +105,7 @@ class _Connection(BufferedH2Connection):
             self.local_settings.enable_push = 0
         self.local_settings.acknowledge()
         self.encoder = _Encoder()
-        self.allowance = FrameBudget()
+        self.budget = FrameBudget()
         self.frames = Frames(server=not config.client_side, largest_head=largest_head)
         self.incoming_buffer = self.frames
 
@@ -124,14 +124,14 @@ class _Connection(BufferedH2Connection):
     def _receive_frame(self, frame: Frame) -> list[h2.events.Event]:
         if self.config.client_side:
             return super()._receive_frame(frame)
-        self.allowance.note_received(frame)
+        self.budget.note_received(frame)
         found = super()._receive_frame(frame)
         if isinstance(frame, HeadersFrame):
             fields = getattr(found[0], "headers", None) if found else None
             # With no fields it was for a closed stream, and was decoded all the same.
             cost = expansion(frame.data, fields) if fields else 16
             self.frames.turn_left -= cost
-            self.allowance.spend(cost)
+            self.budget.spend(cost)
         return found
 
     def _receive_settings_frame(
@@ -160,7 +160,7 @@ class _GracefulGoAway(h2.events.Event):
         self.last_stream = last_stream
 
 
-class _Mended(Http2Connection):
+class _Patched(Http2Connection):
     broken = False
 
     def protocol_error(
@@ -188,11 +188,11 @@ class _Mended(Http2Connection):
         return False
 
 
-class _Server(_Mended, Http2Server):
+class _Server(_Patched, Http2Server):
     pass
 
 
-class _Client(_Mended, Http2Client):
+class _Client(_Patched, Http2Client):
     # Streams go by their own ids, so the maps of ids and the queue in between are not needed.
     _handle_event = Http2Client._handle_event2
 
@@ -200,11 +200,11 @@ class _Client(_Mended, Http2Client):
 class Http2Codec:
     """One HTTP/2 connection, as events to read and frames to write."""
 
-    def __init__(self, wire: Transport, limits: Limits, *, server: bool) -> None:
-        self.wire = wire
+    def __init__(self, transport: Transport, limits: Limits, *, server: bool) -> None:
+        self.transport = transport
         self.limits = limits
         self.closed = False
-        self._layer: _Mended = _Server(bare_context()) if server else _Client(bare_context())
+        self._layer: _Patched = _Server(bare_context()) if server else _Client(bare_context())
         self._layer.h2_conn._frame_dispatch_table.clear()  # As in __del__.
         self._layer.h2_conn = self._h2 = _Connection(self._layer.h2_conf, limits)
         self._h2.initiate_connection()
@@ -218,7 +218,7 @@ class Http2Codec:
         trailers: dict[int, Headers] = {}
         for command in layer._handle_event(events.DataReceived(layer.conn, data)):
             if isinstance(command, commands.SendData):
-                self.wire.write(command.data)
+                self.transport.write(command.data)
             elif isinstance(command, commands.CloseConnection):
                 self.closed = True
             elif isinstance(command, ReceiveHttp):
@@ -278,7 +278,7 @@ class Http2Codec:
 
     def ping(self) -> None:
         self._h2.ping(bytes(8))
-        self._h2.allowance.note_sent()
+        self._h2.budget.note_sent()
         self._flush()
 
     def waive_length(self, stream: int) -> None:
@@ -316,13 +316,13 @@ class Http2Codec:
 
     def send_head(self, stream: int, fields: Headers, *, end: bool) -> None:
         self._h2.send_headers(stream, [(k.lower(), v) for k, v in fields], end_stream=end)
-        self._h2.allowance.note_sent()
+        self._h2.budget.note_sent()
         self._flush()
 
     def send_data(self, stream: int, data: bytes) -> None:
         """`data` fits the window, so nothing is buffered out of sight of back-pressure."""
-        self.wire.write(framed(self._h2, stream, data))
-        self._h2.allowance.note_sent(len(data))
+        self.transport.write(framed(self._h2, stream, data))
+        self._h2.budget.note_sent(len(data))
 
     def send_end(self, stream: int, trailers: Headers) -> None:
         if trailers:
@@ -339,12 +339,12 @@ class Http2Codec:
     def warn_of_end(self) -> None:
         """Ask for no more streams, and still take those that are on their way (RFC 9113, 6.8)."""
         if not self.closed:
-            self.wire.write(GoAwayFrame(0, last_stream_id=2**31 - 1).serialize())
+            self.transport.write(GoAwayFrame(0, last_stream_id=2**31 - 1).serialize())
 
     def go_away(self, last_stream: int = 0) -> None:
         """Announce the end, and go on with the streams that have begun."""
         if not self.closed:
-            self.wire.write(GoAwayFrame(0, last_stream_id=last_stream).serialize())
+            self.transport.write(GoAwayFrame(0, last_stream_id=last_stream).serialize())
 
     def fail(self, code: ErrorCodes) -> None:
         with suppress(h2.exceptions.ProtocolError):
@@ -354,7 +354,7 @@ class Http2Codec:
 
     def _flush(self) -> None:
         if data := self._h2.data_to_send():
-            self.wire.write(data)
+            self.transport.write(data)
 
 
 def _pairs(fields: Any) -> Headers:

@@ -9,7 +9,6 @@ from h2.errors import ErrorCodes
 
 from gateway.core.values import End, Headers
 from gateway.proxy.codecs.http2.codec import GoingAway, Head, Http2Codec, Reset
-from gateway.proxy.downstream.http2_stagger import Stagger
 from gateway.proxy.transport import Signal
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ class Stream:
         self.reset: Reset | None = None
         self.on_reset: Callable[[], None] | None = None
         self._streams = streams
-        self._channel = streams.channel
+        self._codec = streams.codec
         self._heads: deque[Head] = deque()
         self._data = bytearray()
         self._end: End | None = None
@@ -62,7 +61,7 @@ class Stream:
                 return data
             if last := self._end or self.reset:
                 return last
-            self._channel.reopen_window(self.id)
+            self._codec.reopen_window(self.id)
             await self._changed.wait()
 
     @property
@@ -74,14 +73,14 @@ class Stream:
         if self._dropped is None:
             self._dropped = 0
             self._data.clear()
-            self._channel.waive_length(self.id)
+            self._codec.waive_length(self.id)
 
     async def skip_body(self, most: int, pause: float) -> None:
         """Let the peer send on in vain, up to `most` bytes. A longer pause is a TimeoutError."""
         self.on_reset = None
         self.drop_body()
         while self.is_receiving and (self._dropped or 0) < most:
-            self._channel.reopen_window(self.id)
+            self._codec.reopen_window(self.id)
             async with asyncio.timeout(pause):
                 await self._changed.wait()
 
@@ -89,89 +88,84 @@ class Stream:
         while self.reset is None:
             await self._changed.wait()
 
-    @property
-    def stagger(self) -> Stagger | None:
-        return self._streams.stagger
-
     async def send_head(self, fields: Headers, *, end: bool) -> bool:
         """Like the other ways to send, returns False if the stream takes no more."""
-        await self._channel.wire.writable()
-        if is_open := self._channel.may_send(self.id):
-            self._channel.send_head(self.id, fields, end=end)
+        await self._codec.transport.writable()
+        if is_open := self._codec.may_send(self.id):
+            self._codec.send_head(self.id, fields, end=end)
         return is_open
 
     async def send_data(self, data: bytes) -> bool:
-        channel = self._channel
+        codec = self._codec
         while data:
-            await channel.wire.writable()
-            if self.reset is not None or not channel.may_send(self.id):
+            await codec.transport.writable()
+            if self.reset is not None or not codec.may_send(self.id):
                 return False
-            window = min(channel.window(self.id), _MOST_AT_ONCE)
+            window = min(codec.window(self.id), _MOST_AT_ONCE)
             if window > 0:
-                channel.send_data(self.id, data[:window])
+                codec.send_data(self.id, data[:window])
                 data = data[window:]
             else:
                 await self._streams.progressed.wait()
         return True
 
     def send_end(self, trailers: Headers) -> None:
-        if self._channel.may_send(self.id):
-            self._channel.send_end(self.id, trailers)
+        if self._codec.may_send(self.id):
+            self._codec.send_end(self.id, trailers)
 
     def close(self, code: ErrorCodes) -> None:
         """Reset the stream unless both sides have ended it."""
         self.on_reset = None
-        self._channel.reset(self.id, code)
-        self._channel.forget(self.id)
+        self._codec.reset(self.id, code)
+        self._codec.forget(self.id)
         self._streams.open.pop(self.id, None)
 
 
 class Streams:
-    def __init__(self, channel: Http2Codec, on_request: Callable[[int, Head], None] | None) -> None:
-        self.channel = channel
+    def __init__(self, codec: Http2Codec, on_request: Callable[[int, Head], None] | None) -> None:
+        self.codec = codec
         self.open: dict[int, Stream] = {}
         self.peer_is_leaving = False
-        self.stagger: Stagger | None = None
         self.progressed = Signal()
         """Fires after each read, which may have opened a window."""
         self._on_request = on_request
 
     def add(self, stream_id: int) -> Stream:
-        self.channel.track(stream_id)
+        self.codec.track(stream_id)
         stream = self.open[stream_id] = Stream(self, stream_id)
         return stream
 
     async def pump(self, after_read: Callable[[], None] | None = None) -> None:
         """Hand what comes to its stream, until the connection ends or its deadline passes."""
-        channel, wire = self.channel, self.channel.wire
+        codec, transport = self.codec, self.codec.transport
         try:
-            while not channel.closed and (data := await wire.read()):
+            while not codec.closed and (data := await transport.read()):
                 self._dispatch(data)
-                while channel.has_more:  # Small frames must not keep the loop to themselves.
+                while codec.has_more:  # Small frames must not keep the loop to themselves.
                     await asyncio.sleep(0)
-                    if not channel.closed:
+                    if not codec.closed:
                         self._dispatch(b"")
                 self.progressed.fire()
                 if after_read is not None:
                     after_read()
-                if wire.backlog > _MOST_BACKLOG:  # A peer that pings and never reads.
-                    async with asyncio.timeout(channel.limits.header_timeout):
-                        await wire.writable()
+                if transport.backlog > _MOST_BACKLOG:  # A peer that pings and never reads.
+                    async with asyncio.timeout(codec.limits.header_timeout):
+                        await transport.writable()
         except OSError:
             pass
         except Exception:
             log.exception("http2_failed")
-            channel.fail(ErrorCodes.INTERNAL_ERROR)
+            codec.fail(ErrorCodes.INTERNAL_ERROR)
 
     def end_all(self) -> None:
-        self.channel.closed = True
+        self.codec.closed = True
         self._on_request = None  # Or its owner, and the wire, would wait for the collector.
         for stream in list(self.open.values()):
             stream.deliver(Reset())
         self.progressed.fire()
 
     def _dispatch(self, data: bytes) -> None:
-        for stream_id, event in self.channel.feed(data):
+        for stream_id, event in self.codec.feed(data):
             if isinstance(event, GoingAway):
                 self.peer_is_leaving = True
                 for stream in list(self.open.values()):

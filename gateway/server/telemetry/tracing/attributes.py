@@ -28,7 +28,7 @@ def of_request(
         "url.scheme": request.scheme,
         # What could not be read as a request may have anything in its path's place.
         "url.path": request.path if exchange.request else None,
-        "client.address": exchange.client.address,
+        "client.address": exchange.downstream.address,
         "http.response.status_code": outcome.status if outcome else decision.reason.status,
         "gateway.request_id": exchange.id,
         "gateway.tenant": exchange.grant.tenant,

@@ -60,7 +60,7 @@ class Spans:
         self._untraced = 0
         self._told = float("-inf")
 
-    def onward(self, exchange: Exchange, request: Request) -> Request:
+    def inject_trace_context(self, exchange: Exchange, request: Request) -> Request:
         try:
             if any(host.matches_all(request) for host in self._upstreams) and _may_change(request):
                 return self._introduced(exchange, request)

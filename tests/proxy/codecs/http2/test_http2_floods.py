@@ -17,14 +17,14 @@ PONG = PingFrame(flags=["ACK"]).serialize()
 
 def test_steady_pings_pass_for_ever_but_quiet_time_is_not_saved_up():
     now = 0.0
-    allowance = FrameBudget(lambda: now)
+    budget = FrameBudget(lambda: now)
     for _ in range(20_000):
         now += 0.01
-        allowance.note_received(PING)
+        budget.note_received(PING)
     now += 86_400
     with pytest.raises(DenialOfServiceError):
         for _ in range(5000):
-            allowance.note_received(PING)
+            budget.note_received(PING)
 
 
 def with_peer(check, sent):
@@ -34,13 +34,13 @@ def with_peer(check, sent):
         ours, theirs = socket.socketpair()
         with theirs:
             theirs.sendall(SettingsFrame().serialize() + sent)
-            _, wire = await asyncio.get_running_loop().create_connection(Transport, sock=ours)
+            _, transport = await asyncio.get_running_loop().create_connection(Transport, sock=ours)
             try:
                 async with asyncio.timeout(10):
-                    channel = Http2Codec(wire, Limits(header_timeout=0.01), server=False)
-                    await check(Streams(channel, None))
+                    codec = Http2Codec(transport, Limits(header_timeout=0.01), server=False)
+                    await check(Streams(codec, None))
             finally:
-                wire.abort()
+                transport.abort()
 
     asyncio.run(run())
 
@@ -48,8 +48,8 @@ def with_peer(check, sent):
 def test_many_small_frames_are_all_read_and_others_get_turns_between_them():
     async def check(streams):
         pumping, counts = asyncio.create_task(streams.pump()), set()
-        while streams.channel.pongs < 2000:
-            counts.add(streams.channel.pongs)
+        while streams.codec.pongs < 2000:
+            counts.add(streams.codec.pongs)
             await asyncio.sleep(0)
         pumping.cancel()
         assert len(counts) > 10
@@ -59,9 +59,9 @@ def test_many_small_frames_are_all_read_and_others_get_turns_between_them():
 
 def test_peer_that_sends_on_and_leaves_megabytes_unread_is_given_up():
     async def check(streams):
-        streams.channel.wire.write(bytes(8 << 20))
+        streams.codec.transport.write(bytes(8 << 20))
         await streams.pump()
-        assert streams.channel.wire.backlog > 2 << 20
+        assert streams.codec.transport.backlog > 2 << 20
 
     with_peer(check, PING.serialize())
 
@@ -69,8 +69,8 @@ def test_peer_that_sends_on_and_leaves_megabytes_unread_is_given_up():
 def test_peer_cannot_make_the_connection_keep_settings_or_a_large_table():
     async def check(streams):
         settings = SettingsFrame(settings={1: 2**31, 0x77: 1})
-        list(streams.channel.feed(settings.serialize()))
-        connection = streams.channel._h2
+        list(streams.codec.feed(settings.serialize()))
+        connection = streams.codec._h2
         assert connection.encoder.header_table_size == 4096
         assert 0x77 not in connection.remote_settings
 

@@ -5,13 +5,13 @@ import asyncio
 from gateway.core.memory_budget import MemoryBudget
 
 
-class Tenancy:
+class TenantResources:
     def __init__(self, name: str, budget: MemoryBudget, share: int) -> None:
         self.name = name
         self.requests = 0
-        self.turn = asyncio.Lock()
+        self.body_thread = asyncio.Lock()
         """For the thread that reads large bodies, which tenants so take in turn."""
-        self.turn_for_heads = asyncio.Lock()
+        self.head_thread = asyncio.Lock()
         """Likewise for the thread that judges heavy heads."""
         self._budget = budget
         self._share = MemoryBudget(share)

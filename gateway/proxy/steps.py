@@ -1,0 +1,165 @@
+"""The steps that an HTTP request and a WebSocket message share before they are recorded."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+
+from gateway.core.formats.body import Body
+from gateway.core.http import fields
+from gateway.core.values import Decision, Denial, End, Limits, Reason, Request, ResponsePart
+from gateway.grants.approvals.pending import Approvals as PendingApprovals
+from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
+from gateway.grants.quotas.enforcer import QuotaEnforcer
+from gateway.proxy.active_requests import ActiveRequests
+from gateway.proxy.auditor import RequestAuditor
+from gateway.proxy.authorizer import Authorizer, body_as_sent, enforce
+from gateway.proxy.exchange import Exchange
+from gateway.proxy.interfaces import Downstream, DownstreamClosed, DownstreamWrapper
+from gateway.proxy.upstream.dialler import UpstreamDialler
+from gateway.storage.space import Space
+
+
+@dataclass(frozen=True, slots=True)
+class Idempotency:
+    """A rule's `once`: the first request is sent, and a repeat gets its response."""
+
+    store: IdempotencyStore
+    limits: Limits
+
+    async def lookup(
+        self, exchange: Exchange, request: Request, decision: Decision
+    ) -> StoredResponse | None:
+        """The first one's response if this is a repeat. Otherwise this one becomes the first."""
+        if decision.once is None:
+            return None
+        body, since = body_as_sent(exchange, decision), monotonic()
+        found = await self.store.claim(
+            exchange.grant, exchange.policy.name, request, body, decision.once, exchange.id
+        )
+        exchange.timing.repeat_wait = monotonic() - since
+        if isinstance(found, StoredResponse):
+            exchange.notes["repeat_of"] = found.first
+            return found
+        exchange.idempotency_lock = found
+        exchange.on_exit.append(lambda: found.close(sent=exchange.upstream is not None))
+        return None
+
+    async def mark_sent(self, exchange: Exchange) -> None:
+        """Just before the dial: from here on, a repeat must take this request as sent."""
+        if exchange.idempotency_lock is not None:
+            await exchange.idempotency_lock.sending()
+            exchange.downstream = _StoringDownstream(
+                exchange.downstream, exchange.idempotency_lock, self.limits
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Approvals:
+    """`require_approval`: holds the request until a person has answered."""
+
+    pending: PendingApprovals
+    limits: Limits
+
+    async def wait(self, exchange: Exchange, request: Request, decision: Decision) -> None:
+        if decision.approval is None:
+            return
+        # Here even a half-close counts as leaving: nobody may be left to hear of the result.
+        exchange.downstream.watch(exchange.stop)
+        exchange.downstream.on_half_close(exchange.stop)
+        body = Body(request, body_as_sent(exchange, decision), limits=self.limits)
+
+        def note_pending(id: str) -> None:
+            exchange.approval = id
+
+        exchange.waits_for_approval = True
+        since = monotonic()
+        try:
+            approval = exchange.approval = await self.pending.wait(
+                exchange.grant, exchange.policy.name, request, body, decision, note_pending
+            )
+        finally:
+            exchange.timing.approval_wait = monotonic() - since
+        exchange.waits_for_approval = False
+        exchange.note_activity()
+        exchange.on_exit.append(
+            lambda: self.pending.give_back(approval) if exchange.upstream is None else None
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Quotas:
+    """A rule's `limits`: counts the request, and bounds its bytes and its time."""
+
+    enforcer: QuotaEnforcer
+
+    async def reserve(self, exchange: Exchange, request: Request, decision: Decision) -> None:
+        if not decision.quotas:
+            return
+        size = fields.content_length(request.headers)
+        exchange.reservation = await self.enforcer.admit(exchange.grant, decision.quotas, size)
+        exchange.on_exit.append(exchange.reservation.close)
+        for quota in decision.quotas:
+            if quota.timeout is not None:
+                detail = f"the request took longer than its limit of {quota.timeout:g} s"
+                late = Denial(Reason.UPSTREAM_TIMEOUT, detail, quota.rule)
+                timer = asyncio.get_running_loop().call_later(quota.timeout, exchange.stop, late)
+                exchange.on_exit.append(timer.cancel)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Steps:
+    """What `Pipeline` and the messages of a WebSocket are run with."""
+
+    active_requests: ActiveRequests
+    authorizer: Authorizer
+    space: Space
+    idempotency: Idempotency
+    approvals: Approvals
+    quotas: Quotas
+    auditor: RequestAuditor
+    dialler: UpstreamDialler
+    limits: Limits
+
+    async def authorize(self, exchange: Exchange, request: Request) -> tuple[Request, Decision]:
+        """The request as its rule narrows it, and the decision. Raises Denial."""
+        decision = await self.authorizer.decide(exchange, request)
+        enforce(decision)
+        exchange.authorized = decision
+        request = self.authorizer.narrow(exchange, request, decision)
+        await self.active_requests.check_kill_switch(exchange, decision)
+        self.space.check(exchange.grant.tenant)  # Before anything is stored for the request.
+        return request, decision
+
+
+class _StoringDownstream(DownstreamWrapper):
+    """Stores the response for a repeat, and so reads it to its end even if the sandbox has left."""
+
+    def __init__(self, downstream: Downstream, lock: IdempotencyLock, limits: Limits) -> None:
+        super().__init__(downstream)
+        self._lock = lock
+        self._room = limits.kept_response
+        self._has_left = False
+        downstream.watch(self._note_leaving)
+        downstream.on_half_close(lambda: None)
+
+    def on_half_close(self, callback: Callable[[], None]) -> None:
+        """The upstream would take it for a reason to stop."""
+
+    async def send(self, part: ResponsePart) -> None:
+        self._lock.keep(part)
+        if isinstance(part, End):
+            await self._lock.complete()
+        elif isinstance(part, bytes):
+            self._room -= len(part)
+        if not self._has_left:
+            with suppress(DownstreamClosed):
+                return await self._downstream.send(part)
+            self._has_left = True
+        if self._room < 0:
+            raise DownstreamClosed
+        return None
+
+    def _note_leaving(self) -> None:
+        self._has_left = True
