@@ -91,7 +91,7 @@ def investigate(night, number):
     """What each command of that section prints, as its lines with single spaces."""
     [section] = re.findall(rf"^## {number}\. .*?(?=^## |\Z)", PAGE, re.DOTALL | re.MULTILINE)
     gateway = night.gateway
-    environ = gateway._own_environ | {
+    environ = gateway.own_environ | {
         "PATH": f"{gateway.executable.parent}:{gateway.minimal_environ['PATH']}",
         "GATEWAY_STATE": str(gateway.state),
         "GRANT": night.rogue.id,

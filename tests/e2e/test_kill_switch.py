@@ -72,7 +72,7 @@ def call(gateway, method, path, headers=None, body=None):
 def command(gateway, *args, **environ):
     return subprocess.run(
         [EXECUTABLE, "credential", *args],
-        env=gateway._own_environ | environ,
+        env=gateway.own_environ | environ,
         capture_output=True,
         text=True,
         timeout=2 * PATIENCE,

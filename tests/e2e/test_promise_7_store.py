@@ -72,7 +72,7 @@ class OnSmallDisk(SharedGateway):
     def cli(self, *args):
         command = [*self._enter, self.executable, *args, "--state", self._state_inside]
         done = subprocess.run(
-            command, env=self._own_environ, capture_output=True, text=True, timeout=PATIENCE
+            command, env=self.own_environ, capture_output=True, text=True, timeout=PATIENCE
         )
         assert done.returncode == 0, done.stderr
         return done.stdout

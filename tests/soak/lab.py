@@ -142,7 +142,7 @@ class Lab:
         """The exit status and output of `gateway audit`, for which a long log takes long."""
         done = subprocess.run(
             [self.gateway.executable, "audit", *args, "--state", self.gateway.state],
-            env=self.gateway._own_environ | self._environ,
+            env=self.gateway.own_environ | self._environ,
             capture_output=True,
             text=True,
         )

@@ -86,7 +86,7 @@ class Administered(SharedGateway):
         state = () if "--url" in args else ("--state", self.state)
         return subprocess.run(
             [self.executable, *args, *state],
-            env=self._own_environ | (environ or {}),
+            env=self.own_environ | (environ or {}),
             capture_output=True,
             text=True,
             timeout=PATIENCE,

@@ -52,10 +52,10 @@ class Gateway:
         self.minimal_environ = {"PATH": os.environ["PATH"], "HOME": str(directory / "home")}
         (directory / "home").mkdir(exist_ok=True)
         # So that the suite can be run against a changed copy of the package.
-        self._own_environ = self.minimal_environ | {
+        self.own_environ = self.minimal_environ | {
             name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ
         }
-        self._environ = self._own_environ | (environ or {})
+        self._environ = self.own_environ | (environ or {})
         self._network = namespace or socket
         wrapper = [*(namespace.wrapper if namespace else ()), *wrapper]
         self._command = [*wrapper, executable, "serve", "--policy", self.policy_file]
@@ -104,7 +104,7 @@ class Gateway:
         """Run another subcommand on this state, and return what it printed."""
         done = subprocess.run(
             [self.executable, *args, "--state", self.state],
-            env=self._own_environ | (environ or {}),
+            env=self.own_environ | (environ or {}),
             cwd=self.directory,
             capture_output=True,
             text=True,
