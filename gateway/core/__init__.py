@@ -1,0 +1,1 @@
+"""What every other package shares: values, errors, logging, rate limits and the file watcher."""

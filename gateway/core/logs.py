@@ -23,8 +23,7 @@ from typing import Any, Literal
 
 type Format = Literal["json", "text"]
 
-_BACKLOG = 1024 * 1024
-_FLUSH_TIMEOUT = 2.0
+_BUFFER_SIZE = 1024 * 1024
 _MOST_CAUSES = 5
 
 _log = logging.getLogger(__name__)
@@ -58,13 +57,13 @@ class Formatter(logging.Formatter):
 
 
 class LogWriter(logging.Handler):
-    """Hands lines to a thread. While nobody reads them, those over the backlog are dropped."""
+    """Hands lines to a thread. While nobody reads them, those past the buffer are dropped."""
 
-    def __init__(self, descriptor: int, backlog: int = _BACKLOG) -> None:
+    def __init__(self, descriptor: int, buffer_size: int = _BUFFER_SIZE) -> None:
         super().__init__()
         self.dropped = 0
         self._descriptor = descriptor
-        self._backlog = backlog
+        self._buffer_size = buffer_size
         self._lines: SimpleQueue[bytes | None] = SimpleQueue()
         # Each count has one writer, so they need no lock of their own.
         self._bytes_queued = self._bytes_done = self._drops_told = 0
@@ -80,16 +79,16 @@ class LogWriter(logging.Handler):
     def say(self, text: str) -> None:
         """Write `text` as it is, in order with the log's lines."""
         line = text.encode(errors="backslashreplace") + b"\n"
-        if self._bytes_queued - self._bytes_done + len(line) > self._backlog:
+        if self._bytes_queued - self._bytes_done + len(line) > self._buffer_size:
             self.dropped += 1
         else:
             self._bytes_queued += len(line)
             self._lines.put(line)
 
-    def finish(self) -> None:
+    def finish(self, timeout: float = 2.0) -> None:
         """Write what is queued, unless nobody reads it."""
         self._lines.put(None)
-        self._thread.join(_FLUSH_TIMEOUT)
+        self._thread.join(timeout)
 
     def _run(self) -> None:
         while (line := self._lines.get()) is not None:

@@ -165,7 +165,7 @@ class ResponseHead:
     status: int
     phrase: bytes = b""
     headers: Headers = ()
-    """End-to-end fields. Without `Content-Length` among them, the engine frames the body."""
+    """End-to-end fields. Without `Content-Length` among them, the codec frames the body."""
     has_body: bool = True
     """False for 1xx, 204, 304 and the answer to HEAD, whatever `Content-Length` says."""
     chunked: bool = False
@@ -216,4 +216,4 @@ class Limits:
     denials_per_day: int | None = None
     """If None, it follows from `denials_per_second`."""
     strangers_memory: int = 128 * 1024 * 1024
-    """For all the connections that have proved no grant."""
+    """For all the connections that are not yet authenticated."""

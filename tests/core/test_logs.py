@@ -99,11 +99,10 @@ def test_no_exception_or_library_gets_its_message_into_the_log(form):
 
 
 @pytest.mark.parametrize("blocking", [True, False])
-def test_lines_that_nobody_reads_are_dropped_and_counted(blocking, monkeypatch):
-    monkeypatch.setattr("gateway.logs._FLUSH_TIMEOUT", 60)
+def test_lines_that_nobody_reads_are_dropped_and_counted(blocking):
     source, sink = os.pipe()
     os.set_blocking(sink, blocking)
-    writer = LogWriter(sink, backlog=256 * 1024)
+    writer = LogWriter(sink, buffer_size=256 * 1024)
     writer.setFormatter(Formatter("json"))
     for _ in range(2000):
         writer.handle(record(filler="x" * 1000))
@@ -111,7 +110,7 @@ def test_lines_that_nobody_reads_are_dropped_and_counted(blocking, monkeypatch):
 
     with os.fdopen(source, "rb") as pipe, ThreadPoolExecutor(1) as reader:
         read = reader.submit(pipe.readlines)
-        writer.finish()
+        writer.finish(timeout=60)
         os.close(sink)
         *kept, last = map(json.loads, read.result())
     assert (last["event"], last["count"]) == ("log_lines_dropped", writer.dropped)

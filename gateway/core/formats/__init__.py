@@ -1,1 +1,1 @@
-"""Readers and writers of what travels in a request. They do no I/O."""
+"""Parses request bodies, and writes denials in the form that each client prints. No I/O."""

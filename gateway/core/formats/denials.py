@@ -9,8 +9,7 @@ from urllib.parse import quote
 from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.formats import mcp, models
 from gateway.core.formats.body import Body
-from gateway.core.formats.git import read_push
-from gateway.core.formats.git_refusals import refused_fetch, refused_push
+from gateway.core.formats.git import read_push, refused_fetch, refused_push
 from gateway.core.formats.git_routes import FETCH_TYPE, LFS_TYPE, PUSH_TYPE
 from gateway.core.formats.members import member
 from gateway.core.http import fields

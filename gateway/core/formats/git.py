@@ -1,10 +1,10 @@
-"""The command list that opens a git push (gitprotocol-pack(5), "Reference Update Request").
+"""Reads the command list that opens a git push, and writes refusals (gitprotocol-pack(5)).
 
 It reads less than `git receive-pack` does. What two servers might read differently is refused.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gateway.core.errors import NeedsBody
@@ -17,6 +17,8 @@ LONGEST_LIST = 4 * 1024 * 1024
 LONGEST_PACKET = 65520
 FLUSH = b"0000"
 
+_MOST_EXPLAINED = 10
+_BAND_SIZE = LONGEST_PACKET - 5
 _LENGTH = re.compile(rb"[0-9a-fA-F]{4}")
 _SHALLOW = re.compile(rb"shallow (?:[0-9a-f]{40}|[0-9a-f]{64})\n?")
 _COMMAND = re.compile(rb"([0-9a-f]{40}|[0-9a-f]{64}) ([0-9a-f]{40}|[0-9a-f]{64}) ([^\n]+)\n?")
@@ -155,3 +157,33 @@ def _update(line: bytes) -> Update:
     if not is_valid_ref(ref):
         raise ValueError("a ref of the push is no valid name under refs/")
     return Update(ref, deletes=not command[2].strip(b"0"))
+
+
+def refused_fetch(sentence: bytes) -> bytes:
+    return packet(b"ERR %s\n" % sentence) + FLUSH
+
+
+def refused_push(sentence: bytes, push: Push | None, at_fault: Sequence[str]) -> bytes:
+    """Without `push`, side-band is assumed: git asks for it wherever it is offered."""
+    banded = push is None or not push.updates or b"side-band-64k" in push.capabilities
+    if push is None or push.capabilities.isdisjoint([b"report-status", b"report-status-v2"]):
+        return packet(b"%s%s\n" % (b"\x03" if banded else b"ERR ", sentence)) + FLUSH
+    report = _report([update.ref for update in push.updates], sentence, at_fault)
+    if not banded:
+        return report
+    pieces = (report[start : start + _BAND_SIZE] for start in range(0, len(report), _BAND_SIZE))
+    return b"".join(packet(b"\x01" + piece) for piece in pieces) + FLUSH
+
+
+def _report(refs: Sequence[str], sentence: bytes, at_fault: Sequence[str]) -> bytes:
+    """A refusal reads the same in report-status and report-status-v2."""
+    named = set(at_fault)
+    explained = ([ref for ref in refs if ref in named] or refs)[:_MOST_EXPLAINED]
+    lines = [b"unpack ok\n"]
+    for ref in refs:
+        if ref in explained:
+            why = sentence
+        else:
+            why = b"sandbox-gateway: not sent, as %s was refused" % explained[0].encode()[:200]
+        lines.append(b"ng %s %s\n" % (ref.encode(), why))
+    return b"".join(map(packet, lines)) + FLUSH

@@ -33,7 +33,7 @@ _TOO_DEEP = f"the GraphQL is nested more than {DEEPEST} deep"
 
 
 @dataclass(slots=True)
-class _Tally:
+class _Limit:
     most: int
     what: str
     count: int = 0
@@ -45,14 +45,14 @@ class _Tally:
 
 
 class _BoundedLexer(Lexer):
-    def __init__(self, source: Source, tokens: _Tally) -> None:
+    def __init__(self, source: Source, tokens: _Limit) -> None:
         super().__init__(source)
-        self._tally = tokens
+        self._limit = tokens
         self._depth = 0
 
     def read_next_token(self, start: int) -> Token:
         token = super().read_next_token(start)
-        self._tally.add()
+        self._limit.add()
         self._depth += (token.kind in _OPENING) - (token.kind in _CLOSING)
         if self._depth > DEEPEST:
             raise ValueError(_TOO_DEEP)
@@ -64,21 +64,21 @@ class _BoundedLexer(Lexer):
 
 
 class _BoundedParser(Parser):
-    def __init__(self, text: str, tokens: _Tally, fields: _Tally) -> None:
+    def __init__(self, text: str, tokens: _Limit, fields: _Limit) -> None:
         source = Source(text)
         super().__init__(source, no_location=True, lexer=_BoundedLexer(source, tokens))
-        self._tally = fields
+        self._limit = fields
 
     def parse_field(self) -> FieldNode:
-        self._tally.add()
+        self._limit.add()
         return super().parse_field()
 
 
 def root_fields(documents: Sequence[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each operation's kind and fields. Directives are ignored, so a skipped field counts."""
-    _Tally(MOST_CHARACTERS, "characters").add(sum(map(len, documents)))
-    tokens, fields = _Tally(MOST_TOKENS, "tokens"), _Tally(MOST_FIELDS, "fields")
-    selections = _Tally(MOST_SELECTIONS, "root selections once its fragments are expanded")
+    _Limit(MOST_CHARACTERS, "characters").add(sum(map(len, documents)))
+    tokens, fields = _Limit(MOST_TOKENS, "tokens"), _Limit(MOST_FIELDS, "fields")
+    selections = _Limit(MOST_SELECTIONS, "root selections once its fragments are expanded")
     for text in documents:
         try:
             definitions = _BoundedParser(text, tokens, fields).parse_document().definitions
@@ -106,18 +106,18 @@ def _expanded(
     selected: SelectionSetNode,
     fragments: Mapping[str, SelectionSetNode],
     finished: dict[str, bool],
-    tally: _Tally,
+    limit: _Limit,
     depth: int,
 ) -> Iterator[str]:
     """A fragment is expanded once, however often it is spread."""
     if depth > DEEPEST:
         raise ValueError(_TOO_DEEP)
     for selection in selected.selections:
-        tally.add()
+        limit.add()
         if isinstance(selection, FieldNode):
             yield selection.name.value
         elif isinstance(selection, InlineFragmentNode):
-            yield from _expanded(selection.selection_set, fragments, finished, tally, depth + 1)
+            yield from _expanded(selection.selection_set, fragments, finished, limit, depth + 1)
         else:
             assert isinstance(selection, FragmentSpreadNode)
             name = selection.name.value
@@ -125,5 +125,5 @@ def _expanded(
                 raise ValueError("a GraphQL fragment is not defined, or spreads itself")
             if name not in finished:
                 finished[name] = False
-                yield from _expanded(fragments[name], fragments, finished, tally, depth + 1)
+                yield from _expanded(fragments[name], fragments, finished, limit, depth + 1)
                 finished[name] = True

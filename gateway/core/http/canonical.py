@@ -1,4 +1,9 @@
-"""From a request as it came to the one Request that is judged, recorded and sent."""
+"""From a request as it came to the one Request that is judged, recorded and sent.
+
+The upstream must act on the request that the policy judged. So `canonicalise` refuses whatever two
+servers could read differently: ambiguous framing, a dot segment, or a CONNECT, SNI, URL and Host
+that do not all name one place. Every later step uses its result, never the bytes that came.
+"""
 
 import re
 from dataclasses import dataclass
@@ -55,7 +60,7 @@ class RawRequest:
     forwarded: bool = False
     """A provider passed it on, so its sender knows of no proxy."""
     unframed: bool = False
-    """The engine cannot tell where its body ends, so it must be refused."""
+    """The codec cannot tell where its body ends, so it must be refused."""
 
 
 def canonicalise(raw: RawRequest, limits: Limits) -> Request:

@@ -45,7 +45,7 @@ def check_syntax(headers: Headers) -> None:
     text = b"".join([value for _, value in headers])
     if all(names) and TOKEN.fullmatch(b"".join(names)) and not _LINE_BREAK_OR_NUL.search(text):
         return
-    for name, value in headers:  # Slower, but it tells the first fault.
+    for name, value in headers:  # Slower, but it tells the first error.
         if not TOKEN.fullmatch(name):
             raise ValueError("a header's name has a character that names may not have")
         if _LINE_BREAK_OR_NUL.search(value):

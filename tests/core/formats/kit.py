@@ -13,7 +13,7 @@ JSON_TYPE = "Content-Type: application/json"
 
 
 def sent(url, body=None, *headers, method=None):
-    """Readings of a GET, or of a POST if there is a body. One that is not bytes goes as JSON."""
+    """Views of a GET, or of a POST if there is a body. One that is not bytes goes as JSON."""
     if body is not None and not isinstance(body, bytes):
         body = json.dumps(body).encode()
         typed = any(line.startswith("Content-Type") for line in headers)

@@ -132,7 +132,20 @@ class TextOr(Shape):
             self.shape.visit(value, place, call)
 
 
-class Object(Shape):
+class _Keyed(Shape):
+    def visit(self, value: Any, place: Place, call: ModelCall) -> None:
+        if type(value) is not tuple:
+            super().visit(value, place, call)
+        elif len(found := dict(value)) < len(value):
+            raise ValueError(f"{written(place)} repeats a key")
+        else:
+            self.visit_members(found, place, call)
+
+    def visit_members(self, found: dict[str, Any], place: Place, call: ModelCall) -> None:
+        raise NotImplementedError
+
+
+class Object(_Keyed):
     """Members that are not listed are opaque. If it is `closed`, they are unknown."""
 
     def __init__(self, members: Mapping[str, Member], *, closed: bool = False) -> None:
@@ -140,12 +153,6 @@ class Object(Shape):
         self._closed = closed
         self._checked = set(members)
         self._judged = {_loose(key): key for key, member in members.items() if member is not None}
-
-    def visit(self, value: Any, place: Place, call: ModelCall) -> None:
-        if type(value) is tuple:
-            self.visit_members(_members(value, place), place, call)
-        else:
-            super().visit(value, place, call)
 
     def visit_members(self, found: dict[str, Any], place: Place, call: ModelCall) -> None:
         members = self.members
@@ -181,7 +188,7 @@ class Proto(Object):
 type Variant = Object | Union | ServerTool | tuple[ServerTool, Object] | None
 
 
-class Union(Shape):
+class Union(_Keyed):
     """An object whose `key` says what it is. `NAME_*` is NAME with any date, and None is no key."""
 
     def __init__(self, key: str = "type") -> None:
@@ -193,12 +200,6 @@ class Union(Shape):
     def of(self, names: str | Iterable[str | None], variant: Variant = None) -> "Union":
         self.variants |= dict.fromkeys(names.split() if isinstance(names, str) else names, variant)
         return self
-
-    def visit(self, value: Any, place: Place, call: ModelCall) -> None:
-        if type(value) is tuple:
-            self.visit_members(_members(value, place), place, call)
-        else:
-            super().visit(value, place, call)
 
     def visit_members(self, found: dict[str, Any], place: Place, call: ModelCall) -> None:
         if not self._checked.issuperset(found):
@@ -232,13 +233,6 @@ class Union(Shape):
 
     def _said(self, name: str | None, place: Place) -> str:
         return f"{written((place, self._key))} is {'absent' if name is None else shown(name)}"
-
-
-def _members(pairs: tuple[tuple[str, Any], ...], place: Place) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        raise ValueError(f"{written(place)} repeats a key")
-    return found
 
 
 @lru_cache(maxsize=1024)
