@@ -46,7 +46,7 @@ def test_a_value_in_text_cannot_pass_for_another_field():
 LEAKS = """
 import asyncio, gc, logging, os, threading, warnings
 import hpack
-from gateway import logs, process
+from gateway.core import logs, process
 
 secret = os.environ["SECRET"]
 
