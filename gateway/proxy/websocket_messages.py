@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from gateway.core.formats import websocket_events
 from gateway.core.formats.body import Body
-from gateway.core.formats.models import events
 from gateway.core.http import fields
 from gateway.core.http.websocket import Control, Reassembler, ServerFrames, text_frames
 from gateway.core.values import (
@@ -52,7 +52,7 @@ async def _run(steps: Steps, exchange: Exchange, message: "Message") -> None:
     exchange.request, exchange.notes["handshake"] = message.as_request(), message.handshake.id
     message.watch(exchange.stop)
     await steps.active_requests.admit(exchange)
-    event = await steps.authorizer.parse(exchange, events.read, message.take())
+    event = await steps.authorizer.parse(exchange, websocket_events.read, message.take())
     request = exchange.request = message.as_request(event)
     exchange.body = Body(request, event.body, limits=steps.limits)
     exchange.notes["event"] = event.type
@@ -68,7 +68,9 @@ async def _run(steps: Steps, exchange: Exchange, message: "Message") -> None:
     await steps.auditor.record(exchange, request, decision)
     steps.active_requests.confirm(exchange)
     steps.auditor.inject_trace_context(exchange, request)
-    await message.forward(exchange, events.write(event.type, body_as_sent(exchange, decision)))
+    await message.forward(
+        exchange, websocket_events.write(event.type, body_as_sent(exchange, decision))
+    )
 
 
 class InspectedWebSocket(DownstreamWrapper):
@@ -205,7 +207,7 @@ class Message:
             raise content
         return content
 
-    def as_request(self, event: events.Event | None = None) -> Request:
+    def as_request(self, event: websocket_events.ClientEvent | None = None) -> Request:
         """The POST that it stands for, as far as that is known."""
         assert self.handshake.request is not None
         if event is None:
@@ -274,7 +276,9 @@ class Message:
 
     async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
         with suppress(DownstreamClosed):
-            await self._socket.interject(events.error(denial, request_id, self._stream_id))
+            await self._socket.interject(
+                websocket_events.error(denial, request_id, self._stream_id)
+            )
 
     def reset(self, *, flush: bool) -> None:
         if self._is_half_sent:  # The upstream would take the next message for the rest of this one.

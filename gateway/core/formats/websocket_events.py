@@ -16,7 +16,7 @@ _LONGEST_NAME = 2048
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class ClientEvent:
     type: str
     stream_id: str | None
     model: str | None
@@ -24,7 +24,7 @@ class Event:
     """The event without its type."""
 
 
-def read(message: bytes) -> Event:
+def read(message: bytes) -> ClientEvent:
     """Raises Denial."""
     try:
         pairs = json_pairs.read(message)
@@ -34,7 +34,7 @@ def read(message: bytes) -> Event:
         case [("type", str(kind))] if _TYPE.fullmatch(kind):
             stream_id, model = _name(pairs, "stream_id"), _name(pairs, "model")
             del pairs  # Or the message would be in memory twice in its parsed form.
-            return Event(kind, stream_id, model, json_pairs.without(message, {"type"}))
+            return ClientEvent(kind, stream_id, model, json_pairs.without(message, {"type"}))
     detail = f'the message needs exactly one "type", such as "{CREATE}"'
     raise Denial(Reason.MALFORMED_REQUEST, detail)
 
