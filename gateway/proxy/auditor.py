@@ -5,7 +5,7 @@ from dataclasses import replace
 from time import monotonic
 
 from gateway.audit.write.recorder import Recorder
-from gateway.core.http.canonical import sketch
+from gateway.core.http.canonical import best_effort_request
 from gateway.core.values import Decision, Denial, Outcome, Reason, Request
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.interfaces import DownstreamClosed, aborted
@@ -69,7 +69,7 @@ class RequestAuditor:
             )
 
     async def _record_ending(self, exchange: Exchange) -> None:
-        request = exchange.request or sketch(exchange.downstream.raw)
+        request = exchange.request or best_effort_request(exchange.downstream.raw)
         denial, allowed = exchange.denial, exchange.decision
         stored = denial is None or denial.reason is not Reason.AUDIT_UNAVAILABLE
         if allowed is not None and stored:

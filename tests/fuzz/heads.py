@@ -13,7 +13,7 @@ from gateway.core.errors import Denial
 from gateway.core.formats.denials import render
 from gateway.core.http import socks as socks5
 from gateway.core.http import traceparent as trace
-from gateway.core.http.canonical import RawRequest, Tunnel, canonicalise, sketch
+from gateway.core.http.canonical import RawRequest, Tunnel, best_effort_request, canonicalise
 from gateway.core.http.forwarded import unwrap
 from gateway.core.http.hosts import canonical_host, is_address
 from gateway.core.http.paths import fully_decoded, unquoted
@@ -33,7 +33,7 @@ def _judged(raw):
     try:
         return canonicalise(raw, Limits())
     except Denial as denial:
-        sketch(raw)
+        best_effort_request(raw)
         head, _ = render(raw, denial, "id", None)
         assert not any(set(value) & set(b"\r\n\0") for _, value in head.headers)
         return None

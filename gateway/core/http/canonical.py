@@ -82,7 +82,7 @@ def canonicalise(raw: RawRequest, limits: Limits) -> Request:
     return Request(method, scheme, host, port, path, query, headers, authority, websocket)
 
 
-def sketch(raw: RawRequest) -> Request:
+def best_effort_request(raw: RawRequest) -> Request:
     """As much as can be told of a request that was refused unread. It is only ever recorded."""
     scheme = _SCHEMES.get(raw.scheme.lower(), "https")
     host, port = "", 0

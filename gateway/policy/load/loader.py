@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gateway.core import closed_files
-from gateway.core.http.canonical import RawRequest, sketch
+from gateway.core.http.canonical import RawRequest, best_effort_request
 from gateway.core.http.hosts import join_authority
 from gateway.core.values import Limits
 from gateway.core.watcher import ReadFile
@@ -89,7 +89,7 @@ def standin_policy(
     It allows anything to the place that this request goes to. Raises PolicyError.
     """
     allow = []
-    if allowing is not None and (to := sketch(allowing)).host:
+    if allowing is not None and (to := best_effort_request(allowing)).host:
         rule = {"name": "any-policy", "hosts": f"{to.scheme}://{join_authority(to.host, to.port)}"}
         allow.append(rule if to.is_tunnel else rule | {"websocket": "true"})
     text = json.dumps({"version": 1, "allow": allow}).encode()

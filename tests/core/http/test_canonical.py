@@ -5,7 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.core.errors import Denial
-from gateway.core.http.canonical import RawRequest, Tunnel, canonicalise, from_url, sketch
+from gateway.core.http.canonical import (
+    RawRequest,
+    Tunnel,
+    best_effort_request,
+    canonicalise,
+    from_url,
+)
 from gateway.core.values import Limits
 
 HOST = (b"Host", b"api.example.com")
@@ -106,7 +112,7 @@ def test_upstream_is_given_the_canonical_host(url, authority):
 @given(st.binary(max_size=6), st.binary(max_size=12), st.binary(max_size=12))
 def test_any_bytes_are_passed_unchanged_or_denied_and_can_be_recorded(method, target, value):
     raw = replace(GOOD, method=b"G" + method, target=b"/" + target, headers=(HOST, (b"X", value)))
-    assert "?" not in sketch(raw).path
+    assert "?" not in best_effort_request(raw).path
     try:
         request = canonicalise(raw, Limits())
     except Denial:
