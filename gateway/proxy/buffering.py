@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.core.formats.body import Body
-from gateway.core.formats.denials import hears_only_after_sending
+from gateway.core.formats.denials import ignores_early_response
 from gateway.core.http import fields
 from gateway.core.values import (
     BodyPart,
@@ -92,7 +92,7 @@ class BufferedDownstream(DownstreamWrapper):
             await self._downstream.send(part)
 
     async def deny(self, denial: Denial, request_id: str, body: Body | None) -> None:
-        if self._end is None and not self._given and hears_only_after_sending(self.raw):
+        if self._end is None and not self._given and ignores_early_response(self.raw):
             await self._discard_rest()
         await self._downstream.deny(denial, request_id, body)
 

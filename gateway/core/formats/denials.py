@@ -98,7 +98,7 @@ def as_sentence(denial: Denial, request_id: str) -> str:
     return f"sandbox-gateway: {denial.reason}: {denial.detail} ({_origin(denial, request_id)})"
 
 
-def hears_only_after_sending(raw: RawRequest) -> bool:
+def ignores_early_response(raw: RawRequest) -> bool:
     """git drops an answer that comes while it is still sending a pack, and prints no reason."""
     return _is_git(raw, _asked_as(raw)) and _asked_as(raw) == PUSH_TYPE
 
