@@ -215,5 +215,5 @@ class Limits:
     pending_approvals: int = 32
     denials_per_day: int | None = None
     """If None, it follows from `denials_per_second`."""
-    strangers_memory: int = 128 * 1024 * 1024
+    pre_auth_memory: int = 128 * 1024 * 1024
     """For all the connections that are not yet authenticated."""

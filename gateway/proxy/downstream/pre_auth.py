@@ -93,7 +93,7 @@ class PreAuthLimiter:
         self._peers[connection.origin].weight += weight - connection.weight
         self._weight += weight - connection.weight
         connection.weight = weight
-        while self._weight > self._limits.strangers_memory:
+        while self._weight > self._limits.pre_auth_memory:
             peer = self._peers[_oldest_heavy(self._peers)]
             self._evict(_oldest_heavy(peer.connections))
 

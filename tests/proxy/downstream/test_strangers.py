@@ -51,7 +51,7 @@ def test_one_machines_addresses_count_as_one():
 )
 def test_heads_are_summed_and_the_heaviest_address_pays(head, most):
     async def run():
-        pre_auth = PreAuthLimiter(Limits(strangers_memory=MIB))
+        pre_auth = PreAuthLimiter(Limits(pre_auth_memory=MIB))
         other = seat(pre_auth, "192.0.2.1", b"CONNECT")
         light = seat(pre_auth, "2001:db8::1", b"CONNECT")
         flood = [seat(pre_auth, f"2001:db8::{n}", head) for n in range(50)]
@@ -66,7 +66,7 @@ def test_heads_are_summed_and_the_heaviest_address_pays(head, most):
 @pytest.mark.parametrize("addresses", [1, 50])
 def test_a_flood_cannot_shelter_by_being_a_little_lighter_than_a_newcomer(addresses):
     async def run():
-        pre_auth = PreAuthLimiter(Limits(strangers_memory=MIB))
+        pre_auth = PreAuthLimiter(Limits(pre_auth_memory=MIB))
         for n in range(50):
             seat(pre_auth, f"192.0.2.{n % addresses}", bytes(50_000))
         assert not seat(pre_auth, "192.0.2.0", bytes(90_000)).lost
@@ -77,7 +77,7 @@ def test_a_flood_cannot_shelter_by_being_a_little_lighter_than_a_newcomer(addres
 def test_tls_handshakes_are_summed():
     async def run():
         pre_auth, context = (
-            PreAuthLimiter(Limits(strangers_memory=MIB)),
+            PreAuthLimiter(Limits(pre_auth_memory=MIB)),
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
         )
         flood = [seat(pre_auth, "192.0.2.1") for _ in range(50)]
@@ -97,7 +97,7 @@ def test_tls_handshakes_are_summed():
 
 def test_those_who_leave_give_their_room_back():
     async def run():
-        pre_auth = PreAuthLimiter(Limits(strangers_memory=MIB, connections=2))
+        pre_auth = PreAuthLimiter(Limits(pre_auth_memory=MIB, connections=2))
         for _ in range(50):
             pre_auth.leave(proved := seat(pre_auth, "192.0.2.1", bytes(100_000)))
             proved.data_received(bytes(2 * MIB))
