@@ -12,7 +12,7 @@ from gateway.core.errors import Reason
 from gateway.core.http.hosts import canonical_host
 
 VERSION = 5
-NO_PROOF, PASSWORD, NO_METHOD = 0, 2, 0xFF
+NO_AUTHENTICATION, PASSWORD, NO_METHOD = 0, 2, 0xFF
 CONNECT = 1
 LOGIN_ACCEPTED, LOGIN_REFUSED = b"\x01\x00", b"\x01\x01"
 

@@ -32,9 +32,9 @@ async def negotiate(
                 connection, authenticator, await _read(transport, socks.read_password) or None
             )
             transport.write(socks.LOGIN_ACCEPTED)
-        elif socks.NO_PROOF in methods:
+        elif socks.NO_AUTHENTICATION in methods:
             await _authenticate(connection, authenticator, None)
-            transport.write(socks.choice(socks.NO_PROOF))
+            transport.write(socks.choice(socks.NO_AUTHENTICATION))
         else:
             raise socks.Malformed(_NO_METHOD)
         refusal = b""
