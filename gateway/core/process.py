@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 def run(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Run `main`, which calls `settle()` once it has started up."""
+    """Run `main`, which calls `freeze_heap()` once it has started up."""
     gc.disable()  # Importing makes many objects and next to no garbage.
     _raise_descriptor_limit()
     _keep_buffers()
@@ -25,7 +25,7 @@ def run(main: Callable[[], Coroutine[Any, Any, None]]) -> None:
         runner.run(main())
 
 
-def settle() -> None:
+def freeze_heap() -> None:
     """Spare the collector from ever walking what start-up has made."""
     gc.freeze()
     # Few of a request's objects outlive 10,000 newer ones, so full collections, which walk every
@@ -62,7 +62,7 @@ async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
         task.result()
 
 
-def leave(status: int, last: Callable[[], None]) -> NoReturn:
+def exit_now(status: int, last: Callable[[], None]) -> NoReturn:
     """Exit once all is stored. Closing the loop would wait for any name lookup that hangs."""
     last()
     os._exit(status)

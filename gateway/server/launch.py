@@ -44,12 +44,12 @@ class Launch:
                 server = Server(self.settings, self.listeners, os.environ, log)
                 with process.stop_signals() as signals:
                     async with server.serving():
-                        process.settle()
+                        process.freeze_heap()
                         if self.greeting:
                             log.say(self.greeting)
                         await signals.get()
                         await process.first_of(server.drain(self.drain_timeout), signals.get())
-                process.leave(0, log.finish)
+                process.exit_now(0, log.finish)
 
             process.run(main)
 
@@ -64,14 +64,14 @@ class Launch:
                 async def main() -> None:
                     server = Server(self.settings, self.listeners, os.environ, log, worker)
                     async with server.serving():
-                        process.settle()
+                        process.freeze_heap()
                         await worker.order()
                         await process.first_of(server.drain(self.drain_timeout), worker.order())
-                    process.leave(0, log.finish)
+                    process.exit_now(0, log.finish)
 
                 process.run(main)
 
-        process.settle()
+        process.freeze_heap()
         supervisor = Supervisor(workers, self.listeners, self.settings.state, work, self.logging_to)
         patience = self.settings.drain_delay + self.drain_timeout
         raise SystemExit(supervisor.run(patience, self.greeting))

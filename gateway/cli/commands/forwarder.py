@@ -150,13 +150,13 @@ def _run(fleet: "FleetClient", listen: ListenAddress) -> None:
         async def main() -> None:
             with process.stop_signals() as signals:
                 await Forwarder(fleet).listen(bound)
-                process.settle()
+                process.freeze_heap()
                 logs.event(
                     logging.INFO, "ready", listen=str(ListenAddress(*bound.getsockname()[:2]))
                 )
                 await signals.get()
             # No drain: the kubelet stops a sidecar only after the workload has ended.
-            process.leave(0, log.finish)
+            process.exit_now(0, log.finish)
 
         process.run(main)
 

@@ -113,7 +113,7 @@ def run(
             status = await this.run(open_files, forwards)
             for line in () if quiet else this.summary():
                 say(line)
-            process.leave(status, log.finish)
+            process.exit_now(status, log.finish)
 
         try:
             require_linux()

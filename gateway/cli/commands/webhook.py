@@ -97,7 +97,7 @@ def webhook(
             server = AdmissionWebhook(Reviewer(fleet.config, placeholders), tls)
             await fleet.look_up()
             with process.stop_signals() as signals:
-                process.settle()
+                process.freeze_heap()
                 logs.event(
                     logging.INFO, "ready", listen=str(ListenAddress(*bound.getsockname()[:2]))
                 )
@@ -105,6 +105,6 @@ def webhook(
                     server.serve(bound, signals, drain_delay),
                     *(each.watch() for each in (settings, tls, fleet)),
                 )
-            process.leave(0, log.finish)
+            process.exit_now(0, log.finish)
 
         process.run(main)

@@ -129,7 +129,7 @@ class Run:
             async with service.serving_on(listener):
                 for bound, listener_kind in zip(forwarded, forwards.values(), strict=True):
                     await service.listener.adopt(bound, listener_kind)
-                process.settle()
+                process.freeze_heap()
                 # Only the program's name: its arguments may hold anything.
                 service.record("run_started", _ACTOR, command=self._command[0])
                 with _signals_passed_to(sandbox, terminal):
