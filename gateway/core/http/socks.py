@@ -21,7 +21,7 @@ _NAME = 3
 _ADDRESS_SIZES = {1: 4, 4: 16}
 
 
-class Reply(IntEnum):
+class ReplyCode(IntEnum):
     SUCCEEDED = 0
     FAILED = 1
     NOT_ALLOWED = 2
@@ -38,7 +38,7 @@ class Reply(IntEnum):
 class Malformed(ValueError):
     """Its text never quotes what came."""
 
-    def __init__(self, cause: str, reply: Reply = Reply.FAILED) -> None:
+    def __init__(self, cause: str, reply: ReplyCode = ReplyCode.FAILED) -> None:
         super().__init__(cause)
         self.reply = reply
 
@@ -75,7 +75,7 @@ def read_target(data: bytes) -> tuple[Target, bytes] | None:
     elif size := _ADDRESS_SIZES.get(kind):
         found = data[4 : 4 + size], data[4 + size :]
     else:
-        raise Malformed("the SOCKS address type is unknown", Reply.ADDRESS_NOT_SUPPORTED)
+        raise Malformed("the SOCKS address type is unknown", ReplyCode.ADDRESS_NOT_SUPPORTED)
     if found is None or len(found[1]) < 2:
         return None
     address, rest = found
@@ -93,10 +93,10 @@ def choice(method: int) -> bytes:
     return bytes([VERSION, method])
 
 
-def reply_for(reason: Reason) -> Reply:
+def reply_for(reason: Reason) -> ReplyCode:
     if reason.blames_upstream:
-        return Reply.HOST_UNREACHABLE
-    return Reply.NOT_ALLOWED if reason.status in (403, 407, 429) else Reply.FAILED
+        return ReplyCode.HOST_UNREACHABLE
+    return ReplyCode.NOT_ALLOWED if reason.status in (403, 407, 429) else ReplyCode.FAILED
 
 
 def _check_version(data: bytes, version: int, message: str) -> None:

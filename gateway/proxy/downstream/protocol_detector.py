@@ -87,7 +87,7 @@ class ProtocolDetector:
         if (target := await negotiate(connection, self.authenticator)) is None:
             return
         host, port = target
-        succeeded = socks.Reply.SUCCEEDED.message
+        succeeded = socks.ReplyCode.SUCCEEDED.message
         kind = connection.principal.policy.tunnel_kind(host, port)
         if kind == "tcp":
             if refusal := (

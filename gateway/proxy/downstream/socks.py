@@ -42,7 +42,7 @@ async def negotiate(
         if target.command == socks.CONNECT:
             return target.host, target.port
         tunnel = Tunnel("tcp", target.host, target.port)
-        raise socks.Malformed(_ONLY_CONNECT, socks.Reply.COMMAND_NOT_SUPPORTED)
+        raise socks.Malformed(_ONLY_CONNECT, socks.ReplyCode.COMMAND_NOT_SUPPORTED)
     except socks.Malformed as error:
         fault = Denial(Reason.MALFORMED_REQUEST, str(error))
         refusal = refusal or error.reply.message

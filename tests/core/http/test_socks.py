@@ -5,7 +5,7 @@ import pytest
 
 from gateway.core.errors import Reason
 from gateway.core.http import socks
-from gateway.core.http.socks import Malformed, Reply, Target
+from gateway.core.http.socks import Malformed, ReplyCode, Target
 from gateway.grants.records import new_token
 
 READERS = socks.read_methods, socks.read_password, socks.read_target
@@ -51,7 +51,7 @@ def test_damaged_messages_are_read_or_refused_within_513_bytes():
                 outcomes.add("read")
             except Malformed as error:
                 outcomes.add(error.reply)
-    assert outcomes == {"read", Reply.FAILED, Reply.ADDRESS_NOT_SUPPORTED}
+    assert outcomes == {"read", ReplyCode.FAILED, ReplyCode.ADDRESS_NOT_SUPPORTED}
 
 
 @pytest.mark.parametrize("read", READERS)
