@@ -32,7 +32,7 @@ _ENCODED = re.compile(rb"=\?base64\?(.*)\?=")
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class McpMessage:
     method: str | None
     """None in the client's response to a request of the server's."""
     tool: str | None = None
@@ -40,7 +40,7 @@ class Message:
     """Handshake, discovery, a listing, a notification or a response."""
 
 
-def read_messages(request: Request, body: Body) -> tuple[Message, ...]:
+def read_messages(request: Request, body: Body) -> tuple[McpMessage, ...]:
     """Empty for a request without a body. Raises ValueError if they cannot be told."""
     if request.websocket:
         raise ValueError("MCP messages inside a WebSocket cannot be read")
@@ -66,7 +66,7 @@ def accepted(headers: Headers) -> set[bytes]:
     return {kind.partition(b";")[0].strip() for kind in fields.tokens(headers, b"accept")}
 
 
-def _message(sent: object, method_header: bytes | None, name_header: bytes | None) -> Message:
+def _message(sent: object, method_header: bytes | None, name_header: bytes | None) -> McpMessage:
     # A key in another letter case is among the unknown ones.
     if not isinstance(sent, dict) or not sent.keys() <= _KEYS:
         raise ValueError("the body is no JSON-RPC message, or has a key that JSON-RPC lacks")
@@ -75,7 +75,7 @@ def _message(sent: object, method_header: bytes | None, name_header: bytes | Non
             raise ValueError("a JSON-RPC message has a method, a result or an error")
         if method_header is not None or name_header is not None:
             raise ValueError("a JSON-RPC response has no Mcp-Method or Mcp-Name")
-        return Message(None, routine=True)
+        return McpMessage(None, routine=True)
 
     method, params = _name(sent["method"], "method"), sent.get("params")
     if method != CALL and loose_key(method) == CALL:
@@ -85,10 +85,10 @@ def _message(sent: object, method_header: bytes | None, name_header: bytes | Non
     if name_header is not None and not _is_named(method, params, name_header):
         raise ValueError("Mcp-Name does not agree with the body")
     if method == CALL:
-        return Message(method, _name(member(params, "name"), "tool"))
+        return McpMessage(method, _name(member(params, "name"), "tool"))
     notifies = method.startswith("notifications/") and "id" not in sent
     listens = method == "subscriptions/listen" and _only_list_changes(params)
-    return Message(method, routine=method in _ROUTINE or notifies or listens)
+    return McpMessage(method, routine=method in _ROUTINE or notifies or listens)
 
 
 def _name(value: object, what: str) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from gateway.core.formats.mcp import CALL, Message, opens_stream_or_ends_session, read_messages
+from gateway.core.formats.mcp import CALL, McpMessage, opens_stream_or_ends_session, read_messages
 from gateway.policy.eval.conditions import Names, first_of, recorded
 from gateway.policy.eval.views import Remembered, RequestViews
 
 
 @Remembered
-def _messages(views: RequestViews) -> tuple[Message, ...]:
+def _messages(views: RequestViews) -> tuple[McpMessage, ...]:
     return read_messages(views.request, views.body)
 
 
-def _named(messages: Sequence[Message]) -> str:
+def _named(messages: Sequence[McpMessage]) -> str:
     if tools := [message.tool for message in messages if message.tool is not None]:
         return f"the tool {first_of(tools)}"
     return f"the method {first_of(message.method or '' for message in messages)}"
@@ -67,12 +67,12 @@ class Mcp:
             tools=(message.tool for message in messages if message.tool),
         )
 
-    def _permits(self, message: Message) -> bool:
+    def _permits(self, message: McpMessage) -> bool:
         if message.tool is not None:
             return self._tools.matches_all(message.tool)
         return message.routine or self._methods.matches_all(message.method or "")
 
-    def _covers(self, message: Message) -> bool:
+    def _covers(self, message: McpMessage) -> bool:
         if message.tool is not None and self._tools:
             return self._tools.matches_any(message.tool)
         return message.method is not None and self._methods.matches_any(message.method)
