@@ -6,9 +6,10 @@ from functools import partial
 from math import inf
 from time import monotonic
 
+from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.http.hosts import is_address
 from gateway.core.memory_budget import MemoryBudget
-from gateway.core.values import Decision, Denial, Limits, NeedsBody, Quota, Reason
+from gateway.core.values import Decision, Limits, Quota
 from gateway.credentials.kill_switch import KillSwitch
 from gateway.grants.principal import Principal
 from gateway.policy.eval.policy import Policy

@@ -5,8 +5,9 @@ from dataclasses import replace
 from time import monotonic
 
 from gateway.audit.write.recorder import Recorder
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.canonical import best_effort_request
-from gateway.core.values import Decision, Denial, Outcome, Reason, Request
+from gateway.core.values import Decision, Outcome, Request
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.interfaces import DownstreamClosed, aborted
 from gateway.proxy.observer import Observer, Tracer

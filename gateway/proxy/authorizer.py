@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from time import monotonic
 
+from gateway.core.errors import Denial, NeedsBody, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.http.weight import is_heavy
-from gateway.core.values import Decision, Denial, Grant, Limits, NeedsBody, Reason, Request
+from gateway.core.values import Decision, Grant, Limits, Request
 from gateway.credentials.identity import noting_login
 from gateway.policy.eval.policy import Policy
 from gateway.proxy.buffering import BufferedDownstream

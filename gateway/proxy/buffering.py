@@ -4,19 +4,11 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.formats.denials import ignores_early_response
 from gateway.core.http import fields
-from gateway.core.values import (
-    BodyPart,
-    Denial,
-    End,
-    Limits,
-    Reason,
-    Request,
-    ResponseHead,
-    ResponsePart,
-)
+from gateway.core.values import BodyPart, End, Limits, Request, ResponseHead, ResponsePart
 from gateway.proxy.interfaces import Downstream, DownstreamWrapper
 from gateway.proxy.tenant_resources import TenantResources
 

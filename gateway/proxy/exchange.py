@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from time import monotonic
 from types import TracebackType
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.ids import new_id
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason, Request
+from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.credentials.scrub.response import ResponseScrubber
 from gateway.grants.idempotency.store import IdempotencyLock
 from gateway.grants.principal import Principal

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest
-from gateway.core.values import BodyPart, Denial, Reason, ResponsePart
+from gateway.core.values import BodyPart, ResponsePart
 
 
 class DownstreamClosed(Exception):

@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from gateway.core.values import Decision, Outcome, Reason, Request
+from gateway.core.errors import Reason
+from gateway.core.values import Decision, Outcome, Request
 from gateway.proxy.exchange import Exchange
 
 

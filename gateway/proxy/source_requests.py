@@ -12,18 +12,10 @@ from typing import cast
 from urllib.parse import urlsplit
 
 from gateway.audit.write.recorder import Recorder
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.hosts import is_address
 from gateway.core.ids import new_id
-from gateway.core.values import (
-    DEFAULT_PORTS,
-    Decision,
-    Denial,
-    Network,
-    Outcome,
-    Reason,
-    Request,
-    Scheme,
-)
+from gateway.core.values import DEFAULT_PORTS, Decision, Network, Outcome, Request, Scheme
 from gateway.credentials.fetches import kind_of
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.http import Reply, Requester, Send

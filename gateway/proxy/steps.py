@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http import fields
-from gateway.core.values import Decision, Denial, End, Limits, Reason, Request, ResponsePart
+from gateway.core.values import Decision, End, Limits, Request, ResponsePart
 from gateway.grants.approvals.pending import Approvals as PendingApprovals
 from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
 from gateway.grants.quotas.enforcer import QuotaEnforcer

@@ -11,21 +11,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats import websocket_events
 from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.http.websocket import Control, Reassembler, ServerFrames, text_frames
-from gateway.core.values import (
-    BodyPart,
-    Decision,
-    Denial,
-    End,
-    Quota,
-    Reason,
-    Request,
-    ResponseHead,
-    ResponsePart,
-)
+from gateway.core.values import BodyPart, Decision, End, Quota, Request, ResponseHead, ResponsePart
 from gateway.policy.eval.narrowing import describing
 from gateway.proxy.authorizer import body_as_sent
 from gateway.proxy.exchange import Exchange

@@ -24,7 +24,8 @@ from gateway.audit.query.cursors import Cursor, PrunedError
 from gateway.cli.commands.audit.export import export
 from gateway.cli.commands.audit.tail import tail
 from gateway.cli.cursor_file import CursorFile
-from gateway.core.values import Decision, Grant, Outcome, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Decision, Grant, Outcome
 from gateway.storage.feed import open_feed
 from gateway.storage.interface import Selection
 from gateway.storage.state import State

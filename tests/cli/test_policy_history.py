@@ -10,7 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.core.values import Decision, Reason
+from gateway.core.errors import Reason
+from gateway.core.values import Decision
 from tests.audit.kit import decide, recording
 from tests.checkout import ROOT
 

@@ -11,10 +11,11 @@ from gateway.audit.query.cursors import Cursor, CursorError
 from gateway.audit.query.times import parse as parse_time
 from gateway.audit.verify import checkpoints
 from gateway.audit.verify.summary import ChainHead, LogSummary
+from gateway.core.errors import Denial
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.http.paths import fully_decoded
-from gateway.core.values import Denial, Limits
+from gateway.core.values import Limits
 from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, strict_readings
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.loader import parse

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from gateway.core.errors import NeedsBody
 from gateway.core.formats.json_body import folded
-from gateway.core.values import NeedsBody
 from gateway.policy.eval.globs import Glob, PathPattern, as_sent, loosened
 from gateway.policy.eval.views import RequestViews, form_decoded, header_key, query_key, subscripts
 

@@ -13,10 +13,11 @@ from itertools import combinations, product
 from typing import Any, Literal
 from urllib.parse import quote
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats import forms, json_body
 from gateway.core.formats.body import FORM
 from gateway.core.http import fields
-from gateway.core.values import Denial, Headers, Narrowed, Reason
+from gateway.core.values import Headers, Narrowed
 from gateway.policy.eval.field_names import EACH, FieldName, FormKey, json_key
 from gateway.policy.eval.globs import PathPattern
 from gateway.policy.eval.views import RequestViews, header_key

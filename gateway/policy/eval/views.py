@@ -6,8 +6,9 @@ from functools import cached_property
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
+from gateway.core.errors import NeedsBody
 from gateway.core.formats.body import Body
-from gateway.core.values import Grant, NeedsBody, Request
+from gateway.core.values import Grant, Request
 from gateway.policy.eval.globs import LoosePath, loosened, strict_readings
 
 type Pairs = list[tuple[str, str]]

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.units import format_duration
-from gateway.core.values import Decision, Denial, Grant, Limits, Reason, Request
+from gateway.core.values import Decision, Grant, Limits, Request
 from gateway.policy.eval.policy import Policy
 
 _LIMITS = Limits()

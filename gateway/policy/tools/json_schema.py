@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from gateway.core.values import Reason
+from gateway.core.errors import Reason
 from gateway.policy.load.schema.policy import PolicySpec
 from gateway.policy.tools.descriptions import DESCRIPTIONS
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gateway.audit.query.query import Row
+from gateway.core.errors import Reason
 from gateway.core.formats.git import FLUSH, Update
-from gateway.core.values import Grant, Reason, Request
+from gateway.core.values import Grant, Request
 from gateway.policy.eval.conditions import LONGEST_RECORDED
 from gateway.policy.eval.hosts import origin
 from gateway.policy.eval.views import RequestViews

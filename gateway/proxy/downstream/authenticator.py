@@ -3,8 +3,9 @@
 import base64
 from binascii import Error as Base64Error
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
-from gateway.core.values import Denial, Headers, Limits, Reason
+from gateway.core.values import Headers, Limits
 from gateway.grants.principal import ClientCredentials, Identities, Principal
 from gateway.proxy.downstream.auth_throttle import AuthFailureThrottle
 from gateway.proxy.downstream.connection import DownstreamConnection

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gateway.core.errors import Denial
 from gateway.core.formats.body import Body
 from gateway.core.formats.denials import render
 from gateway.core.http.canonical import Tunnel
-from gateway.core.values import Denial, End, Headers, Limits
+from gateway.core.values import End, Headers, Limits
 from gateway.grants.principal import Principal
 from gateway.proxy.interfaces import Downstream, DownstreamClosed
 from gateway.proxy.transport import Transport

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.canonical import RawRequest
 from gateway.core.http.forwarded import unwrap
-from gateway.core.values import Denial, Reason
 from gateway.grants.records import TOKEN_PREFIX
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.connection import DownstreamConnection

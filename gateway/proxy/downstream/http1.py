@@ -5,11 +5,12 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.http.canonical import RawRequest
 from gateway.core.http.hosts import split_authority
-from gateway.core.values import BodyPart, Denial, End, Headers, Reason, ResponseHead, ResponsePart
+from gateway.core.values import BodyPart, End, Headers, ResponseHead, ResponsePart
 from gateway.proxy.codecs.http1 import Http1Codec, RequestStart, Unreadable
 from gateway.proxy.downstream.connection import DownstreamConnection, send_denial
 from gateway.proxy.interfaces import DownstreamClosed, aborted

@@ -9,10 +9,11 @@ from time import monotonic
 
 from h2.errors import ErrorCodes
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.http.canonical import RawRequest
-from gateway.core.values import BodyPart, Denial, End, Reason, ResponseHead, ResponsePart
+from gateway.core.values import BodyPart, End, ResponseHead, ResponsePart
 from gateway.proxy.codecs.http2.codec import MOST_STREAMS, Head, Http2Codec
 from gateway.proxy.codecs.http2.streams import Stream, Streams, split_head
 from gateway.proxy.downstream.connection import DownstreamConnection, send_denial

@@ -6,7 +6,8 @@ import socket
 import ssl
 from functools import partial
 
-from gateway.core.values import Denial, Limits, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Limits
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.datagrams import Responder

@@ -4,11 +4,12 @@ import ssl
 from contextlib import suppress
 from dataclasses import replace
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.denials import render
 from gateway.core.http import socks
 from gateway.core.http.canonical import RawRequest, Tunnel
 from gateway.core.http.hosts import canonical_host, is_address, join_authority
-from gateway.core.values import DEFAULT_PORTS, Denial, Reason, Scheme
+from gateway.core.values import DEFAULT_PORTS, Scheme
 from gateway.grants.principal import Principal
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.client_ca import still_trusted

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import socks
 from gateway.core.http.canonical import Tunnel
-from gateway.core.values import Denial, Reason
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.tunnel import record_attempt

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from gateway.core.errors import Denial
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, Tunnel
-from gateway.core.values import BodyPart, Denial, End, ResponsePart
+from gateway.core.values import BodyPart, End, ResponsePart
 from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.interfaces import DownstreamClosed
 

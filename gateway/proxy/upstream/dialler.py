@@ -6,9 +6,10 @@ import socket
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.addresses import classify, reached
 from gateway.core.http.hosts import is_address
-from gateway.core.values import Denial, Grant, Limits, Network, Reason, Request
+from gateway.core.values import Grant, Limits, Network, Request
 from gateway.proxy.interfaces import AddressDenial, Destination, Downstream, Upstream
 from gateway.proxy.upstream.connection import Outgoing, UpstreamConnection
 from gateway.proxy.upstream.connector import Connector

@@ -3,17 +3,9 @@
 import re
 from time import monotonic
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
-from gateway.core.values import (
-    BodyPart,
-    Denial,
-    End,
-    Headers,
-    Limits,
-    Reason,
-    ResponseHead,
-    ResponsePart,
-)
+from gateway.core.values import BodyPart, End, Headers, Limits, ResponseHead, ResponsePart
 from gateway.proxy.codecs.http1 import Http1Codec, ResponseStart
 from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.connection import (

@@ -11,7 +11,8 @@ from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from gateway.audit.export import ocsf
 from gateway.cli.commands.audit.export import export
-from gateway.core.values import Decision, Denial, Grant, Outcome, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Decision, Grant, Outcome
 from tests.audit.kit import DENY, decide, recording
 from tests.databases import Sqlite
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.websocket import Control, Reassembler, ServerFrames, text_frames
 from gateway.core.memory_budget import MemoryBudget
-from gateway.core.values import Denial, Reason
 from gateway.proxy.tenant_resources import TenantResources
 from tests.e2e.kit.websocket import BINARY, CLOSE, MORE, PING, PONG, TEXT, frame, read_frame
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import pytest
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.origins import origin
-from gateway.core.values import Denial, Limits, Reason
+from gateway.core.values import Limits
 from gateway.grants.principal import Principal
 from gateway.proxy.downstream.auth_throttle import AuthFailureThrottle
 from gateway.proxy.downstream.authenticator import Authenticator

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, model_validator
 
+from gateway.core.errors import Reason
 from gateway.core.http.canonical import from_url
-from gateway.core.values import Reason
 from gateway.policy.eval.git import pushed
 from gateway.policy.load.schema import values
 from gateway.policy.load.schema.credentials import CredentialSpec, PermitSpec

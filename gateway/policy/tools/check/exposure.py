@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from gateway.core.errors import Denial
 from gateway.core.formats.body import Body
 from gateway.core.formats.git import Update
 from gateway.core.formats.git_routes import PUSH_TYPE
-from gateway.core.values import Denial, Request
+from gateway.core.values import Request
 from gateway.policy.eval.hosts import HostPattern
 from gateway.policy.load.errors import quoted
 from gateway.policy.load.guardrails import minting_url

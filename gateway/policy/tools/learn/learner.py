@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gateway.audit.query.query import Row
+from gateway.core.errors import Reason
 from gateway.core.http.addresses import classify, reached
 from gateway.core.http.hosts import is_address
-from gateway.core.values import Reason
 from gateway.policy.eval.model_calls import is_responses_handshake
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal
 from gateway.policy.tools.recorded_request import Past

@@ -12,10 +12,11 @@ from itertools import product
 from typing import NoReturn, cast
 
 from gateway.audit.write.encoding import NO_NAME
+from gateway.core.errors import NeedsBody, Reason
 from gateway.core.formats import git_routes
 from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, Tunnel
-from gateway.core.values import Decision, NeedsBody, Reason, Request
+from gateway.core.values import Decision, Request
 from gateway.policy.eval.conditions import (
     LONGEST_RECORDED,
     Condition,

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Literal
 
 from gateway.audit.query.query import Row
+from gateway.core.errors import Reason
 from gateway.core.http.addresses import classify, reached
-from gateway.core.values import Decision, Reason
+from gateway.core.values import Decision
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.guardrails import Guardrails

@@ -6,8 +6,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http.canonical import RawRequest, canonicalise
-from gateway.core.values import Decision, Denial, Limits, Reason, Request
+from gateway.core.values import Decision, Limits, Request
 from gateway.policy.eval.git import pushed
 from gateway.policy.load.loader import parse
 from gateway.policy.tools.explanation import judge
