@@ -4,20 +4,18 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from gateway.credentials.cached_secret import CachedSecret, Listener, LocalSecret, Shared
 from gateway.credentials.fetches import Fetches
 from gateway.credentials.minted import MintedSecret
 from gateway.credentials.secret import SecretError, tidy
-from gateway.credentials.sources import is_minted, minter_for, reader_for
-from gateway.credentials.sources.http import Requester
-from gateway.credentials.sources.provider import Minter, SourceContext
+from gateway.credentials.sources.provider import Minter
+from gateway.credentials.sources.registry import SourceRegistry, is_minted
+from gateway.credentials.sources.service import Requester
 from gateway.policy.eval.credential import Source, nested
 
 _CLOSING_SECONDS = 5.0
-_URL_KEYS = ("api_url", "token_url", "sts_url")
 
 
 def steady_clock() -> float:
@@ -26,11 +24,11 @@ def steady_clock() -> float:
 
 
 class SecretCache:
-    def __init__(self, fingerprint_key: bytes, source_context: SourceContext) -> None:
-        self.clock = source_context.clock
+    def __init__(self, fingerprint_key: bytes, sources: SourceRegistry) -> None:
+        self.clock = sources.clock
         self.fetches: Fetches = Counter()
         self._shared = Shared(fingerprint_key, self.clock, self.fetches)
-        self._source_context = source_context
+        self._sources = sources
         self._entries: dict[tuple[Source, bool], CachedSecret] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -47,9 +45,7 @@ class SecretCache:
             if is_minted(source):
                 entry = MintedSecret(source, name, self._shared, partial(self._minter, key))
             else:
-                entry = LocalSecret(
-                    source, name, self._shared, reader_for(source, self._source_context)
-                )
+                entry = LocalSecret(source, name, self._shared, self._sources.provider(source))
             self._entries[key] = entry
         entry.join(user, requester)
         return entry
@@ -64,11 +60,11 @@ class SecretCache:
         """What is wrong with the first unusable variable or file within it. Nothing is minted."""
         for inner in nested(source):
             if not is_minted(inner):
-                reader = reader_for(inner, self._source_context)
+                provider = self._sources.provider(inner)
                 try:
-                    tidy(await reader.read(), lines=True, field=getattr(inner, "field", None))
+                    tidy(await provider.read(), lines=True, field=getattr(inner, "field", None))
                 except SecretError as error:
-                    return f"cannot use {reader.place}: {error}"
+                    return f"cannot use {provider.place}: {error}"
         return None
 
     async def close(self) -> None:
@@ -96,13 +92,7 @@ class SecretCache:
         source, entry = key[0], self._entries.get(key)
         if not isinstance(entry, MintedSecret):
             raise SecretError("it is no longer in use")
-        # Each service has threads of its own, so one that hangs holds up no other.
-        url = next(filter(None, (getattr(source, each, None) for each in _URL_KEYS)), None)
-        http = self._source_context.http.to((type(source).__name__, url))
-        if (check := self._source_context.check) is not None:
-            http = replace(http, check=partial(check, source, entry.requester))
-        secret = partial(self._inner_secret, entry)
-        return minter_for(source, replace(self._source_context, secret=secret, http=http))
+        return self._sources.minter(source, partial(self._inner_secret, entry), entry.requester)
 
     async def _inner_secret(self, outer: MintedSecret, source: Source) -> bytes:
         if source not in outer.inner:

@@ -10,8 +10,8 @@ from gateway.core.logs import event
 from gateway.credentials.fetches import Fetches, kind_of
 from gateway.credentials.history import MOST_KEPT, RECENT_SECONDS
 from gateway.credentials.secret import Secret, SecretError, tidy
-from gateway.credentials.sources.http import Requester
 from gateway.credentials.sources.provider import SecretProvider
+from gateway.credentials.sources.service import Requester
 from gateway.policy.eval.credential import Source
 
 type Listener = Callable[[Secret], None]

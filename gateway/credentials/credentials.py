@@ -18,8 +18,8 @@ from gateway.credentials.scrub.masker import Masker
 from gateway.credentials.scrub.response import ResponseScrubber
 from gateway.credentials.scrub.search import Search
 from gateway.credentials.secret import Secret, SecretError
-from gateway.credentials.sources import is_minted
-from gateway.credentials.sources.http import Requester
+from gateway.credentials.sources.registry import is_minted
+from gateway.credentials.sources.service import Requester
 from gateway.policy.eval.credential import Credential
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from gateway.core.values import Denial, Grant, Reason
 from gateway.credentials.credentials import Credentials
-from gateway.credentials.sources.http import Requester
+from gateway.credentials.sources.service import Requester
 from gateway.policy.eval.policy import Policy
 
 

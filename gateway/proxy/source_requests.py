@@ -14,11 +14,12 @@ from urllib.parse import urlsplit
 from gateway.audit.write.recorder import Recorder
 from gateway.core.errors import Denial, Reason
 from gateway.core.http.hosts import is_address
+from gateway.core.http_client import HttpResponse
 from gateway.core.ids import new_id
 from gateway.core.values import DEFAULT_PORTS, Decision, Network, Outcome, Request, Scheme
 from gateway.credentials.fetches import kind_of
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.http import Reply, Requester, Send
+from gateway.credentials.sources.service import Requester, Send
 from gateway.policy.eval.credential import Source
 from gateway.proxy.interfaces import AddressDenial
 from gateway.proxy.upstream.dialler import UpstreamDialler
@@ -31,7 +32,7 @@ class SourceRequests:
 
     async def __call__(
         self, source: Source, asking: Callable[[], Requester], method: str, url: str, send: Send
-    ) -> Reply:
+    ) -> HttpResponse:
         """Raises SecretError."""
         request, request_id, began = _request(method, url), new_id(), monotonic()
         requester, kind = asking(), kind_of(type(source))

@@ -10,11 +10,11 @@ from functools import partial
 from typing import Protocol
 
 from gateway.audit.write.changes import Changes
+from gateway.core.http_client import HttpClient
 from gateway.core.ids import new_id
 from gateway.core.values import Grant
 from gateway.credentials.disabled import ANY_TENANT
 from gateway.credentials.keyring import Keyring
-from gateway.credentials.sources.http import Http
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import Identities, Principal
 from gateway.grants.records import Record
@@ -115,7 +115,7 @@ class MultiGrantMode:
         traffic: ActiveRequests,
         record: Record,
         workloads: Workloads | None,
-        http: Http,
+        http: HttpClient,
     ) -> None:
         self.policy_directory = policy_directory
         self.reloads: Reloads = policy_directory

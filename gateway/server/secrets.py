@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 
+from gateway.core.http_client import HttpClient
 from gateway.core.memory_budget import MemoryBudget
 from gateway.credentials.cache import SecretCache, steady_clock
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.sources import oauth2_refreshing
-from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import Check, SourceContext
+from gateway.credentials.sources.registry import SourceRegistry
+from gateway.credentials.sources.service import Check
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.policy.eval.credential import nested
 from gateway.policy.eval.policy import Policy
@@ -38,12 +39,12 @@ class Secrets:
     ) -> None:
         routing, state = settings.routing, settings.state
         routes = {(r.host, r.port): (r.address, r.address_port) for r in routing.connect_to}
-        self.http = Http(routes, routing.upstream_ca, routing.proxy, verifying_context)
+        self.http = HttpClient(routes, routing.upstream_ca, routing.proxy, verifying_context)
         self.encryptor = Encryptor(state.sealing_key())
-        self._vault = VaultSession(settings.vault, environ, self.http.to("vault"), steady_clock)
+        self._vault = VaultSession(settings.vault, environ, self.http, steady_clock)
         reserved = settings.reserved(environ)
         readable = {k: v for k, v in environ.items() if not reserved.has_variable(k)}
-        source_context = SourceContext(
+        sources = SourceRegistry(
             readable,
             steady_clock,
             http=self.http,
@@ -53,7 +54,7 @@ class Secrets:
             reserved=reserved,
             check=check,
         )
-        self._cache = SecretCache(state.fingerprint_key(), source_context)
+        self._cache = SecretCache(state.fingerprint_key(), sources)
         self.keyring = Keyring(self._cache, budget)
 
     async def close(self) -> None:

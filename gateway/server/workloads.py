@@ -3,8 +3,8 @@
 from collections.abc import Callable, Coroutine
 
 from gateway.audit.write.changes import Changes
+from gateway.core.http_client import HttpClient
 from gateway.core.values import Limits
-from gateway.credentials.sources.http import Http
 from gateway.grants.principal import Identities
 from gateway.grants.registry import Registry
 from gateway.grants.workloads.settings import WorkloadSettings
@@ -32,7 +32,7 @@ class Workloads:
             raise StartError(f"{error}.") from None
 
     def identities(
-        self, registry: Registry, changes: Changes, http: Http
+        self, registry: Registry, changes: Changes, http: HttpClient
     ) -> tuple[Identities, list[Job]]:
         """With the jobs that have to run for as long as they are used."""
         from gateway.grants.workloads.sessions import WorkloadSessions

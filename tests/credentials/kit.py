@@ -6,7 +6,7 @@ from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import End, Request, ResponseHead
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Credentials
-from gateway.credentials.sources.provider import SourceContext
+from gateway.credentials.sources.registry import SourceRegistry
 from gateway.policy.eval.credential import Bearer, Credential, EnvSource
 from gateway.policy.eval.hosts import HostPattern
 
@@ -32,7 +32,7 @@ def credential(source=None, inject=None, host=HOST, name="api", placeholder=None
 
 def unused_credentials(environ, clock=time.monotonic, budget=None, key=KEY):
     return Credentials(
-        SecretCache(key, SourceContext(environ, clock)), budget or MemoryBudget(2**29)
+        SecretCache(key, SourceRegistry(environ, clock)), budget or MemoryBudget(2**29)
     )
 
 

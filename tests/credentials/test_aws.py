@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gateway.core.http_client import HttpClient
 from gateway.credentials.placeholders import placeholders, secret_files, secret_variables
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.aws import AwsMinter
-from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import SourceContext
+from gateway.credentials.sources.service import ServiceClient
 from gateway.policy.eval.credential import AwsSigV4, AwsSource, EnvSource, Placeholder
 from tests.credentials import kit
 from tests.e2e.kit.pki import Authority
@@ -41,12 +41,11 @@ def fetch(source, http=None, **given):
     async def secret(inner):
         return ({"ID": USER.key_id, "KEY": USER.secret} | given)[inner.name].encode()
 
-    source_context = SourceContext({}, lambda: 0.0, secret, http or Http())
-    return asyncio.run(AwsMinter(source, source_context).fetch(None))
+    return asyncio.run(AwsMinter(source, ServiceClient(http or HttpClient()), secret).fetch(None))
 
 
 def to(server, authority):
-    return Http(routes={(STS, 443): server.address}, roots=(authority.certificate,))
+    return HttpClient(routes={(STS, 443): server.address}, roots=(authority.certificate,))
 
 
 def test_role_is_assumed_for_an_hour_and_the_keys_that_asked_are_scrubbed(authority):

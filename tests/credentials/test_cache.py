@@ -6,13 +6,14 @@ import pytest
 
 from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial
-from gateway.credentials import cache, minted
+from gateway.credentials import minted
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.disabled import Disabled
 from gateway.credentials.keyring import Keyring
 from gateway.credentials.kill_switch import Disabling, KillSwitch
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.provider import IssuedSecret, SourceContext
+from gateway.credentials.sources.provider import IssuedSecret
+from gateway.credentials.sources.registry import SourceRegistry
 from gateway.policy.eval.credential import EnvSource, FileSource, OAuth2Source, VaultSource
 from tests.credentials import kit
 
@@ -28,16 +29,23 @@ class World:
         self.fetches, self.revoked = 0, []
         self.answering = asyncio.Event()
         self.answering.set()
-        self.cache = SecretCache(kit.KEY, SourceContext({"KEY": KEY}, lambda: self.now))
+        self.environ = {"KEY": KEY}
+        self.cache = SecretCache(kit.KEY, self)
         self.keyring = Keyring(self.cache, MemoryBudget(1000))
 
-    def minter(self, source, source_context):
-        self.source_context = source_context
+    def clock(self):
+        return self.now
+
+    def provider(self, source):
+        return SourceRegistry(self.environ, self.clock).provider(source)
+
+    def minter(self, source, secret, requester):
+        self.secret = secret
         return self
 
     async def fetch(self, previous):
         self.fetches += 1
-        await self.source_context.secret(EnvSource("KEY"))
+        await self.secret(EnvSource("KEY"))
         await self.answering.wait()
         if self.failure:
             raise self.failure
@@ -67,11 +75,10 @@ async def settle():
 
 
 @pytest.fixture
-def play(monkeypatch):
+def play():
     def play(scenario):
         async def main():
             world = World()
-            monkeypatch.setattr(cache, "minter_for", world.minter)
             await scenario(world)
             await world.cache.close()
 
@@ -320,7 +327,7 @@ def test_refusal_is_seldom_repeated_until_a_secret_within_the_source_changes(pla
             world.now += 1
         assert world.fetches == 2
         world.failure = None
-        world.source_context.environ["KEY"] = "the-right-secret"
+        world.environ["KEY"] = "the-right-secret"
         assert await value(view) == b"minted-secret-3"
 
     play(scenario)

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
 
 from gateway.cli.commands.serve import serve
+from gateway.core.http_client import HttpClient
 from gateway.core.values import Denial
-from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.keys import signing_keys
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import Subject
@@ -35,7 +35,7 @@ class Verifier:
         routes = {("oidc.example.com", 443): issuer.address}
         settings = VercelSettings(url=PUBLIC_URL, issuers=(issuer.url,))
         self.tokens = VercelTokens(
-            settings, Http(routes, (authority.certificate,)), lambda: self.now
+            settings, HttpClient(routes, (authority.certificate,)), lambda: self.now
         )
 
     async def verdict(self, token=None, **claims):

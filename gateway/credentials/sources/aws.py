@@ -12,8 +12,9 @@ from gateway.core.values import Request
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sigv4.scope import GLOBAL_REGION, SigningScope, of_host
 from gateway.credentials.sigv4.signature import KEY_ID, SESSION_TOKEN, Keys, signed
-from gateway.credentials.sources.provider import IssuedSecret, SourceContext
-from gateway.policy.eval.credential import STS_URL, AwsSource, Source
+from gateway.credentials.sources.provider import InnerSecret, IssuedSecret
+from gateway.credentials.sources.service import ServiceClient
+from gateway.policy.eval.credential import STS_URL, AwsSource
 
 SESSION_NAME = "sandbox-gateway"
 
@@ -40,9 +41,10 @@ _ADVICE = {
 
 
 class AwsMinter:
-    def __init__(self, source: AwsSource, source_context: SourceContext) -> None:
+    def __init__(self, source: AwsSource, client: ServiceClient, secret: InnerSecret) -> None:
         self._source = source
-        self._source_context = source_context
+        self._client = client
+        self._secret = secret
         self._url = source.sts_url or STS_URL
         if source.role_arn is not None:
             self.place = f"the role {source.role_arn} at {self._url}"
@@ -52,17 +54,17 @@ class AwsMinter:
             self.place = "the gateway's own AWS identity"
 
     async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
-        source, http = self._source, self._source_context.http
+        source, http = self._source, self._client.http
         if previous is None:  # Or the first signature would load it on the event loop.
-            await http.call(import_module, "botocore.auth")
+            await http.in_thread(import_module, "botocore.auth")
         lifetime: float | None = None
         if source.access_key_id is None or source.secret_access_key is None:
-            keys, lifetime = await http.call(_own_keys)
+            keys, lifetime = await http.in_thread(_own_keys)
         else:
             keys = _checked(
-                await self._read(source.access_key_id),
-                await self._read(source.secret_access_key),
-                await self._read(source.session_token) if source.session_token else None,
+                await self._secret(source.access_key_id),
+                await self._secret(source.secret_access_key),
+                await self._secret(source.session_token) if source.session_token else None,
             )
         if source.role_arn is None:
             return _issued(keys, lifetime)
@@ -70,9 +72,6 @@ class AwsMinter:
 
     async def revoke(self, issued: IssuedSecret) -> None:
         """AWS cannot end one session. Its keys run out."""
-
-    async def _read(self, source: Source) -> bytes:
-        return await self._source_context.secret(source)
 
     async def _assume(self, role: str, keys: Keys) -> IssuedSecret:
         duration = int(self._source.duration or _DEFAULT_DURATION)
@@ -97,9 +96,9 @@ class AwsMinter:
             sha256(body).hexdigest(),
             datetime.now(UTC),
         )
-        headers = {name.decode(): value for name, value in request.headers}
-        headers["Host"] = url.netloc.encode()
-        response = await self._source_context.http.request(
+        headers = {name.decode(): value.decode() for name, value in request.headers}
+        headers["Host"] = url.netloc
+        response = await self._client.request(
             "POST", self._url, headers, body, service="STS", key="sts_url"
         )
 

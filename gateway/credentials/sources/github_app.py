@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.answers import TokenResponse, ask, host_of
 from gateway.credentials.sources.github_key import app_token
-from gateway.credentials.sources.provider import IssuedSecret, SourceContext
+from gateway.credentials.sources.provider import InnerSecret, IssuedSecret
+from gateway.credentials.sources.service import ServiceClient, TokenResponse, host_of
 from gateway.policy.eval.credential import GitHubAppSource
 
 _LEVELS = ("read", "write", "admin")
@@ -24,16 +24,17 @@ _RATE_LIMIT_PAUSE = 60.0
 
 
 class GitHubAppMinter:
-    def __init__(self, source: GitHubAppSource, source_context: SourceContext) -> None:
+    def __init__(self, source: GitHubAppSource, client: ServiceClient, secret: InnerSecret) -> None:
         self.place = f"GitHub App {source.app_id} at {host_of(source.api_url)}"
         self._source = source
-        self._source_context = source_context
+        self._client = client
+        self._secret = secret
         self._installation = source.installation_id
         self._skew = 0.0
 
     async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
         narrowing = _narrowing(self._source)
-        key = await self._source_context.secret(self._source.private_key)
+        key = await self._secret(self._source.private_key)
         jwt = await self._sign(key)
         answer = await self._mint(jwt, narrowing)
         if answer.status == 401 and self._adopt_clock(answer):
@@ -61,7 +62,7 @@ class GitHubAppMinter:
 
     async def _sign(self, key: bytes) -> str:
         now = time.time() + self._skew
-        return await self._source_context.http.call(app_token, self._source.app_id, key, now)
+        return await self._client.http.in_thread(app_token, self._source.app_id, key, now)
 
     def _adopt_clock(self, answer: TokenResponse) -> bool:
         """Whether GitHub's clock differs enough to explain a refused JWT."""
@@ -105,7 +106,7 @@ class GitHubAppMinter:
         if body is not None:
             headers["Content-Type"] = "application/json"
         url = self._source.api_url.rstrip("/") + path
-        return await ask(self._source_context.http, method, url, headers, body)
+        return await self._client.ask(method, url, headers, body)
 
 
 def _narrowing(source: GitHubAppSource) -> dict[str, object]:

@@ -6,7 +6,6 @@ import re
 from dataclasses import replace
 
 from gateway.credentials.secret import SecretError, tidy
-from gateway.credentials.sources.answers import host_of
 from gateway.credentials.sources.oauth2_endpoint import (
     TOKEN_TYPE,
     TokenEndpoint,
@@ -15,22 +14,33 @@ from gateway.credentials.sources.oauth2_endpoint import (
 )
 from gateway.credentials.sources.oauth2_refreshing import Redeemed, Refresher
 from gateway.credentials.sources.oauth2_store import TokenRow
-from gateway.credentials.sources.provider import IssuedSecret, SourceContext
+from gateway.credentials.sources.provider import InnerSecret, IssuedSecret
+from gateway.credentials.sources.service import ServiceClient, host_of
 from gateway.policy.eval.credential import OAuth2Source, Source
+from gateway.storage.database import Database
+from gateway.storage.encryption import Encryptor
 
 _JWT = re.compile(rb"eyJ[\w-]+\.[\w-]+\.[\w-]*")
 
 
 class OAuth2Minter:
-    def __init__(self, source: OAuth2Source, source_context: SourceContext) -> None:
+    def __init__(
+        self,
+        source: OAuth2Source,
+        client: ServiceClient,
+        secret: InnerSecret,
+        database: Database | None,
+        encryptor: Encryptor | None,
+    ) -> None:
         self.place = f"the OAuth 2 server at {host_of(source.token_url)}"
         self._source = source
-        self._source_context = source_context
-        http = source_context.http
+        self._secret = secret
+        self._database = database
+        self._encryptor = encryptor
         if source.refresh_token:
             # A late answer may hold the only copy of a rotated token.
-            http = replace(http, timeout=3 * http.timeout)
-        self._endpoint = TokenEndpoint(source, http)
+            client = replace(client, http=replace(client.http, timeout=3 * client.http.timeout))
+        self._endpoint = TokenEndpoint(source, client)
         self._refresher = Refresher()
 
     async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
@@ -47,7 +57,7 @@ class OAuth2Minter:
         """A policy names no revocation endpoint, so the token is left to expire."""
 
     async def _line(self, source: Source) -> bytes:
-        value = await self._source_context.secret(source)
+        value = await self._secret(source)
         try:
             return tidy(value)
         except SecretError as error:
@@ -68,8 +78,8 @@ class OAuth2Minter:
         return self._endpoint.read(answer, secret)
 
     async def _refresh(self, seed: bytes, secret: bytes | None) -> IssuedSecret:
-        source, database = self._source, self._source_context.database
-        if database is None or self._source_context.encryptor is None:
+        source, database = self._source, self._database
+        if database is None or self._encryptor is None:
             raise SecretError("a refresh token needs the gateway's store, and there is none")
 
         async def redeem(token: str) -> Redeemed:
@@ -83,7 +93,7 @@ class OAuth2Minter:
                 # The old refresh token is spent even if the access token is of no use.
                 return Redeemed(successor, error)
 
-        row = TokenRow(database, self._source_context.encryptor, seed, host_of(source.token_url))
+        row = TokenRow(database, self._encryptor, seed, host_of(source.token_url))
         return await self._refresher.obtain(row, self._wish(secret), redeem)
 
     def _wish(self, secret: bytes | None) -> str:

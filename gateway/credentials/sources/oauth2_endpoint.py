@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
 from gateway.credentials.secret import SHORTEST, SecretError
-from gateway.credentials.sources.answers import TokenResponse, ask
-from gateway.credentials.sources.http import Http
 from gateway.credentials.sources.provider import IssuedSecret
+from gateway.credentials.sources.service import ServiceClient, TokenResponse
 from gateway.policy.eval.credential import OAuth2Source
 
 TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
@@ -38,9 +37,9 @@ _FIXES = {
 
 
 class TokenEndpoint:
-    def __init__(self, source: OAuth2Source, http: Http) -> None:
+    def __init__(self, source: OAuth2Source, client: ServiceClient) -> None:
         self._source = source
-        self._http = http
+        self._client = client
         self._in_body = False
         self._sent: list[bytes] = []
         """The tokens in the last grant, which no message may quote."""
@@ -102,7 +101,7 @@ class TokenEndpoint:
             form |= {"client_id": source.client_id, "client_secret": secret}
         else:
             headers["Authorization"] = f"Basic {self._basic(secret).decode()}"
-        return await ask(self._http, "POST", source.token_url, headers, urlencode(form))
+        return await self._client.ask("POST", source.token_url, headers, urlencode(form))
 
     def _basic(self, secret: bytes) -> bytes:
         # Section 2.3.1: each is form-encoded first. Every decoder reads %20, but not every one +.

@@ -1,10 +1,11 @@
 """A secret in Vault: a key of a KV entry, or of a secret that Vault makes and leases out."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.provider import IssuedSecret, SourceContext
+from gateway.credentials.sources.provider import IssuedSecret
 from gateway.credentials.sources.vault_api import VaultResponse
 from gateway.credentials.sources.vault_login import VaultToken
 from gateway.credentials.sources.vault_session import VaultSession
@@ -24,11 +25,14 @@ class _Lease:
 
 
 class VaultMinter:
-    def __init__(self, source: VaultSource, source_context: SourceContext) -> None:
+    def __init__(
+        self, source: VaultSource, session: VaultSession | None, clock: Callable[[], float]
+    ) -> None:
         self._path = f"{source.mount}/{source.path}" if source.mount else source.path
         self.place = f"Vault's {self._path}"
         self._source = source
-        self._source_context = source_context
+        self._session = session
+        self._clock = clock
         self._versioned: bool | None = None
 
     async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
@@ -36,7 +40,7 @@ class VaultMinter:
             raise SecretError("that is Vault's own API; name a path in a secrets engine")
         if self._source.mount:
             return await self._from_kv(self._source.mount)
-        began = self._source_context.clock()
+        began = self._clock()
         renewed = previous and await self._renewed(previous, began)
         return renewed or await self._leased(began)
 
@@ -46,9 +50,9 @@ class VaultMinter:
 
     @property
     def _vault(self) -> VaultSession:
-        if self._source_context.vault is None:
+        if self._session is None:
             raise SecretError("Vault has no address; give --vault-addr, or set VAULT_ADDR")
-        return self._source_context.vault
+        return self._session
 
     async def _from_kv(self, mount: str) -> IssuedSecret:
         known, self._versioned = self._versioned, None  # After a failure it may have been upgraded.
@@ -133,8 +137,8 @@ class VaultMinter:
         plain = plain.removeprefix("data/") if versioned else plain
         if plain == path:
             return check
-        slip = path.removesuffix(plain)
-        return f"{check}: the gateway adds {slip} itself, so you may mean `path: {plain}`"
+        prefix = path.removesuffix(plain)
+        return f"{check}: the gateway adds {prefix} itself, so you may mean `path: {plain}`"
 
     def _pick(self, values: object) -> bytes:
         key = self._source.key

@@ -1,13 +1,14 @@
 """One call to Vault's HTTP API. Whatever is wrong with the server itself ends here."""
 
 import asyncio
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
+from gateway.core.http_client import HttpClient, HttpError
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.http import Http
 from gateway.credentials.vault_settings import VaultSettings, is_plain_path, origin
 
 # 412: this node has not yet caught up with a write, such as the login just made.
@@ -41,11 +42,12 @@ class VaultResponse:
 
 
 class VaultApi:
-    def __init__(self, settings: VaultSettings, http: Http) -> None:
+    def __init__(self, settings: VaultSettings, http: HttpClient) -> None:
         self.address = origin(settings.address or "") or ""
         self._named = {self.address, *map(origin, settings.nodes)}
         self._settings = settings
-        self._http = http.to(self.address)
+        roots = (*http.roots, settings.ca) if settings.ca else http.roots
+        self._http = replace(http.for_service(self.address), roots=roots)
 
     async def ask(
         self, path: str, token: str | None, body: Mapping[str, object] | None = None
@@ -79,7 +81,7 @@ class VaultApi:
     ) -> VaultResponse:
         node = self.address
         for _ in range(1 + _MOST_REDIRECTS):
-            reply: VaultResponse = await self._http.call(self._send, node, path, token, body)
+            reply = await self._send(node, path, token, body)
             if not 300 <= reply.status < 400:
                 return reply
             # Only the node is taken from a redirect. The path stays the one that was checked.
@@ -94,32 +96,21 @@ class VaultApi:
             node = target
         raise SecretError("Vault's redirects lead to no active node; check its api_addr")
 
-    def _send(
+    async def _send(
         self, node: str, path: str, token: str | None, body: Mapping[str, object] | None
     ) -> VaultResponse:
-        # Not hvac.Client, which reads VAULT_TOKEN, ~/.vault-token and VAULT_CLIENT_CERT unasked.
-        from hvac.adapters import RawAdapter
-        from requests.exceptions import RequestException
-
-        from gateway.credentials.sources.transport import explained
-
-        with self._http.session(self._settings.ca) as session:
-            adapter = RawAdapter(
-                base_uri=node,
-                token=token,
-                namespace=self._settings.namespace,
-                session=session,
-                allow_redirects=False,
-                ignore_exceptions=True,
-            )
-            method = "get" if body is None else "post"
-            try:
-                response = adapter.request(method, f"/v1/{quote(path)}", json=body)
-            except RequestException as error:
-                what = explained(error, "--vault-addr", "--vault-cacert")
-                raise SecretError(f"Vault at {node} {what}") from None
-            try:
-                parsed = response.json()
-            except (ValueError, RecursionError):
-                parsed = None
-            return VaultResponse(response.status_code, parsed, response.headers.get("Location", ""))
+        headers = {"X-Vault-Request": "true"}  # A Vault Agent or Proxy may require it.
+        if token:
+            headers["X-Vault-Token"] = token
+        if self._settings.namespace:
+            headers["X-Vault-Namespace"] = self._settings.namespace
+        method, content = "GET", None
+        if body is not None:
+            method, content = "POST", json.dumps(body).encode()
+            headers["Content-Type"] = "application/json"
+        try:
+            reply = await self._http.request(method, f"{node}/v1/{quote(path)}", headers, content)
+        except HttpError as error:
+            what = error.explain("--vault-addr", "--vault-cacert")
+            raise SecretError(f"Vault at {node} {what}") from None
+        return VaultResponse(reply.status, reply.json(), reply.headers.get("location", ""))

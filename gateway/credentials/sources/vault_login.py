@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from gateway.credentials.secret import SecretError, tidy
-from gateway.credentials.sources.env import EnvReader
-from gateway.credentials.sources.file import FileReader
-from gateway.credentials.sources.provider import SecretProvider, SourceContext
+from gateway.credentials.sources.local import EnvProvider, FileProvider
+from gateway.credentials.sources.provider import SecretProvider
 from gateway.credentials.sources.vault_api import VaultApi, VaultResponse
 from gateway.credentials.vault_settings import (
     SECRET_ID_VARIABLES,
@@ -48,10 +47,9 @@ def login_for(
     settings: VaultSettings, api: VaultApi, environ: Mapping[str, str], clock: Callable[[], float]
 ) -> Login:
     def reader(path: Path | None, variables: tuple[str, ...] = ()) -> SecretProvider:
-        source_context = SourceContext(environ, clock, reserved=None)
         if path:
-            return FileReader(FileSource(path), source_context)
-        return EnvReader(EnvSource(next(filter(environ.get, variables))), source_context)
+            return FileProvider(FileSource(path), clock, reserved=None)
+        return EnvProvider(EnvSource(next(filter(environ.get, variables))), environ)
 
     mount = (settings.auth_mount or "").strip("/").removeprefix("auth/")
     if settings.role_id:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from gateway.core.http_client import HttpClient
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.http import Http
 from gateway.credentials.sources.vault_api import VaultApi, VaultResponse
 from gateway.credentials.sources.vault_login import Login, VaultToken, login_for, read_proof
 from gateway.credentials.vault_settings import VaultSettings
@@ -24,7 +24,7 @@ class VaultSession:
         self,
         settings: VaultSettings,
         environ: Mapping[str, str],
-        http: Http,
+        http: HttpClient,
         clock: Callable[[], float],
     ) -> None:
         self.problem = settings.problem(environ)

@@ -9,8 +9,8 @@ import re
 import time
 from collections.abc import Sequence
 
+from gateway.core.http_client import HttpClient, HttpError
 from gateway.core.logs import event
-from gateway.credentials.sources.http import Http
 from gateway.grants.approvals.rows import StoredApproval
 
 _PAUSES = (1.0, 2.0, 5.0, 15.0, 60.0, 120.0, 300.0)
@@ -21,10 +21,12 @@ _ACTIVE = re.compile(r"[^A-Za-z0-9/_%.-]")
 
 
 class ApprovalWebhook:
-    def __init__(self, url: str, key: bytes, http: Http, pauses: Sequence[float] = _PAUSES) -> None:
+    def __init__(
+        self, url: str, key: bytes, http: HttpClient, pauses: Sequence[float] = _PAUSES
+    ) -> None:
         self._url = url
         self._key = key
-        self._http = http.to("approval webhook")
+        self._http = http.for_service("approval webhook")
         self._pauses = pauses
         self._unsent: set[asyncio.Task[None]] = set()
 
@@ -44,7 +46,7 @@ class ApprovalWebhook:
     async def _deliver(self, approval: StoredApproval) -> None:
         body = json.dumps(notice(approval)).encode()
         for pause in (*self._pauses, None):
-            answer = await self._http.call(self._send, f"msg_{approval.id}", body)
+            answer = await self._send(f"msg_{approval.id}", body)
             if isinstance(answer, int) and answer // 100 == 2:
                 return
             cause = f"it answered {answer}" if isinstance(answer, int) else answer
@@ -54,10 +56,8 @@ class ApprovalWebhook:
             _failed(approval, cause, final=False)
             await asyncio.sleep(pause)
 
-    def _send(self, id: str, body: bytes) -> int | str:
-        """The status, or why there is none. Off the loop."""
-        from requests import exceptions
-
+    async def _send(self, id: str, body: bytes) -> int | str:
+        """The status, or why there is none."""
         now = str(int(time.time()))
         signature = hmac.digest(self._key, f"{id}.{now}.".encode() + body, "sha256")
         headers = {
@@ -67,12 +67,9 @@ class ApprovalWebhook:
             "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
         }
         try:
-            with self._http.session() as session:
-                return session.post(self._url, body, headers=headers).status_code
-        except (exceptions.ConnectionError, exceptions.Timeout) as error:
+            return (await self._http.request("POST", self._url, headers, body)).status
+        except HttpError as error:
             return str(error)
-        except (exceptions.RequestException, ValueError):  # These would quote the URL.
-            return "its URL cannot be used"
 
 
 def notice(approval: StoredApproval) -> dict[str, object]:

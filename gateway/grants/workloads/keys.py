@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from jwt import PyJWTError
 from jwt.algorithms import RSAAlgorithm
 
+from gateway.core.http_client import HttpClient, HttpError
 from gateway.core.logs import event
-from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.subjects import TokenRejected, Unverifiable
 
 FRESH_FOR = 300.0
@@ -25,7 +25,7 @@ type Keys = dict[str, RSAPublicKey]
 class KeySet:
     """`flag` is the setting that named the issuer."""
 
-    def __init__(self, url: str, flag: str, http: Http, clock: Callable[[], float]) -> None:
+    def __init__(self, url: str, flag: str, http: HttpClient, clock: Callable[[], float]) -> None:
         self._url = url
         self._flag = flag
         self._http = http
@@ -57,7 +57,7 @@ class KeySet:
 
     async def _refresh(self) -> None:
         try:
-            self._keys = await self._http.call(self._download)
+            self._keys = await self._download()
         except Exception as error:  # Also a bug: nobody is let in for it.
             cause = str(error) if isinstance(error, Unverifiable) else type(error).__name__
             if cause != self._failure:
@@ -70,17 +70,13 @@ class KeySet:
         finally:
             self._tried, self._fetch = self._clock(), None
 
-    def _download(self) -> Keys:
-        from requests import RequestException
-
-        from gateway.credentials.sources.transport import explained
-
+    async def _download(self) -> Keys:
         try:
-            answer = self._http.session().get(self._url, headers={"Accept": "application/json"})
-        except RequestException as error:
-            raise Unverifiable(explained(error, self._flag)) from None
-        if answer.status_code != 200:
-            raise Unverifiable(f"answered {answer.status_code}; check {self._flag}")
+            answer = await self._http.request("GET", self._url, {"Accept": "application/json"})
+        except HttpError as error:
+            raise Unverifiable(error.explain(self._flag)) from None
+        if answer.status != 200:
+            raise Unverifiable(f"answered {answer.status}; check {self._flag}")
         try:
             return signing_keys(answer.content)
         except (ValueError, LookupError, TypeError, RecursionError):

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
+import ssl
 from collections.abc import Mapping
 from typing import Any
 
+from gateway.core.http_client import HttpClient, HttpError
 from gateway.core.text import decode_text
-from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.settings import ApiServer
 from gateway.grants.workloads.subjects import (
     Subject,
@@ -32,8 +33,8 @@ class TokenReview:
         self._server = server
         self._audience = audience
         # Not the operator's routing and roots: those lead out of the cluster.
-        self._threads = {known: Http() for known in (False, True)}
-        self._trusting: tuple[bytes, Http] | None = None
+        self._clients = {known: HttpClient(timeout=_TIMEOUT) for known in (False, True)}
+        self._trusting: tuple[bytes, ssl.SSLContext] | None = None
         try:
             self._credentials()
         except Unverifiable as error:
@@ -52,7 +53,7 @@ class TokenReview:
     async def verify(self, token: bytes, *, known: bool) -> Subject:
         try:
             async with asyncio.timeout(2 * _TIMEOUT):
-                status = await self._threads[known].call(self._ask, token)
+                status = await self._ask(self._clients[known], token)
         except TimeoutError:
             raise Unverifiable("the API server is too slow to review every token") from None
         return self.subject_of(status, unverified_claims(token)["exp"])
@@ -77,33 +78,36 @@ class TokenReview:
     def _other_audience(self) -> TokenRejected:
         return TokenRejected(f"the token is not for the audience {self._audience}")
 
-    def _ask(self, token: bytes) -> Mapping[str, Any]:
-        from requests import RequestException
-
-        from gateway.credentials.sources.transport import explained
-
-        http, own = self._credentials()
+    async def _ask(self, http: HttpClient, token: bytes) -> Mapping[str, Any]:
+        context, own = await http.in_thread(self._credentials)
+        http = http.trusting(context)
         review = {
             "apiVersion": "authentication.k8s.io/v1",
             "kind": "TokenReview",
             "spec": {"token": token.decode(), "audiences": [self._audience]},
         }
-        headers = {"Authorization": f"Bearer {own}", "Accept": "application/json"}
+        headers = {
+            "Authorization": f"Bearer {own}",
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+        }
         try:
-            answer = http.session().post(self._server.url + _PATH, json=review, headers=headers)
-        except RequestException as error:
-            cause = explained(error, "--kubernetes-url", "--kubernetes-ca")
+            answer = await http.request(
+                "POST", self._server.url + _PATH, headers, json.dumps(review).encode()
+            )
+        except HttpError as error:
+            cause = error.explain("--kubernetes-url", "--kubernetes-ca")
             raise Unverifiable(f"the API server {cause}") from None
         # Nothing of the answer is quoted, since it repeats the token.
-        if (code := answer.status_code) not in (200, 201):
+        if (code := answer.status) not in (200, 201):
             advice = _ADVICE.get(code, "check --kubernetes-url, and its own log")
             raise Unverifiable(f"the API server answered {code}; {advice}")
         try:
-            return dict(json.loads(answer.content)["status"])
+            return dict(answer.json()["status"])
         except (ValueError, LookupError, TypeError):
             raise Unverifiable("the answer is no TokenReview; check --kubernetes-url") from None
 
-    def _credentials(self) -> tuple[Http, str]:
+    def _credentials(self) -> tuple[ssl.SSLContext, str]:
         """Both files are read each time, since the kubelet replaces them."""
         server = self._server
         try:
@@ -116,9 +120,7 @@ class TokenReview:
         try:
             roots = server.ca.read_bytes()
             if self._trusting is None or self._trusting[0] != roots:
-                http = Http(roots=(server.ca,), timeout=_TIMEOUT)
-                http.context(None)
-                self._trusting = roots, http
+                self._trusting = roots, HttpClient(roots=(server.ca,)).ssl_context()
         except OSError:
             message = f"cannot read a PEM certificate from --kubernetes-ca {server.ca}"
             raise Unverifiable(message) from None

@@ -7,8 +7,8 @@ from typing import Any
 
 import jwt
 
+from gateway.core.http_client import HttpClient
 from gateway.core.values import Denial, Reason
-from gateway.credentials.sources.http import Http
 from gateway.grants.workloads.keys import KeySet
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import (
@@ -30,10 +30,12 @@ _CLAIMS = {"team": "team_id", "project": "project_id", "sandbox": "sandbox_id"}
 class VercelTokens:
     """No verdict is kept or rationed: a check is one local RSA operation, less than a handshake."""
 
-    def __init__(self, settings: VercelSettings, http: Http, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, settings: VercelSettings, http: HttpClient, clock: Callable[[], float]
+    ) -> None:
         self._url = settings.url
         self._clock = clock
-        http = replace(http.to("vercel"), timeout=_TIMEOUT)
+        http = replace(http.for_service("vercel"), timeout=_TIMEOUT)
         self._keys = {
             issuer: KeySet(f"{issuer}/.well-known/jwks", "--vercel-issuer", http, clock)
             for issuer in settings.issuers

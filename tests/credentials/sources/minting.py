@@ -1,21 +1,21 @@
-"""A minter's surroundings, with the services on loopback and no cache in between."""
+"""Makes a minter, with the services on loopback and no cache in between."""
 
 import pytest
 
+from gateway.core.http_client import HttpClient
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import SourceContext
+from gateway.credentials.sources.registry import SourceRegistry
 
 
-def source_context(authority, host, server, secrets, **more):
+def minter_for(source, authority, host, server, secrets, **more):
     """`secrets` has the value of each EnvSource."""
 
     async def secret(source):
         return secrets[source.name].encode()
 
     routes = {(host, 443): ("127.0.0.1", server.port)}
-    http = Http(routes=routes, roots=(authority.certificate,))
-    return SourceContext({}, lambda: 0.0, secret, http, **more)
+    http = HttpClient(routes=routes, roots=(authority.certificate,))
+    return SourceRegistry({}, lambda: 0.0, http, **more).minter(source, secret)
 
 
 async def failure(minter, match):

@@ -8,9 +8,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from gateway.credentials.sources.github_app import GitHubAppMinter
 from gateway.policy.eval.credential import EnvSource, GitHubAppSource
-from tests.credentials.sources.minting import failure, source_context
+from tests.credentials.sources.minting import failure, minter_for
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.wire import response
 from tests.e2e.sources.github import APP_ID, GitHub, key, pem
@@ -33,8 +32,8 @@ def github(authority):
 @pytest.fixture
 def app(authority, github):
     def make(private_key=None, **changes):
-        around = source_context(authority, "api.github.com", github, {"KEY": private_key or pem()})
-        return GitHubAppMinter(replace(SOURCE, **changes), around)
+        secrets = {"KEY": private_key or pem()}
+        return minter_for(replace(SOURCE, **changes), authority, "api.github.com", github, secrets)
 
     return make
 

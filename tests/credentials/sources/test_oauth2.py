@@ -7,17 +7,16 @@ from dataclasses import replace
 
 import pytest
 
+from gateway.core.http_client import HttpClient
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources import oauth2_refreshing, oauth2_store
-from gateway.credentials.sources.answers import TokenResponse
-from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.oauth2 import OAuth2Minter
 from gateway.credentials.sources.oauth2_endpoint import TokenEndpoint
+from gateway.credentials.sources.service import ServiceClient, TokenResponse
 from gateway.policy.eval.credential import EnvSource, OAuth2Source
 from gateway.storage.database import SqliteDatabase
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
-from tests.credentials.sources.minting import failure, source_context
+from tests.credentials.sources.minting import failure, minter_for
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.waiting import PATIENCE
 from tests.e2e.kit.wire import response
@@ -62,8 +61,7 @@ def client(authority, server, tmp_path):
         if subject:
             changes["subject_token"] = EnvSource("SUBJECT")
         secrets = {"SECRET": secret, "SEED": seed, "SUBJECT": subject}
-        around = source_context(authority, HOST, server, secrets, **more)
-        minter = OAuth2Minter(replace(SOURCE, **changes), around)
+        minter = minter_for(replace(SOURCE, **changes), authority, HOST, server, secrets, **more)
         minter.store = more.get("database")
         return minter
 
@@ -350,5 +348,5 @@ def test_refusal_is_told_from_an_outage(client, server):
 def test_extra_scope_is_named_if_it_is_plain_short_and_no_secret(scope, named):
     answer = TokenResponse(200, {}, {"access_token": "the-access-token", "scope": scope})
     with pytest.raises(SecretError) as raised:
-        TokenEndpoint(SOURCE, Http()).read(answer, b"the-client-secret")
+        TokenEndpoint(SOURCE, ServiceClient(HttpClient())).read(answer, b"the-client-secret")
     assert f"than were asked for{named}, so" in str(raised.value)

@@ -10,9 +10,8 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.core.http_client import HttpClient
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.provider import SourceContext
 from gateway.credentials.sources.vault import VaultMinter
 from gateway.credentials.sources.vault_session import VaultSession
 from gateway.credentials.vault_settings import VaultSettings, is_plain_path
@@ -60,12 +59,13 @@ class Client:
         self.environ = {"VAULT_TOKEN": TOKEN, "VAULT_SECRET_ID": "first-secret-id"}
         self._runner = runner
         settings = VaultSettings(address=node.url, **settings)
-        self._vault = VaultSession(settings, self.environ, Http(), lambda: self.now)
+        self._vault = VaultSession(settings, self.environ, HttpClient(), lambda: self.now)
 
     def fetch(self, path="db/creds/a", mount=None):
-        source_context = SourceContext({}, lambda: self.now, vault=self._vault)
         return self._runner.run(
-            VaultMinter(VaultSource(path, "password", mount), source_context).fetch(None)
+            VaultMinter(VaultSource(path, "password", mount), self._vault, lambda: self.now).fetch(
+                None
+            )
         )
 
     def fails(self, words, path="db/creds/a", mount=None):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gateway.credentials.sources.http import Http
+from gateway.core.http_client import HttpClient
 from gateway.grants.approvals.rows import StoredApproval
 from gateway.grants.approvals.webhook import ApprovalWebhook, notice
 from gateway.grants.approvals.webhook_settings import WebhookSettings
@@ -35,7 +35,7 @@ def test_the_sandboxs_text_can_neither_mention_nor_link(path):
 @pytest.mark.parametrize(("status", "tries"), [(500, 3), (302, 3), (410, 1)])
 def test_it_gives_up_in_the_end_and_says_so_without_the_url(status, tries, caplog):
     async def post(url):
-        ApprovalWebhook(url, KEY, Http(), (0, 0)).post(approval())
+        ApprovalWebhook(url, KEY, HttpClient(), (0, 0)).post(approval())
         await asyncio.to_thread(eventually, lambda: "ERROR" in caplog.text)
 
     with Upstream() as server:

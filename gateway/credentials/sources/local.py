@@ -1,31 +1,59 @@
-"""A secret in a file, which may be rewritten, replaced or removed at any time."""
+"""Secrets on this machine: in one of the gateway's environment variables, or in a file."""
 
 import os
+import re
 import stat
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gateway.core.closed_files import PATIENCE, StillOpen, read_open
 from gateway.credentials.secret import LONGEST, SecretError
-from gateway.credentials.sources.provider import SourceContext
-from gateway.policy.eval.credential import FileSource
-from gateway.policy.load.reserved import OWN_FILE
+from gateway.policy.eval.credential import EnvSource, FileSource
+from gateway.policy.load.reserved import OWN_FILE, Reserved
 from gateway.policy.load.source_patterns import holds, real_path
 
+_CONVENTIONAL = re.compile(r"[A-Z_][A-Z0-9_]*")
 _LARGEST_FILE = 4 * LONGEST  # Room for UTF-16 and white space.
 _LARGEST_DOCUMENT = 1024 * 1024
 _TRUST_SECONDS = 1.0
 _COARSEST_TIMESTAMP = 2.0
 
 
-class FileReader:
-    def __init__(self, source: FileSource, source_context: SourceContext) -> None:
+class EnvProvider:
+    def __init__(self, source: EnvSource, environ: Mapping[str, str]) -> None:
+        if _CONVENTIONAL.fullmatch(source.name):
+            self.place = f"the variable {source.name}"
+            self._fix = "export it, and start the gateway again"
+        else:
+            # It may be a token, pasted where the variable's name belongs.
+            self.place = "its variable (not named here, in case the name is a secret)"
+            self._fix = (
+                "put the secret in a variable, give `env` that variable's name, "
+                "and start the gateway again"
+            )
+        self._name = source.name
+        self._environ = environ
+
+    async def read(self) -> bytes:
+        value = self._environ.get(self._name)
+        if value is None:
+            raise SecretError(f"it is not set; {self._fix}")
+        return os.fsencode(value)
+
+
+class FileProvider:
+    """The file may change or go at any time. `reserved` is None for the gateway's own login."""
+
+    def __init__(
+        self, source: FileSource, clock: Callable[[], float], reserved: Reserved | None
+    ) -> None:
         self.place = f"the file {source.path}"
         self._path = source.path
         self._within = source.within
         self._largest = _LARGEST_FILE if source.field is None else _LARGEST_DOCUMENT
-        self._reserved = source_context.reserved
-        self._clock = source_context.clock
+        self._reserved = reserved
+        self._clock = clock
         self._content = b""
         self._stamp: tuple[int, ...] = ()
         self._trusted_until = 0.0

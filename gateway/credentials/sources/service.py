@@ -1,20 +1,35 @@
-"""One call to a token service, and what its answer says in the ways that such services share."""
+"""How a source calls the service that a policy names, and what token services' answers share."""
 
-import json
 import re
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import urlsplit
 
+from gateway.core.http_client import Addresses, HttpClient, HttpError, HttpResponse
+from gateway.core.values import Grant
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.http import Http
+from gateway.policy.eval.credential import Source
 
 _TOKEN = re.compile(r"[!-~]+")
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,12}")
 _LONGEST_PAUSE = 3600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Requester:
+    """Whom a source's request is recorded for."""
+
+    grant: Grant = field(default_factory=lambda: Grant("", ""))
+    policy: str = ""
+    policy_digest: str = ""
+    credential: str | None = None
+
+
+type Send = Callable[[Addresses | None], Awaitable[HttpResponse]]
+type Check = Callable[[Source, Callable[[], Requester], str, str, Send], Awaitable[HttpResponse]]
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -62,16 +77,40 @@ class TokenResponse:
         return min(max(moment - (self.date or time.time()), 1.0), _LONGEST_PAUSE)
 
 
-async def ask(
-    http: Http, method: str, url: str, headers: Mapping[str, str], body: str | None
-) -> TokenResponse:
-    """Raises SecretError if no answer comes."""
-    reply = await http.request(method, url, headers, body)
-    try:
-        fields = json.loads(reply.content)
-    except (ValueError, RecursionError):
-        fields = None
-    return TokenResponse(reply.status, reply.headers, fields if isinstance(fields, dict) else {})
+@dataclass(frozen=True, slots=True, repr=False)
+class ServiceClient:
+    """Its methods raise SecretError if no answer comes."""
+
+    http: HttpClient
+    check: Callable[[str, str, Send], Awaitable[HttpResponse]] | None = None
+    """Given each request's method and URL. It sends the request, if it may go."""
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        *,
+        service: str = "it",
+        key: str = "the URL in the source",
+    ) -> HttpResponse:
+        async def send(addresses: Addresses | None) -> HttpResponse:
+            try:
+                return await self.http.request(method, url, headers, body, addresses)
+            except HttpError as error:
+                raise SecretError(f"{service} {error.explain(key)}") from None
+
+        return await (self.check(method, url, send) if self.check else send(None))
+
+    async def ask(
+        self, method: str, url: str, headers: Mapping[str, str], body: str | None
+    ) -> TokenResponse:
+        reply = await self.request(method, url, headers, None if body is None else body.encode())
+        fields = reply.json()
+        return TokenResponse(
+            reply.status, reply.headers, fields if isinstance(fields, dict) else {}
+        )
 
 
 def host_of(url: str) -> str:

@@ -1,4 +1,4 @@
-"""How a source's call ends when the way to its service, or the answer, is at fault."""
+"""How a request ends when the way to its service, or the answer, is at fault."""
 
 import asyncio
 import socket
@@ -8,10 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.answers import ask
-from gateway.credentials.sources.http import Http
-from gateway.credentials.sources.transport import LARGEST_RESPONSE
+from gateway.core.http_client import LARGEST_RESPONSE, HttpClient, HttpError
 from tests.e2e.kit.pki import Authority
 from tests.e2e.kit.upstream import Upstream
 from tests.e2e.kit.waiting import PATIENCE
@@ -47,29 +44,29 @@ def closed_port():
 
 
 def direct(port, **more):
-    return Http(routes={(HOST, each): ("127.0.0.1", port) for each in (80, 443)}, **more)
+    return HttpClient(routes={(HOST, each): ("127.0.0.1", port) for each in (80, 443)}, **more)
 
 
 def proxied(port, **more):
     proxy = SimpleNamespace(
         host="127.0.0.1", port=port, tls=False, resolves=True, authorization=b"Basic dTpw"
     )
-    return Http(proxy=proxy, **more)
+    return HttpClient(proxy=proxy, **more)
 
 
 def get(http, scheme="http"):
-    return asyncio.run(ask(http, "GET", f"{scheme}://{HOST}/token", {}, None))
+    return asyncio.run(http.request("GET", f"{scheme}://{HOST}/token", {}, None))
 
 
 def failure(http, scheme="http"):
-    with pytest.raises(SecretError) as raised:
+    with pytest.raises(HttpError) as raised:
         get(http, scheme)
-    return str(raised.value)
+    return f"it {raised.value.explain('the URL in the source')}"
 
 
 def test_call_is_tunnelled_and_only_the_proxy_gets_the_proxys_login():
     with answering(OK, OK + b'{"a": 1}') as (port, heads):
-        assert get(proxied(port)).fields == {"a": 1}
+        assert get(proxied(port)).json() == {"a": 1}
     assert heads[0].startswith(b"CONNECT login.example.com:80 ")
     assert [b"Basic dTpw" in head for head in heads] == [True, False]
 

@@ -1,0 +1,72 @@
+"""Makes the provider or minter for each kind of source, and gives it what it needs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from gateway.core.http_client import HttpClient
+from gateway.credentials.sources.aws import AwsMinter
+from gateway.credentials.sources.github_app import GitHubAppMinter
+from gateway.credentials.sources.local import EnvProvider, FileProvider
+from gateway.credentials.sources.oauth2 import OAuth2Minter
+from gateway.credentials.sources.provider import InnerSecret, Minter, SecretProvider
+from gateway.credentials.sources.service import Check, Requester, ServiceClient
+from gateway.credentials.sources.vault import VaultMinter
+from gateway.credentials.sources.vault_session import VaultSession
+from gateway.policy.eval.credential import (
+    AwsSource,
+    EnvSource,
+    FileSource,
+    GitHubAppSource,
+    OAuth2Source,
+    Source,
+    VaultSource,
+)
+from gateway.policy.load.reserved import Reserved
+from gateway.storage.database import Database
+from gateway.storage.encryption import Encryptor
+
+
+def is_minted(source: Source) -> bool:
+    return not isinstance(source, EnvSource | FileSource)
+
+
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class SourceRegistry:
+    environ: Mapping[str, str]
+    clock: Callable[[], float]
+    """Seconds that never go back, and that go on while the machine sleeps."""
+    http: HttpClient = field(default_factory=HttpClient)
+    database: Database | None = None
+    encryptor: Encryptor | None = None
+    vault: VaultSession | None = None
+    reserved: Reserved = field(default_factory=Reserved)
+    check: Check | None = None
+    """Records each request to a URL that a policy names, and checks its address."""
+
+    def provider(self, source: Source) -> SecretProvider:
+        match source:
+            case EnvSource():
+                return EnvProvider(source, self.environ)
+            case FileSource():
+                return FileProvider(source, self.clock, self.reserved)
+        raise TypeError("this source is minted")
+
+    def minter(
+        self, source: Source, secret: InnerSecret, requester: Callable[[], Requester] = Requester
+    ) -> Minter:
+        def client(url: str | None) -> ServiceClient:
+            check = partial(self.check, source, requester) if self.check else None
+            return ServiceClient(self.http.for_service((type(source).__name__, url)), check)
+
+        match source:
+            case AwsSource():
+                return AwsMinter(source, client(source.sts_url), secret)
+            case GitHubAppSource():
+                return GitHubAppMinter(source, client(source.api_url), secret)
+            case OAuth2Source():
+                endpoint = client(source.token_url)
+                return OAuth2Minter(source, endpoint, secret, self.database, self.encryptor)
+            case VaultSource():
+                return VaultMinter(source, self.vault, self.clock)
+        raise TypeError("this source is not minted")
