@@ -1,4 +1,9 @@
-"""The passages that are open now, and the reasons to end one from outside."""
+"""The requests that are open now, and the reasons to end one from outside.
+
+This is how a revocation takes effect at once. Whoever changes a grant, a policy or a kill switch
+calls `reauthorize`, which stops each open request that `confirm` no longer passes. The pipeline
+calls `confirm` too, once the audit record is committed, for a change that came in the meantime.
+"""
 
 import asyncio
 from collections.abc import Iterable

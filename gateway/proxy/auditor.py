@@ -1,4 +1,8 @@
-"""Tells the audit log, the observer and the sandbox what became of a request."""
+"""Tells the audit log, the observer and the sandbox what became of a request.
+
+No request leaves without a record: the pipeline awaits `record`, which returns only after the
+commit, before it resolves or dials. `finish` runs however the request ends, and records a denial.
+"""
 
 import logging
 from dataclasses import replace
@@ -44,7 +48,7 @@ class RequestAuditor:
             exchange.timing.decided = monotonic()
 
     def inject_trace_context(self, exchange: Exchange, request: Request) -> Request:
-        """The request as it leaves, now."""
+        """The request as it leaves, with any `traceparent`. The upstream's time starts here."""
         if self._tracer is not None:
             request = self._tracer.inject_trace_context(exchange, request)
         exchange.timing.upstream_started = monotonic()

@@ -74,9 +74,9 @@ class Exchange:
     principal: Principal
     grant: Grant
     policy: Policy
-    """These two are the authority's, as they were when the request was last judged."""
+    """These two are the principal's, as they were when the request was last authorized."""
     is_message: bool = False
-    """It is one message on a WebSocket, whose upstream belongs to the handshake's passage."""
+    """It is one message on a WebSocket, whose upstream belongs to the handshake's exchange."""
     id: str = field(default_factory=new_id)
     timing: Timing = field(default_factory=Timing)
 
@@ -204,7 +204,7 @@ class Exchange:
 
 
 def _drop_frames(error: BaseException | None) -> None:
-    """The frames of a traceback refer to the passage: a cycle that would keep its bodies."""
+    """The frames of a traceback refer to the exchange: a cycle that would keep its bodies."""
     if error is not None:
         earlier = (error.__cause__, error.__context__)
         error.__traceback__ = error.__cause__ = error.__context__ = None

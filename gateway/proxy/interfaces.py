@@ -1,4 +1,4 @@
-"""The seam between the pipeline and an engine. No type of the engine's crosses it."""
+"""The two sides of a request as the pipeline sees them, whatever protocol they speak."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -24,7 +24,7 @@ class Tracer(Protocol):
     def finished(
         self, exchange: Exchange, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
-        """Called whenever the observer is, with `passage.timing.ended` set."""
+        """Called whenever the observer is, with `exchange.timing.ended` set."""
 
 
 def verdict(decision: Decision, outcome: Outcome | None) -> tuple[str, Reason]:

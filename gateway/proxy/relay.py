@@ -106,7 +106,7 @@ async def _upload(exchange: Exchange, upstream: Upstream) -> None:
                 await exchange.reservation.spend("upload", len(part))
             exchange.bytes_up += len(part)
             await upstream.send(part)
-        # Trailers come after the decision, so they may not say what headers were judged on.
+        # Trailers come after the decision, so they may not say what headers were checked for.
         trailers = () if exchange.approval else clean_trailers(part.trailers)
         await upstream.send(End(trailers, part.abrupt))
         exchange.downstream.on_half_close(upstream.half_close)

@@ -12,7 +12,7 @@ class TenantResources:
         self.body_thread = asyncio.Lock()
         """For the thread that reads large bodies, which tenants so take in turn."""
         self.head_thread = asyncio.Lock()
-        """Likewise for the thread that judges heavy heads."""
+        """Likewise for the thread that authorizes heavy heads."""
         self._budget = budget
         self._share = MemoryBudget(share)
 

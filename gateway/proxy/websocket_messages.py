@@ -65,7 +65,7 @@ async def _run(steps: Steps, exchange: Exchange, message: "Message") -> None:
 
 
 class InspectedWebSocket(DownstreamWrapper):
-    """Stands in for the client of a handshake, whose passage is `handshake`."""
+    """Stands in for the client of a handshake, whose exchange is `handshake`."""
 
     def __init__(self, handshake: Exchange, steps: Steps) -> None:
         super().__init__(handshake.downstream)
@@ -172,7 +172,7 @@ class InspectedWebSocket(DownstreamWrapper):
 
 
 class Message:
-    """The sandbox's side of one message, as a Client. An unreadable one comes as a Denial."""
+    """The sandbox's side of one message, as a Downstream. An unreadable one comes as a Denial."""
 
     def __init__(self, socket: InspectedWebSocket, content: bytes | Denial) -> None:
         self.raw = socket.raw
@@ -304,7 +304,7 @@ def _head(request: Request) -> tuple[object, ...]:
 
 
 def _is_kept(quota: Quota, of_socket: tuple[Quota, ...]) -> bool:
-    """Answers are not told apart, so only the socket's own passage can limit them."""
+    """Answers are not told apart, so only the socket's own exchange can limit them."""
     if quota.download is None and quota.timeout is None:
         return True
     return any(each.key == quota.key for each in of_socket)

@@ -112,7 +112,7 @@ def _door(
 ) -> Door:
     stream = bind(listener_kind.flag, address)
     found = ListenAddress(*stream.getsockname()[:2])
-    if listener_kind.datagrams() is None:
+    if not listener_kind.udp:
         return Door(listener_kind, found, (stream,))
     datagrams = socket.socket(stream.family, socket.SOCK_DGRAM)
     try:

@@ -1,4 +1,4 @@
-"""Measures what strangers cost a gateway that it starts itself: `python -m tests.e2e.flood`."""
+"""Measures what unauthenticated clients cost a gateway of its own: `python -m tests.e2e.flood`."""
 
 import re
 import resource

@@ -78,7 +78,7 @@ def frames_from(wire):
         yield start[3], wire.read(int.from_bytes(start[:3]))
 
 
-def farewell(wire):
+def goaway_code(wire):
     return next(int.from_bytes(body[4:8]) for kind, body in frames_from(wire) if kind == GOAWAY)
 
 
@@ -131,7 +131,7 @@ def test_http2_flood_ends_its_own_connection(site, name):
     with unharmed(site), greeted(site) as wire:
         with suppress(ConnectionError):
             wire.send(upload() + flood())
-        assert farewell(wire) == code
+        assert goaway_code(wire) == code
 
 
 def test_http2_client_that_pings_and_never_reads_is_cut_off(site):
@@ -175,7 +175,7 @@ def test_head_that_keeps_trickling_is_timed_out_in_either_version(site):
         with ThreadPoolExecutor() as pool:
             assert all(pool.map(trickle, (old, idle, busy)))
         assert old.read_response().reason == "request_timeout"
-        assert farewell(idle) == farewell(busy) == ErrorCodes.NO_ERROR
+        assert goaway_code(idle) == goaway_code(busy) == ErrorCodes.NO_ERROR
 
 
 @on_lanes("h2")

@@ -1,4 +1,4 @@
-"""HTTP/1.0 and 1.1, towards the sandbox (`server`) and towards upstreams (`link`)."""
+"""Reads and writes HTTP/1 and HTTP/2, for both sides of the proxy."""
 
 from gateway.proxy.codecs import unused
 

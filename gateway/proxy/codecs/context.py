@@ -8,7 +8,7 @@ from mitmproxy.connection import ConnectionState
 from mitmproxy.proxy.context import Context
 
 # Its header checks are off because they answer for themselves, quoting what they read.
-# `protocols.fields` makes the same checks on both sides.
+# `core.http.fields` makes the same checks on both sides.
 _OPTIONS = SimpleNamespace(
     validate_inbound_headers=False, normalize_outbound_headers=False, http2_ping_keepalive=0
 )

@@ -1,4 +1,4 @@
-"""mitmproxy's HTTP/1 layers, mended, and driven over a wire.
+"""mitmproxy's HTTP/1 layers, patched, and driven over a transport.
 
 As they come, they raise on trailers, take a 103 for the final response, buffer a head of any size,
 and write error pages that quote what they could not read.
@@ -192,7 +192,7 @@ class Http1Codec:
         self._more_buffered = bool(self.unparsed)
 
     def detach(self) -> None:
-        """What follows is not HTTP/1: give the unparsed bytes back to the wire."""
+        """What follows is not HTTP/1: give the unparsed bytes back to the transport."""
         self._events.clear()
         self.transport.unread(bytes(self.unparsed))
         self.unparsed.clear()

@@ -1,7 +1,7 @@
-"""Keeps a flood of wrong proofs from becoming a flood of database reads.
+"""Keeps a flood of wrong credentials from becoming a flood of database reads.
 
-Proofs that are asked about together are looked up together. So in a flood, those not known to be
-good wait for the next tick, and a new grant is delayed but never refused for what others sent.
+Credentials that come together are looked up together. So in a flood, those not known to be good
+wait for the next tick, and a new grant is delayed but never refused for what others sent.
 """
 
 import asyncio
@@ -28,21 +28,21 @@ class AuthFailureThrottle:
         self._tick = Signal()
         self._ticking = False
 
-    async def turn(self, proof: ClientCredentials) -> None:
-        if self._clock() >= self._flood_until or _key(proof) in self._known:
+    async def wait(self, credentials: ClientCredentials) -> None:
+        if self._clock() >= self._flood_until or _key(credentials) in self._known:
             return
         if not self._ticking:
             self._ticking = True
             asyncio.get_running_loop().call_later(_TICK, self._release)
         await self._tick.wait()
 
-    def note_good(self, proof: ClientCredentials) -> None:
-        self._known[_key(proof)] = None
+    def note_good(self, credentials: ClientCredentials) -> None:
+        self._known[_key(credentials)] = None
 
-    def note_wrong(self, proof: ClientCredentials) -> None:
-        if proof.token is None and not proof.names:
+    def note_wrong(self, credentials: ClientCredentials) -> None:
+        if credentials.token is None and not credentials.names:
             return  # It cost no lookup, and git begins that way.
-        self._known.pop(_key(proof), None)
+        self._known.pop(_key(credentials), None)
         now = self._clock()
         self._wrong.take(now)
         if self._wrong.tokens < 1:
@@ -53,6 +53,6 @@ class AuthFailureThrottle:
         self._tick.fire()
 
 
-def _key(proof: ClientCredentials) -> int:
+def _key(credentials: ClientCredentials) -> int:
     """So that no token is kept. A collision would only spare a wait."""
-    return hash((proof.token, proof.names))
+    return hash((credentials.token, credentials.names))

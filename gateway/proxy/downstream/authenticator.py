@@ -1,7 +1,8 @@
 """Whose connection this is, and whether there is room for it."""
 
 import base64
-from binascii import Error as Base64Error
+from collections.abc import Callable
+from time import monotonic
 
 from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
@@ -18,14 +19,20 @@ _MOST_REFUSALS = 16
 
 
 class Authenticator:
-    """Without `identities`, `default` is everyone's grant. With them, it is that of a stranger."""
+    """`default` is everyone's principal or, with `identities`, that of the unauthenticated."""
 
-    def __init__(self, default: Principal, identities: Identities | None, limits: Limits) -> None:
+    def __init__(
+        self,
+        default: Principal,
+        identities: Identities | None,
+        limits: Limits,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
         self.default = default
         self._identities = identities
         self._most = limits.connections
         self._pre_auth = PreAuthLimiter(limits)
-        self._auth_throttle = AuthFailureThrottle()
+        self._auth_throttle = AuthFailureThrottle(clock)
 
     def enter(self, connection: DownstreamConnection) -> None:
         if self._identities is None:
@@ -53,7 +60,7 @@ class Authenticator:
         await self.authenticate(connection, token)
 
     def may_be_told(self, connection: DownstreamConnection) -> bool:
-        """Whether one that `prove` refused has a grant, and room to be told why in a tunnel."""
+        """Whether a refused connection has a grant, and room to be told why in a tunnel."""
         principal = connection.principal
         within = principal.connections <= self._most + _MOST_TURNED_AWAY
         return within and principal is not self.default
@@ -64,14 +71,14 @@ class Authenticator:
         token: bytes | None,
         vercel_target: bytes | None = None,
     ) -> None:
-        """Give the visit the grant of this token and its client certificate. Raises Denial."""
+        """Give the connection the grant of its token or client certificate. Raises Denial."""
         if self._identities is None:
             return
         credentials = ClientCredentials(
             connection.address, token, connection.certified_names, vercel_target
         )
         try:
-            await self._auth_throttle.turn(credentials)
+            await self._auth_throttle.wait(credentials)
             if connection.transport.lost and connection.principal is self.default:
                 raise Denial(Reason.UNAUTHENTICATED, "the connection ended before it was proved")
             principal = await self._identities.identify(credentials)
@@ -83,13 +90,13 @@ class Authenticator:
         self.admit(connection, principal)
 
     def admit(self, connection: DownstreamConnection, principal: Principal) -> None:
-        """The visit has proved this grant. Raises Denial if the grant has no room for it."""
+        """Count the connection as this principal's. Raises Denial if it has too many."""
         self._move(connection, principal)
         if principal.connections > self._most:
             raise self._full()
 
     def refuse(self, connection: DownstreamConnection) -> None:
-        """The visit is a stranger's, whatever it proved before."""
+        """The connection is unauthenticated again, whatever grant it had before."""
         self._move(connection, self.default)
         if self._pre_auth.note_refusal(connection.transport) >= _MOST_REFUSALS:
             connection.draining = True
@@ -123,7 +130,7 @@ def _token(headers: Headers) -> bytes | None:
     scheme, _, encoded = given[0].partition(b" ")
     try:
         _, colon, password = base64.b64decode(encoded.strip(), validate=True).partition(b":")
-    except Base64Error:
+    except ValueError:
         colon = b""
     if len(given) > 1 or scheme.lower() != b"basic" or not colon:
         detail = "give the grant's token as the proxy password: http://grant:TOKEN@HOST:PORT"

@@ -1,4 +1,4 @@
-"""Reads the name that a TLS client asks for, leaving its bytes on the wire."""
+"""Reads the name that a TLS client asks for, leaving its bytes unread."""
 
 from io import BytesIO
 

@@ -5,7 +5,9 @@ it decodes labels by IDNA 2003, and so refuses real names such as `xn--fa-hia.de
 """
 
 import asyncio
+import socket
 import struct
+import sys
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -26,6 +28,10 @@ _LONGEST_LABEL, _LONGEST_NAME = 63, 255
 _TTL = 60
 _ANYWHERE = {_A: ip_address(STAND_IN).packed}
 _LOOPBACK = {_A: ip_address("127.0.0.1").packed, _AAAA: ip_address("::1").packed}
+_PER_TURN = 16  # Datagrams, before the loop turns to its connections.
+_LARGEST_DATAGRAM = 1024
+_ANCILLARY = 64
+_IP_PKTINFO = 8
 
 
 def answer(query: bytes) -> bytes | None:
@@ -86,3 +92,36 @@ async def serve_stream(connection: DownstreamConnection) -> None:
             del received[:end]
             transport.write(len(reply).to_bytes(2) + reply)
             await asyncio.sleep(0)  # Pipelined queries must not keep the loop to themselves.
+
+
+class UdpServer:
+    """Keeps nothing between queries, so a flood fills only the kernel's buffer."""
+
+    def __init__(self, bound: socket.socket) -> None:
+        self._socket = bound
+        bound.setblocking(False)
+        # A redirect's way back, and any careful client, needs the answer to come from the address
+        # that was asked. On a wildcard address the kernel would choose another.
+        if sys.platform == "linux":
+            if bound.family == socket.AF_INET6:
+                bound.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+            else:
+                bound.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
+        asyncio.get_running_loop().add_reader(bound.fileno(), self._read)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._socket.fileno())
+        self._socket.close()
+
+    def _read(self) -> None:
+        # It ends when nothing waits, or an answer cannot be sent. That client will ask again.
+        with suppress(OSError):
+            for _ in range(_PER_TURN):
+                query, asked_at, _flags, peer = self._socket.recvmsg(_LARGEST_DATAGRAM, _ANCILLARY)
+                if (reply := answer(query)) is not None:
+                    self._socket.sendmsg([reply], [_by_any_route(*at) for at in asked_at], 0, peer)
+
+
+def _by_any_route(level: int, kind: int, info: bytes) -> tuple[int, int, bytes]:
+    """Clears the interface's index, which `in_pktinfo` has first and `in6_pktinfo` last."""
+    return level, kind, bytes(4) + info[4:] if level == socket.IPPROTO_IP else info[:16] + bytes(4)

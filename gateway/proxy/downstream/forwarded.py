@@ -22,7 +22,7 @@ async def serve_forwarded(connection: DownstreamConnection, authenticator: Authe
 async def _opened(
     connection: DownstreamConnection, authenticator: Authenticator, outer: RawRequest
 ) -> RawRequest:
-    """The sandbox's own request. The visit is then its grant's, or else a stranger's."""
+    """The sandbox's own request. The connection is then its grant's, or unauthenticated."""
     forwarded = unwrap(outer)
     raw, token, target = forwarded.raw, forwarded.token, forwarded.vercel_target
     # Each header takes only its own kind of token.

@@ -16,7 +16,7 @@ from gateway.proxy.downstream.connection import DownstreamConnection, send_denia
 from gateway.proxy.interfaces import DownstreamClosed, aborted
 
 # Matches the start of a head for as long as it can still become a request line. It must take all
-# that the parser takes, or the verdict would depend on where a packet ends.
+# that the parser takes, or the result would depend on where a packet ends.
 _COULD_BE_HTTP = re.compile(
     rb"[ \t]*+(?:\Z|%s(?:\Z|[ \t][^\n]*(?:\Z|[ \t]HTTP/1\.[01][ \t]*\r?\n)))" % fields.TOKEN.pattern
 )

@@ -8,10 +8,18 @@ from functools import partial
 
 from gateway.core.errors import Denial, Reason
 from gateway.core.values import Limits
+from gateway.proxy.downstream import dns
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.connection import DownstreamConnection
-from gateway.proxy.downstream.datagrams import Responder
-from gateway.proxy.downstream.listener_kinds import BACKLOG, ListenerKind
+from gateway.proxy.downstream.forwarded import serve_forwarded
+from gateway.proxy.downstream.listener_kinds import (
+    BACKLOG,
+    DnsListener,
+    ForwardedListener,
+    ListenerKind,
+    PortForward,
+    TransparentListener,
+)
 from gateway.proxy.downstream.protocol_detector import ProtocolDetector
 from gateway.proxy.pipeline import Pipeline
 from gateway.proxy.tls.ca import CertificateAuthority
@@ -38,22 +46,18 @@ class Listener:
         self._limits = limits
         self._draining = False
         self._connections: dict[DownstreamConnection, asyncio.Task[None]] = {}
-        self._servers: list[asyncio.Server | Responder] = []
+        self._servers: list[asyncio.Server | dns.UdpServer] = []
 
     @property
     def connections(self) -> int:
         return len(self._connections)
 
-    async def adopt(self, bound: socket.socket, listener_kind: ListenerKind | None = None) -> None:
-        """Serve on one more socket: as a proxy, unless it is another kind of entrance."""
-        if (
-            listener_kind
-            and bound.type == socket.SOCK_DGRAM
-            and (answer := listener_kind.datagrams())
-        ):
-            self._servers.append(Responder(bound, answer))
+    async def adopt(self, bound: socket.socket, kind: ListenerKind | None = None) -> None:
+        """Serve on one more socket: as a proxy, unless it is another kind of listener."""
+        if bound.type == socket.SOCK_DGRAM:
+            self._servers.append(dns.UdpServer(bound))
             return
-        accept = partial(self._accept, listener_kind)
+        accept = partial(self._accept, kind)
         server = await asyncio.get_running_loop().create_server(
             lambda: Transport(accept), sock=bound, backlog=BACKLOG
         )
@@ -93,7 +97,7 @@ class Listener:
         if self._connections:
             await asyncio.wait(self._connections.values(), timeout=timeout)
 
-    def _accept(self, listener_kind: ListenerKind | None, transport: Transport) -> None:
+    def _accept(self, kind: ListenerKind | None, transport: Transport) -> None:
         authenticator = self._authenticator
         connection = DownstreamConnection(
             transport,
@@ -105,19 +109,23 @@ class Listener:
         )
         connection.draining = self._draining
         authenticator.enter(connection)
-        self._connections[connection] = asyncio.create_task(self._serve(connection, listener_kind))
+        self._connections[connection] = asyncio.create_task(self._serve(connection, kind))
 
-    async def _serve(
-        self, connection: DownstreamConnection, listener_kind: ListenerKind | None
-    ) -> None:
+    async def _serve(self, connection: DownstreamConnection, kind: ListenerKind | None) -> None:
         transport = connection.transport
         try:
-            detector = self._detector
-            await (
-                listener_kind.serve(detector, connection)
-                if listener_kind
-                else detector.serve(connection)
-            )
+            match kind:
+                case None:
+                    await self._detector.serve(connection)
+                case TransparentListener():
+                    await self._detector.serve_by_name(connection, transport.original_port())
+                case PortForward(host, port):
+                    await self._detector.serve_tcp(connection, host, port)
+                case ForwardedListener():
+                    if await self._detector.secure(connection):
+                        await serve_forwarded(connection, self._authenticator)
+                case DnsListener():
+                    await dns.serve_stream(connection)
             transport.close(within=self._limits.idle_timeout)
             await transport.wait_lost()
         except Exception:

@@ -1,7 +1,7 @@
-"""The connections that have proved no grant, and the time and memory that they may take.
+"""Bounds the number, time and memory of the connections that have not authenticated.
 
-Room is made at the cost of the address that has the most. To refuse the newcomer instead would let
-silent strangers keep every grant out.
+Room is made at the cost of the address that has the most. To refuse a new connection instead would
+let silent clients keep every grant out.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class _Connection:
 
 @dataclass(slots=True, eq=False)
 class _Peer:
-    """The seats of one address, oldest first."""
+    """The connections of one address, oldest first."""
 
     connections: dict[Transport, _Connection] = field(default_factory=dict)
     weight: int = 0

@@ -12,7 +12,6 @@ from gateway.core.http.hosts import canonical_host, is_address, join_authority
 from gateway.core.values import DEFAULT_PORTS, Scheme
 from gateway.grants.principal import Principal
 from gateway.proxy.downstream.authenticator import Authenticator
-from gateway.proxy.downstream.client_ca import still_trusted
 from gateway.proxy.downstream.client_hello import HANDSHAKE, read_server_name
 from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.http1 import serve_http1
@@ -21,6 +20,7 @@ from gateway.proxy.downstream.socks import negotiate
 from gateway.proxy.downstream.tunnel import ESTABLISHED, TunnelDownstream, record_attempt
 from gateway.proxy.interfaces import Downstream, DownstreamClosed
 from gateway.proxy.tls.ca import CertificateAuthority
+from gateway.proxy.tls.client_ca import still_trusted
 from gateway.proxy.transport import Transport
 
 _SHORT_TIMEOUT = 1.0
@@ -36,7 +36,7 @@ class ProtocolDetector:
     def __init__(
         self, ca: CertificateAuthority, tls: ssl.SSLContext | None, authenticator: Authenticator
     ) -> None:
-        self.authenticator = authenticator
+        self._authenticator = authenticator
         self._ca = ca
         self._tls = tls
         self.renewed: ssl.SSLContext | None = None
@@ -85,7 +85,7 @@ class ProtocolDetector:
         await self._serve_tunnel(connection, Tunnel("https", host, port), kind)
 
     async def _serve_socks(self, connection: DownstreamConnection) -> None:
-        if (target := await negotiate(connection, self.authenticator)) is None:
+        if (target := await negotiate(connection, self._authenticator)) is None:
             return
         host, port = target
         succeeded = socks.ReplyCode.SUCCEEDED.message
@@ -212,7 +212,7 @@ class ProtocolDetector:
 
 
 async def _opening(transport: Transport) -> bytes:
-    """Enough to tell TLS, HTTP/2 and HTTP/1 apart. It is left on the wire."""
+    """Enough to tell TLS, HTTP/2 and HTTP/1 apart. It is left unread."""
     opening = await transport.read()
     while opening and PREFACE.startswith(opening) and (more := await transport.read()):
         opening += more
@@ -258,7 +258,7 @@ async def _pass_bytes(connection: DownstreamConnection, tunnel: Tunnel) -> None:
 
 
 async def _pass_tls(connection: DownstreamConnection, tunnel: Tunnel) -> bool:
-    """True if it was denied: the visit is then set to give that denial, over TLS of our own."""
+    """True if it was denied: the connection will then give that denial, over TLS of our own."""
     refusal = (await _open_tunnel(connection, tunnel, b"")).refusal
     if refusal is None:
         return False

@@ -1,0 +1,1 @@
+"""The certificate authority, client certificates, and TLS over memory buffers."""

@@ -42,7 +42,7 @@ def new_authority(now: float) -> bytes:
     common_name = f"Sandbox Gateway CA {secrets.token_hex(4)}"
     name = x509.Name([_ORGANIZATION, x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
     certificate = (
-        _draft(name, name, key, now - _CLOCK_SKEW, now + _OWN_LIFETIME)
+        _builder(name, name, key, now - _CLOCK_SKEW, now + _OWN_LIFETIME)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_key_usage(signs_certificates=True), critical=True)
         .sign(key, hashes.SHA256())
@@ -131,7 +131,7 @@ class CertificateAuthority:
                 subject.append(x509.NameAttribute(NameOID.COMMON_NAME, host))
         start, end = now - _CLOCK_SKEW, now + self._leaf_lifetime
         return (
-            _draft(x509.Name(subject), self._issuer, self._leaf_key, start, end)
+            _builder(x509.Name(subject), self._issuer, self._leaf_key, start, end)
             .add_extension(x509.SubjectAlternativeName([name]), critical=False)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(_key_usage(signs_certificates=False), critical=True)
@@ -141,7 +141,7 @@ class CertificateAuthority:
         )
 
 
-def _draft(
+def _builder(
     subject: x509.Name, issuer: x509.Name, key: _Key, start: float, end: float
 ) -> x509.CertificateBuilder:
     return (
@@ -219,20 +219,20 @@ def _read_certificates(pem: bytes) -> list[x509.Certificate]:
 def _chain(certificates: list[x509.Certificate], key: _Key) -> list[x509.Certificate]:
     """The certificate of `key`, then its issuer, and so on up."""
     rest = list(dict.fromkeys(certificates))
-    link = next((c for c in rest if c.public_key() == key.public_key()), None)
-    if link is None:
+    found = next((c for c in rest if c.public_key() == key.public_key()), None)
+    if found is None:
         raise UnusableAuthority("the key does not belong to the certificate")
     chain = []
-    while link is not None:
-        chain.append(link)
-        rest.remove(link)
-        link = next((c for c in rest if _issued(c, chain[-1])), None)
+    while found is not None:
+        chain.append(found)
+        rest.remove(found)
+        found = next((c for c in rest if issued(c, chain[-1])), None)
     if rest:
         raise UnusableAuthority(f"{_name(rest[0])} is not part of the CA's chain. Take it out")
     return chain
 
 
-def _issued(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
+def issued(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(issuer)
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):

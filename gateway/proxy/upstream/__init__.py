@@ -1,0 +1,1 @@
+"""The side that faces upstreams. Nothing else in the proxy opens an outbound connection."""

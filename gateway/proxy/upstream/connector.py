@@ -53,10 +53,10 @@ class Connector:
         assert failure is not None
         raise failure
 
-    async def secure(self, wire: Transport, request: Request, *, http2: bool) -> bool:
+    async def secure(self, transport: Transport, request: Request, *, http2: bool) -> bool:
         """Start TLS and verify the host's name. Returns whether HTTP/2 was agreed."""
         try:
-            return await self._start_tls(wire, request.host, http2=http2) == "h2"
+            return await self._start_tls(transport, request.host, http2=http2) == "h2"
         except ssl.SSLCertVerificationError as error:
             detail = f"the certificate of {request.host} is not trusted: {error.verify_message}"
         except ssl.SSLError as error:
@@ -65,11 +65,11 @@ class Connector:
             detail = f"{request.host} closed the connection during the TLS handshake"
         raise Denial(Reason.UPSTREAM_TLS, detail)
 
-    async def _start_tls(self, wire: Transport, host: str, *, http2: bool) -> str | None:
+    async def _start_tls(self, transport: Transport, host: str, *, http2: bool) -> str | None:
         # A session copies the list as it is made, before the first await. One context serves both
         # kinds, because each holds its own copy of the roots.
         self._context.set_alpn_protocols(["h2", "http/1.1"] if http2 else ["http/1.1"])
-        return await wire.start_tls(self._context, host)
+        return await transport.start_tls(self._context, host)
 
     async def _dial(self, address: str, port: int) -> Transport:
         proxy = self._proxy
@@ -77,30 +77,30 @@ class Connector:
         loop = asyncio.get_running_loop()
         try:
             first_hop = (proxy.host, proxy.port) if proxy else (address, port)
-            _, wire = await loop.create_connection(Transport, *first_hop)
+            _, transport = await loop.create_connection(Transport, *first_hop)
             try:
                 if proxy is not None:
-                    await self._ask_proxy(wire, proxy, join_authority(address, port))
+                    await self._ask_proxy(transport, proxy, join_authority(address, port))
             except BaseException:
-                wire.abort()
+                transport.abort()
                 raise
         except ssl.SSLError as error:
             raise Denial(Reason.UPSTREAM_TLS, f"TLS with {whom} failed ({error.reason})") from None
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no connection"
             raise Denial(Reason.UPSTREAM_UNREACHABLE, f"cannot reach {whom}: {cause}") from None
-        return wire
+        return transport
 
-    async def _ask_proxy(self, wire: Transport, proxy: UpstreamProxy, target: str) -> None:
+    async def _ask_proxy(self, transport: Transport, proxy: UpstreamProxy, target: str) -> None:
         if proxy.tls:
-            await self._start_tls(wire, proxy.host, http2=False)
+            await self._start_tls(transport, proxy.host, http2=False)
         lines = [f"CONNECT {target} HTTP/1.1".encode(), f"Host: {target}".encode()]
         if proxy.authorization is not None:
             lines.append(b"Proxy-Authorization: " + proxy.authorization)
-        wire.write(b"\r\n".join([*lines, b"", b""]))
+        transport.write(b"\r\n".join([*lines, b"", b""]))
         answer = b""
         while b"\r\n\r\n" not in answer:
-            data = await wire.read()
+            data = await transport.read()
             if not data or len(answer) > _LARGEST_PROXY_HEAD:
                 raise ConnectionResetError
             answer += data
@@ -108,7 +108,7 @@ class Connector:
         if status is None or not status[1].startswith(b"2"):
             said = status[1].decode() if status else "something other than HTTP"
             raise Denial(Reason.UPSTREAM_UNREACHABLE, f"the upstream proxy answered {said}")
-        wire.unread(answer.partition(b"\r\n\r\n")[2])
+        transport.unread(answer.partition(b"\r\n\r\n")[2])
 
 
 def _discard(attempt: asyncio.Task[Transport]) -> None:

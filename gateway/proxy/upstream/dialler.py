@@ -1,4 +1,8 @@
-"""The pipeline's way to upstreams: resolve, check the address, and open a request."""
+"""The pipeline's way to upstreams: resolve, check the addresses, and open a request.
+
+A name is resolved once. `check` refuses private addresses and the gateway's own, and `open` dials
+only the addresses that were checked, so a second DNS answer cannot send a request elsewhere.
+"""
 
 import asyncio
 import errno
@@ -85,16 +89,16 @@ class UpstreamDialler:
         )
         start = partial(self._start, key, outgoing, destination)
         idempotent = request.method in _IDEMPOTENT and not once
-        return RetryingUpstream(await start(), idempotent, partial(start, repeat=True))
+        return RetryingUpstream(await start(), idempotent, partial(start, retry=True))
 
     async def _start(
-        self, key: Key, outgoing: Outgoing, destination: Destination, *, repeat: bool = False
+        self, key: Key, outgoing: Outgoing, destination: Destination, *, retry: bool = False
     ) -> Upstream:
         connection = self._pool.find(key)
         if connection is None and key in self._dialling:
             await self._dialling[key].wait()  # If it is HTTP/2, it has room for this request too.
             connection = self._pool.find(key)
-        if connection is None or (repeat and isinstance(connection, Http1Connection)):
+        if connection is None or (retry and isinstance(connection, Http1Connection)):
             dialled = asyncio.Event()
             if key.http2:
                 self._dialling.setdefault(key, dialled)

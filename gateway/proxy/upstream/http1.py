@@ -56,7 +56,7 @@ class Http1Upstream:
         self._request = request
         self._stale = stale
         self._owed = fields.content_length(request.headers)
-        # A server that ignores an unexpected body reads it as a next request that nobody judged.
+        # A server that ignores an unexpected body reads it as a next request that nobody checked.
         self._one_off = outgoing.has_body and request.method not in _TAKE_A_BODY
         self._heard = self._upgraded = self._sent_end = self._read_end = False
         self._client_closed = False

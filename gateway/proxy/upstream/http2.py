@@ -134,7 +134,7 @@ class Http2Upstream:
         return self._take_head(event)
 
     def half_close(self) -> None:
-        """Only HTTP/1 clients half-close, and their requests take HTTP/1 links."""
+        """Only HTTP/1 clients half-close, and their requests take HTTP/1 connections."""
 
     async def wait_closed(self) -> None:
         await self._stream.wait_reset()

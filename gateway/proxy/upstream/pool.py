@@ -8,8 +8,6 @@ from typing import NamedTuple
 from gateway.proxy.upstream.connection import UpstreamConnection
 
 _KEEP_IDLE = 30.0
-_MOST_IDLE = 512
-_SWEEP_EVERY = 1.0
 
 
 class Key(NamedTuple):
@@ -24,7 +22,9 @@ class Key(NamedTuple):
 
 
 class Pool:
-    def __init__(self) -> None:
+    def __init__(self, most_idle: int = 512, sweep_interval: float = 1.0) -> None:
+        self._most_idle = most_idle
+        self._sweep_interval = sweep_interval
         self._connections: dict[Key, list[UpstreamConnection]] = {}
         self._sweeper: asyncio.TimerHandle | None = None
 
@@ -37,7 +37,7 @@ class Pool:
     def add(self, key: Key, connection: UpstreamConnection) -> None:
         self._connections.setdefault(key, []).append(connection)
         if self._sweeper is None:
-            self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_EVERY, self._sweep)
+            self._sweeper = asyncio.get_running_loop().call_later(self._sweep_interval, self._sweep)
 
     def close(self) -> None:
         for connections in self._connections.values():
@@ -58,7 +58,9 @@ class Pool:
         # The latest used come first, so that quiet grants cannot push out a busy one's connections.
         for key, connection in sorted(pooled, key=lambda pair: -(pair[1].idle_since or inf)):
             since = connection.idle_since
-            if connection.is_dead or (since is not None and (since < oldest or idle >= _MOST_IDLE)):
+            if connection.is_dead or (
+                since is not None and (since < oldest or idle >= self._most_idle)
+            ):
                 connection.close()
             else:
                 idle += since is not None

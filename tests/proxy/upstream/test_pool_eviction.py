@@ -25,13 +25,11 @@ def key(grant):
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("order", [1, -1])
-async def test_a_full_pool_closes_the_connections_that_were_idle_longest(monkeypatch, order):
-    monkeypatch.setattr(pool, "_MOST_IDLE", 2)
-    monkeypatch.setattr(pool, "_SWEEP_EVERY", 0)
+async def test_a_full_pool_closes_the_connections_that_were_idle_longest(order):
     connections = {age: Connection(monotonic() - age) for age in (60, 9, 6, 3, 0)} | {
         "busy": Connection(None)
     }
-    kept = pool.Pool()
+    kept = pool.Pool(most_idle=2, sweep_interval=0)
     for name, connection in list(connections.items())[::order]:
         kept.add(key(name), connection)
     while not connections[60].is_dead:

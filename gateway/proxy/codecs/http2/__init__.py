@@ -1,1 +1,1 @@
-"""HTTP/2, towards the sandbox (`server`) and towards upstreams (`link`)."""
+"""HTTP/2, as a server and as a client."""

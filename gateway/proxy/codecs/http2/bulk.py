@@ -15,7 +15,7 @@ DataFrame._body_repr = lambda self: ""  # type: ignore[method-assign]
 
 
 class JoiningBuffer(FrameBuffer):
-    """Joins a stream's DATA frames that have no flags. Any other frame is left for h2 to judge."""
+    """Joins a stream's DATA frames that have no flags. Any other frame is left for h2 to check."""
 
     def __next__(self) -> Frame:
         frame = super().__next__()

@@ -1,4 +1,4 @@
-"""mitmproxy's HTTP/2 layers, mended, and driven over a wire.
+"""mitmproxy's HTTP/2 layers, patched, and driven over a transport.
 
 As they come, they advertise 2 GiB windows and acknowledge at once, end running streams on a
 graceful GOAWAY, drop 1xx responses, keep every stream's id, and write error pages of their own.

@@ -159,7 +159,7 @@ class Streams:
 
     def end_all(self) -> None:
         self.codec.closed = True
-        self._on_request = None  # Or its owner, and the wire, would wait for the collector.
+        self._on_request = None  # Or its owner, and the transport, would wait for the collector.
         for stream in list(self.open.values()):
             stream.deliver(Reset())
         self.progressed.fire()

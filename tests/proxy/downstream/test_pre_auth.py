@@ -1,4 +1,4 @@
-"""The bounds on clients that have proved no grant."""
+"""The bounds on clients that have not authenticated."""
 
 import asyncio
 import ssl
@@ -10,7 +10,6 @@ from gateway.core.errors import Denial, Reason
 from gateway.core.http.origins import origin
 from gateway.core.values import Limits
 from gateway.grants.principal import Principal
-from gateway.proxy.downstream.auth_throttle import AuthFailureThrottle
 from gateway.proxy.downstream.authenticator import Authenticator
 from gateway.proxy.downstream.connection import DownstreamConnection
 from gateway.proxy.downstream.pre_auth import PreAuthLimiter
@@ -36,7 +35,7 @@ def transport():
     return made
 
 
-def seat(pre_auth, address, data=b""):
+def connect(pre_auth, address, data=b""):
     pre_auth.enter(made := transport(), address)
     made.data_received(data)
     return made
@@ -53,9 +52,9 @@ def test_one_machines_addresses_count_as_one():
 def test_heads_are_summed_and_the_heaviest_address_pays(head, most):
     async def run():
         pre_auth = PreAuthLimiter(Limits(pre_auth_memory=MIB))
-        other = seat(pre_auth, "192.0.2.1", b"CONNECT")
-        light = seat(pre_auth, "2001:db8::1", b"CONNECT")
-        flood = [seat(pre_auth, f"2001:db8::{n}", head) for n in range(50)]
+        other = connect(pre_auth, "192.0.2.1", b"CONNECT")
+        light = connect(pre_auth, "2001:db8::1", b"CONNECT")
+        flood = [connect(pre_auth, f"2001:db8::{n}", head) for n in range(50)]
         assert 0 < sum(not each.lost for each in flood) <= most
         assert (other.lost, light.lost) == (False, False)
         with pytest.raises(ConnectionResetError):
@@ -69,8 +68,8 @@ def test_a_flood_cannot_shelter_by_being_a_little_lighter_than_a_newcomer(addres
     async def run():
         pre_auth = PreAuthLimiter(Limits(pre_auth_memory=MIB))
         for n in range(50):
-            seat(pre_auth, f"192.0.2.{n % addresses}", bytes(50_000))
-        assert not seat(pre_auth, "192.0.2.0", bytes(90_000)).lost
+            connect(pre_auth, f"192.0.2.{n % addresses}", bytes(50_000))
+        assert not connect(pre_auth, "192.0.2.0", bytes(90_000)).lost
 
     asyncio.run(run())
 
@@ -81,7 +80,7 @@ def test_tls_handshakes_are_summed():
             PreAuthLimiter(Limits(pre_auth_memory=MIB)),
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER),
         )
-        flood = [seat(pre_auth, "192.0.2.1") for _ in range(50)]
+        flood = [connect(pre_auth, "192.0.2.1") for _ in range(50)]
         handshakes = [asyncio.create_task(each.start_tls(context, None)) for each in flood]
         await asyncio.sleep(0)
         assert not any(each.lost for each in flood)
@@ -100,9 +99,9 @@ def test_those_who_leave_give_their_room_back():
     async def run():
         pre_auth = PreAuthLimiter(Limits(pre_auth_memory=MIB, connections=2))
         for _ in range(50):
-            pre_auth.leave(proved := seat(pre_auth, "192.0.2.1", bytes(100_000)))
-            proved.data_received(bytes(2 * MIB))
-            assert not proved.lost
+            pre_auth.leave(authenticated := connect(pre_auth, "192.0.2.1", bytes(100_000)))
+            authenticated.data_received(bytes(2 * MIB))
+            assert not authenticated.lost
 
     asyncio.run(run())
 
@@ -116,12 +115,12 @@ class Tokens:
             each.connections, each.closers = 0, None
         self.reads, self._reading = 0, False
 
-    async def identify(self, proof):
+    async def identify(self, credentials):
         self.reads += not self._reading
         self._reading = True
         await asyncio.sleep(0)
         self._reading = False
-        if not proof.token.startswith(b"good"):
+        if not credentials.token.startswith(b"good"):
             raise Denial(Reason.UNAUTHENTICATED, "unknown")
         return self.grant
 
@@ -129,10 +128,8 @@ class Tokens:
 def test_wrong_tokens_are_looked_up_together_and_keep_no_grant_out():
     async def run():
         tokens = Tokens()
-        authenticator = Authenticator(tokens.unauthenticated, tokens, Limits())
-        authenticator._auth_throttle = AuthFailureThrottle(
-            lambda: 0.0
-        )  # The whole flood falls within one second.
+        # The whole flood falls within one second.
+        authenticator = Authenticator(tokens.unauthenticated, tokens, Limits(), lambda: 0.0)
 
         async def authenticate(token):
             authenticator.enter(

@@ -1,9 +1,11 @@
 """Whether a client certificate that was verified earlier holds under today's `--client-ca`."""
 
 import ssl
+from contextlib import suppress
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+
+from gateway.proxy.tls.ca import issued
 
 
 def still_trusted(session: ssl.SSLObject, current: ssl.SSLContext) -> bool:
@@ -15,13 +17,9 @@ def still_trusted(session: ssl.SSLObject, current: ssl.SSLContext) -> bool:
     # `get_ca_certs` leaves out a certificate that is trusted without being a CA.
     if len(earlier) == session.context.cert_store_stats()["x509"] and trusted.issuperset(earlier):
         return True
-    return any(_issued(shown, by=root) and _issued(root, by=root) for root in trusted)
-
-
-def _issued(certificate: bytes, *, by: bytes) -> bool:
     load = x509.load_der_x509_certificate
-    try:
-        load(certificate).verify_directly_issued_by(load(by))
-    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.InvalidVersion):
-        return False
-    return True
+    for root in trusted:
+        with suppress(ValueError, x509.InvalidVersion):
+            if issued(load(root), load(shown)) and issued(load(root), load(root)):
+                return True
+    return False
