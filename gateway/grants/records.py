@@ -1,39 +1,28 @@
-"""A grant as it is stored, its token, and the values that each field may have."""
+"""A grant's token, the values that each of its fields may have, and its audit events."""
 
 import hashlib
 import ipaddress
-import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Literal, Protocol
 
+from gateway.audit.write.changes import Event
 from gateway.core.http.traceparent import EXAMPLE, tidied
 from gateway.core.values import Network
-from gateway.policy.load.errors import quoted
+from gateway.policy.load.errors import quoted, suggestion
 from gateway.policy.load.params import TENANT
 from gateway.storage.database import Connection
+from gateway.storage.repositories import switches
+from gateway.storage.repositories.grants import WORKLOAD, GrantRecord, State
 
-type State = Literal["active", "suspended", "revoked", "expired"]
-type Rank = Literal["admin", "tenant_admin"] | None
-"""An admin for all tenants, an admin who is confined to one, or anyone else."""
-
-RANKS: tuple[Rank, ...] = (None, "tenant_admin", "admin")
 STATES: tuple[State, ...] = ("active", "suspended", "revoked", "expired")
-LIVE = "state IN ('active', 'suspended')"
-COLUMNS = (
-    "id, tenant, policy, params, labels, state, created, expires, idle, last_used, source, "
-    "identity, version, traceparent, suspended_by"
-)
 DEFAULT_TTL = 3600.0
 TOKEN_PREFIX = "sgw_grant_"
-WORKLOAD = "workload:"
-"""How the identity of a workload's grant starts. No certificate proves it."""
-BARRED_FOR = 366 * 86400
-"""How long a workload's suspension or revocation is remembered, and keeps it from a new grant."""
 
 _TOKEN = re.compile(TOKEN_PREFIX.encode() + rb"[A-Za-z0-9_-]{43}")
+_FILTERS = ("tenant", "state", "policy", "identity")
 _LONGEST_TIME = 366 * 86400
 _MOST_LABELS = 64
 _LONGEST_TEXT = 256
@@ -62,82 +51,17 @@ class TenantFrozen(GrantError):
         )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class GrantRecord:
-    """Times are seconds since the epoch."""
-
-    id: str
-    tenant: str | None
-    policy: str | None
-    params: Mapping[str, str]
-    labels: Mapping[str, str]
-    state: State
-    created: float
-    expires: float
-    idle: float | None
-    last_used: float | None
-    source: Network | None
-    identity: str | None
-    version: int = 0
-    """The number of its last change, among the changes of all grants."""
-    traceparent: str | None = None
-    suspended_by: Rank = None
-    """The least that it takes to lift its suspension."""
-
-    def is_beyond(self, rank: Rank) -> bool:
-        return RANKS.index(self.suspended_by) > RANKS.index(rank)
-
-    @property
-    def has_ended(self) -> bool:
-        return self.state in ("revoked", "expired")
-
-    @property
-    def is_of_workload(self) -> bool:
-        return self.identity is not None and self.identity.startswith(WORKLOAD)
-
-    def at(self, now: float) -> "GrantRecord":
-        """The clock ends a grant, whether or not that has been stored yet."""
-        return self if self.has_ended or now < self.expires else replace(self, state="expired")
-
-
-def from_row(row: Sequence[Any]) -> GrantRecord:
-    """`row` starts with COLUMNS."""
-    return GrantRecord(
-        id=row[0],
-        tenant=row[1],
-        policy=row[2],
-        params=json.loads(row[3]),
-        labels=json.loads(row[4]),
-        state=row[5],
-        created=row[6],
-        expires=row[7],
-        idle=row[8],
-        last_used=row[9],
-        source=ipaddress.ip_network(row[10]) if row[10] else None,
-        identity=row[11],
-        version=row[12],
-        traceparent=row[13],
-        suspended_by=row[14],
-    )
-
-
-def next_version(db: Connection) -> int:
-    """The first step of every change.
-
-    The lock is held until the commit, so versions become visible in order, and a reader that has
-    seen one has missed none before it. A sequence would not give that.
-    """
-    db.lock("grants")
-    return int(db.execute("UPDATE grant_version SET n = n + 1 RETURNING n").fetchone()[0])
-
-
 def new_token() -> str:
     return TOKEN_PREFIX + secrets.token_urlsafe(32)
 
 
-def token_hash(token: bytes) -> str | None:
-    """None for what cannot be a token. With 256 random bits, a slow hash would add nothing."""
-    return hashlib.sha256(token).hexdigest() if _TOKEN.fullmatch(token) else None
+def is_token(token: bytes) -> bool:
+    return _TOKEN.fullmatch(token) is not None
+
+
+def token_hash(token: bytes) -> str:
+    """With 256 random bits, a slow hash would add nothing."""
+    return hashlib.sha256(token).hexdigest()
 
 
 def canonical_identity(name: str) -> str:
@@ -217,3 +141,42 @@ def check_labels(labels: Mapping[str, str]) -> None:
                 ". _ / and -, starting with a letter or digit",
             )
         check_text(f"the label {name}", value)
+
+
+def checked_filter(name: str, value: str) -> tuple[str, str]:
+    check_text("a field to select by", name)
+    if not value.isprintable():
+        raise GrantError(422, f"the value for {quoted(name)} must be printable")
+    if name.startswith(("labels.", "label.")):
+        return f"labels.{name.partition('.')[2]}", value
+    if name not in _FILTERS:
+        hint = suggestion(name, [*_FILTERS, "labels.NAME"])
+        raise GrantError(422, f"grants cannot be selected by {quoted(name)}: {hint}")
+    if name == "state" and value not in STATES:
+        raise GrantError(422, f"there is no state {quoted(value)}: {suggestion(value, STATES)}")
+    return name, canonical_identity(value) if name == "identity" else value
+
+
+def check_not_frozen(db: Connection, grant: GrantRecord) -> None:
+    """Call it under `grants.lock`."""
+    if grant.tenant is not None and switches.is_frozen(db, grant.tenant):
+        raise TenantFrozen(grant.tenant)
+
+
+def audit_event(name: str, actor: str, grant: GrantRecord) -> Event:
+    fields = described(grant) if name in ("grant_created", "grant_updated") else {}
+    if grant.traceparent and (fields or name == "grant_token_replaced"):
+        fields["traceparent"] = grant.traceparent
+    return Event(name, actor, grant.id, grant.tenant, fields)
+
+
+def described(grant: GrantRecord) -> dict[str, object]:
+    return {
+        "policy": grant.policy,
+        "params": grant.params,
+        "labels": grant.labels,
+        "expires": datetime.fromtimestamp(grant.expires, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "idle": grant.idle,
+        "source": grant.source and str(grant.source),
+        "identity": grant.identity,
+    }

@@ -6,16 +6,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from gateway.audit.write.changes import Changes, Event
 from gateway.core.ids import new_id
 from gateway.core.values import Network
-from gateway.grants import records, rows
+from gateway.grants import records
 from gateway.grants.policy_directory import PolicyDirectory, UnknownPolicy
-from gateway.grants.records import GrantError, GrantRecord, Rank
+from gateway.grants.records import GrantError, audit_event
 from gateway.policy.load.errors import PolicyError, quoted
 from gateway.storage.database import Connection, Database
+from gateway.storage.repositories import grants
+from gateway.storage.repositories.grants import BARRED_FOR, GrantRecord, Rank
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +76,9 @@ class Grants:
             policy=policy,
             params=dict(params or {}),
             labels=dict(labels or {}),
-            state="active",
             created=now,
             expires=now + ttl,
             idle=float(idle) if idle else None,
-            last_used=None,
             source=None if source is None else records.checked_source(source),
             identity=None if identity is None else records.checked_identity(identity),
             traceparent=records.checked_traceparent(traceparent or ""),
@@ -93,45 +92,40 @@ class Grants:
             if not idempotency_key:
                 raise GrantError(422, "the idempotency key is empty: give one, or leave it out")
             key = _digest([grant.tenant, idempotency_key])
-        # A retry is another span, and still the same creation.
-        content = _digest(described(replace(grant, traceparent=None)) | {"expires": float(ttl)})
+        # Without the traceparent: a retry is another span, and still the same creation.
+        content = _digest(records.described(grant) | {"expires": float(ttl)})
         token = records.new_token()
         hashed = records.token_hash(token.encode())
 
         def work(db: Connection, events: list[Event]) -> GrantRecord:
-            version = records.next_version(db)
-            rows.check_not_frozen(db, grant)
-            if key is not None and (found := rows.by_key(db, key)):
-                first = _repeated(found[0].at(now), same=found[1] == content)
+            grants.lock(db)
+            records.check_not_frozen(db, grant)
+            if key is not None and (row := grants.by_idempotency_key(db, key)):
+                first = _repeated(row.record().at(now), same=row.made_with == content)
                 _check_rank(first, rank)
-                moved = grant.traceparent or first.traceparent
-                again = replace(first, version=version, traceparent=moved)
-                rows.replace_token(db, again, hashed)
-                trace = _trace(again)
-                events.append(Event("grant_token_replaced", actor, again.id, again.tenant, trace))
-                return again
-            last = None if grant.identity is None else rows.newest(db, grant.identity)
-            if last is not None and now < last.expires:  # Or revoking it would lift a suspension.
-                _check_rank(last, rank)
-            if grant.identity is not None and (holder := rows.holder(db, grant.identity)):
-                if not holder.at(now).has_ended:
+                again = replace(first, traceparent=grant.traceparent or first.traceparent)
+                events.append(audit_event("grant_token_replaced", actor, again))
+                return grants.replace_token(db, again, hashed)
+            if grant.identity is not None and (row := grants.newest(db, grant.identity)):
+                last = row.record()
+                if now < last.expires:  # Or revoking it would lift a suspension.
+                    _check_rank(last, rank)
+                if not last.at(now).has_ended:
                     raise GrantError(
                         409,
                         f"a live grant already has the identity {quoted(grant.identity)}: "
                         "revoke it first",
                     )
-                rows.save(db, holder, replace(holder, state="expired", version=version), now)
-                events.append(Event("grant_expired", "clock", holder.id, holder.tenant))
-                version = records.next_version(db)
-            made = replace(grant, version=version)
-            rows.insert(db, made, hashed, key, content)
-            events.append(Event("grant_created", actor, made.id, made.tenant, described(made)))
-            return made
+                if not last.has_ended:
+                    grants.save(db, last, last.at(now), now)
+                    events.append(audit_event("grant_expired", "clock", last))
+            events.append(audit_event("grant_created", actor, grant))
+            return grants.insert(db, grant, hashed, key, content)
 
         return await self._changes.commit(work), token
 
     async def get(self, id: str, *, confined_to: str | None = None) -> GrantRecord:
-        grant = await self._database.read(lambda db: rows.by_id(db, id))
+        grant = await self._database.read(lambda db: grants.by_id(db, id))
         if grant is None or confined_to not in (None, grant.tenant):
             raise GrantError(404, f"there is no grant {quoted(id)}")
         return grant.at(self._clock())
@@ -198,7 +192,7 @@ class Grants:
             _check_live(old)
             new = old if old.is_beyond(rank) else replace(old, state="suspended", suspended_by=rank)
             if old.is_of_workload and new != old:  # Or it could sit it out, and get a new grant.
-                return replace(new, expires=self._clock() + records.BARRED_FOR)
+                return replace(new, expires=self._clock() + BARRED_FOR)
             return new
 
         return await self._change(id, "grant_suspended", actor, confined_to, suspended)
@@ -241,13 +235,12 @@ class Grants:
             return old
 
         def work(db: Connection, events: list[Event]) -> GrantRecord | None:
-            saved, now = replace(new, version=records.next_version(db)), self._clock()
+            grants.lock(db)
             if name in ("grant_updated", "grant_resumed"):
-                rows.check_not_frozen(db, saved)
-            if now >= old.expires or not rows.save(db, old, saved, now):
-                return None
-            fields = described(saved) if name == "grant_updated" else {}
-            events.append(Event(name, actor, id, saved.tenant, fields))
+                records.check_not_frozen(db, new)
+            now = self._clock()
+            if saved := grants.save(db, old, new, now) if now < old.expires else None:
+                events.append(audit_event(name, actor, saved))
             return saved
 
         saved = await self._changes.commit(work)
@@ -275,8 +268,8 @@ class Grants:
         except UnknownPolicy as error:
             raise GrantError(422, str(error)) from None
         except PolicyError as error:
-            faults = "; ".join(problem.message for problem in error.problems[:10])
-            raise GrantError(422, f"the policy {grant.policy} cannot be used: {faults}") from None
+            errors = "; ".join(problem.message for problem in error.problems[:10])
+            raise GrantError(422, f"the policy {grant.policy} cannot be used: {errors}") from None
 
     async def list(
         self,
@@ -289,11 +282,13 @@ class Grants:
         """Oldest first. `where` has `tenant`, `state`, `policy`, `identity` or `labels.NAME`."""
         if limit < 1:
             raise GrantError(422, "limit must be at least 1")
-        tests = [*(where or {}).items()]
-        if confined_to is not None:
-            tests.append(("tenant", confined_to))
+        records.check_text("after", after or "")
+        confined = [] if confined_to is None else [("tenant", confined_to)]
+        filters = [records.checked_filter(*each) for each in (*(where or {}).items(), *confined)]
         now = self._clock()
-        found = await self._database.read(lambda db: rows.select(db, tests, after, limit + 1, now))
+        found = await self._database.read(
+            lambda db: grants.page(db, filters, after or "", limit + 1, now)
+        )
         items = [grant.at(now) for grant in found[:limit]]
         return Page(items, items[-1].id if len(found) > limit else None)
 
@@ -322,23 +317,6 @@ def _repeated(first: GrantRecord, *, same: bool) -> GrantRecord:
             f"the idempotency key made the grant {first.id}, which is {first.state}: use a new key",
         )
     return first
-
-
-def described(grant: GrantRecord) -> dict[str, object]:
-    return {
-        "policy": grant.policy,
-        "params": grant.params,
-        "labels": grant.labels,
-        "expires": datetime.fromtimestamp(grant.expires, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-        "idle": grant.idle,
-        "source": grant.source and str(grant.source),
-        "identity": grant.identity,
-        **_trace(grant),
-    }
-
-
-def _trace(grant: GrantRecord) -> dict[str, object]:
-    return {"traceparent": grant.traceparent} if grant.traceparent else {}
 
 
 def _digest(value: object) -> str:

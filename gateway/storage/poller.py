@@ -50,9 +50,9 @@ class Poller[K]:
     ) -> None:
         self.readable = True
         self.on_change: Callable[[], None] = lambda: None
+        self.clock = clock
         self._name = name
         self._update = update
-        self._clock = clock
         self._intervals = round(timeout / _INTERVAL)
         self._waiting: deque[_Batch[K]] = deque()
         self._reader: asyncio.Task[None] | None = None
@@ -81,7 +81,7 @@ class Poller[K]:
     async def read(self, keys: Collection[K] = ()) -> None:
         """With no timeout. Raises StoreError."""
         async with self._in_order:
-            began = self._clock()
+            began = self.clock()
             await self._update(keys)
         self._read_at, self._misses, self._cause = began, 0, None
         if not self.readable:
@@ -106,12 +106,12 @@ class Poller[K]:
 
     async def catch_up(self) -> bool:
         """False if the copy passes for `readable`, but is too old and cannot be renewed in time."""
-        asked = self._clock()
+        asked = self.clock()
         if not self.readable or 0 <= asked - self._read_at < _TRUSTED_FOR:
             return True
         for _ in range(self._intervals):
             await self._next_batch().wait_one_interval()
-            if asked - _TRUSTED_FOR < self._read_at <= self._clock():
+            if asked - _TRUSTED_FOR < self._read_at <= self.clock():
                 return True
         return False
 

@@ -172,7 +172,8 @@ async def test_wrong_tokens_are_looked_up_hundreds_at_a_time(world):
     outcomes = await asyncio.gather(*map(world.b.use, tokens))
     assert outcomes == ["unauthenticated"] * 1999 + ["allowed"]
     assert world.b.database.reads == 5
-    assert len(world.b.registry._held.by_id) == 1
+    world.b.registry.close()
+    assert len(world.b.told) == 1
 
 
 @in_a_world
@@ -182,10 +183,11 @@ async def test_ended_and_unused_authorities_are_forgotten_but_not_connected_ones
     connected.connections = 1
     await world.b.grants.revoke(ended.grant.id, "ann")
     await world.b.registry.refresh()
-    for seconds, left in ((11, [unused, connected]), (900, [connected])):
+    for seconds, forgotten in ((11, [ended]), (900, [unused])):
         world.now += seconds
+        world.b.told.clear()
         world.b.registry.tidy()
-        assert list(world.b.registry._held.by_id.values()) == left
+        assert world.b.told == forgotten
     assert [each.credentials.closed for each in (ended, unused, connected)] == [1, 1, 0]
     assert refusal(unused) == "store_unavailable"
     assert [await world.b.use(token) for _, token in made] == ["grant_revoked", *["allowed"] * 2]

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from gateway.core.http.traceparent import EXAMPLE
-from gateway.grants import rows
 from gateway.grants.records import GrantError
 from gateway.storage.postgres import migrations as postgres_migrations
+from gateway.storage.repositories import grants
 from gateway.storage.sqlite import migrations
 from tests import databases
 from tests.grants.world import in_a_world
@@ -53,7 +53,7 @@ def test_grant_from_before_the_column_is_kept_and_has_none(kind, request, tmp_pa
         async def read():
             opened = database.open()
             try:
-                return await opened.read(lambda db: rows.by_id(db, "old"))
+                return await opened.read(lambda db: grants.by_id(db, "old"))
             finally:
                 await opened.close()
 

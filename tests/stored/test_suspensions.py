@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from gateway.grants import rows
+from gateway.storage.repositories import grants
 from tests.databases import KINDS, fresh
 from tests.stored.make import HERE
 
@@ -32,7 +32,7 @@ def test_a_stored_suspension_is_an_admins_unless_the_log_says_otherwise(
         async def migrated():
             database = stored.open()
             try:
-                return await database.read(lambda db: rows.by_id(db, id))
+                return await database.read(lambda db: grants.by_id(db, id))
             finally:
                 await database.close()
 

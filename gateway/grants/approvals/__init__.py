@@ -1,0 +1,1 @@
+"""Holds a request until a person approves or denies it."""

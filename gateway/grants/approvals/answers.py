@@ -7,11 +7,15 @@ from collections.abc import Callable, MutableSequence
 from typing import Any, Literal
 
 from gateway.audit.write.changes import Changes, Event
-from gateway.grants.approvals import rows
-from gateway.grants.approvals.rows import DENIAL_WINDOW, RETRY_WINDOW, State, StoredApproval
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import Encryptor
+from gateway.storage.repositories import approvals
+from gateway.storage.repositories.approvals import State, StoredApproval
 
+RETRY_WINDOW = 900.0
+"""For how long a request that nobody waits for can be answered, and a yes waits for its retry."""
+DENIAL_WINDOW = 300.0
+KEPT = 86400.0
 LONGEST_COMMENT = 1024
 STEPS = ("requested", "approved", "denied", "used", "returned", "expired")
 
@@ -59,7 +63,7 @@ class Answers:
         def work(db: Connection) -> list[StoredApproval]:
             tenants = (("tenant", tenant), ("tenant", confined_to))
             equal: Any = (*tenants, ("grant_id", grant))
-            return rows.page(db, state, equal, after or "", limit + 1, self._clock())
+            return approvals.page(db, state, equal, after or "", limit + 1, self._clock())
 
         if not f"{tenant}{grant}{after}".isprintable():
             raise ApprovalError(422, "tenant, grant and after must be printable text")
@@ -70,10 +74,10 @@ class Answers:
         self, id: str, confined_to: str | None = None
     ) -> tuple[StoredApproval, dict[str, Any]]:
         """With the request's contents."""
-        approval, sealed = await self._database.read(
-            lambda db: (self._find(db, id, confined_to), rows.sealed(db, id))
+        approval, encrypted = await self._database.read(
+            lambda db: (self._find(db, id, confined_to), approvals.contents(db, id))
         )
-        return approval, json.loads(self._encryptor.open(sealed, place(approval)))
+        return approval, json.loads(self._encryptor.open(encrypted, associated_data(approval)))
 
     async def approve(
         self, id: str, actor: str, confined_to: str | None = None, comment: str | None = None
@@ -90,23 +94,25 @@ class Answers:
         self, id: str, state: State, actor: str, confined_to: str | None, comment: str | None
     ) -> StoredApproval:
         def work(db: Connection, events: MutableSequence[Event]) -> StoredApproval:
-            rows.lock(db, self._find(db, id, confined_to).grant)
+            approvals.lock(db, self._find(db, id, confined_to).grant)
             found, now = self._find(db, id, confined_to), self._clock()
             if found.state != "pending" and (found.state, state) != ("approved", "denied"):
                 raise ApprovalError(409, _too_late(found))
             expires = now + (RETRY_WINDOW if state == "approved" else DENIAL_WINDOW)
             answer = {"answered": now, "answered_by": actor, "comment": comment or None}
             events.append(step(state, found, actor, comment=comment or None))
-            return rows.change(db, found, state=state, expires=expires, **answer)
+            return approvals.change(db, found, state=state, expires=expires, **answer)
 
-        if comment and (len(comment) > LONGEST_COMMENT or not _one_line(comment).isprintable()):
+        if comment and (
+            len(comment) > LONGEST_COMMENT or not "".join(comment.split()).isprintable()
+        ):
             raise ApprovalError(422, f"a comment is at most {LONGEST_COMMENT} characters of text")
         answered = await self._changes.commit(work)
         self.steps[state] += 1
         return answered
 
     def _find(self, db: Connection, id: str, confined_to: str | None) -> StoredApproval:
-        found = rows.find(db, id) if _ID.fullmatch(id) else None
+        found = approvals.find(db, id) if _ID.fullmatch(id) else None
         if found is None or confined_to not in (None, found.tenant):
             raise ApprovalError(404, "there is no such approval; `gateway approval list` has them")
         return found.at(self._clock())
@@ -118,13 +124,9 @@ def step(what: str, approval: StoredApproval, actor: str, **more: object) -> Eve
     return Event(f"approval_{what}", actor, approval.grant, approval.tenant, fields)
 
 
-def place(approval: StoredApproval) -> bytes:
-    """What its contents are sealed to."""
+def associated_data(approval: StoredApproval) -> bytes:
+    """Binds its encrypted contents to it."""
     return f"approval {approval.id} {approval.hash}".encode()
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def _too_late(approval: StoredApproval) -> str:

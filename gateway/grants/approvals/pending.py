@@ -1,4 +1,8 @@
-"""Holds a request until a person has answered it, on whichever process they do."""
+"""Holds a request until a person has answered it, on whichever process they do.
+
+An approval is bound to a keyed hash of the whole request. It is marked as used in the transaction
+that lets the request through, under its grant's lock, so one yes releases that request only once.
+"""
 
 import asyncio
 import json
@@ -15,13 +19,15 @@ from gateway.audit.write.changes import Changes, Event
 from gateway.core.formats.body import Body
 from gateway.core.ids import new_id
 from gateway.core.logs import event
+from gateway.core.periodic import every
 from gateway.core.values import Decision, Denial, Grant, Limits, Reason, Request
-from gateway.grants.approvals import requests, rows
-from gateway.grants.approvals.answers import Answers, place, step
-from gateway.grants.approvals.rows import RETRY_WINDOW, StoredApproval
+from gateway.grants.approvals import requests
+from gateway.grants.approvals.answers import KEPT, RETRY_WINDOW, Answers, associated_data, step
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
+from gateway.storage.repositories import approvals
+from gateway.storage.repositories.approvals import StoredApproval
 from gateway.storage.space import Space
 
 _POLL = 0.2
@@ -68,13 +74,13 @@ class Approvals(Answers):
     ) -> str:
         """The approval's id, now used up. Raises Denial. If cancelled, nothing is used up."""
 
-        def draft() -> tuple[StoredApproval, bytes]:
+        def prepare() -> tuple[StoredApproval, bytes]:
             summary = requests.summary(policy_name, request, decision)
             new = StoredApproval(
                 new_id(), digest, grant.tenant, grant.id, "pending", 0, 0, None, None, None, summary
             )
             contents = json.dumps(requests.contents(request, body.data, decision)).encode()
-            return new, self._encryptor.seal(contents, place(new))
+            return new, self._encryptor.seal(contents, associated_data(new))
 
         needed = decision.approval
         assert needed is not None
@@ -85,7 +91,7 @@ class Approvals(Answers):
         digest = await asyncio.to_thread(bind) if len(body.data) > _HASHED_IN_PLACE else bind()
         while True:
             try:
-                found = await self._step(grant, digest, deadline - time.monotonic(), draft)
+                found = await self._step(grant, digest, deadline - time.monotonic(), prepare)
             except StoreError:
                 detail = "the gateway cannot reach its approvals; try again shortly"
                 raise Denial(Reason.STORE_UNAVAILABLE, detail, needed.rule) from None
@@ -114,13 +120,13 @@ class Approvals(Answers):
     async def run(self) -> None:
         """Until cancelled, wake waiters whose approval has changed, and end what has lapsed."""
 
-        async def every(seconds: float, chore: Callable[[], Coroutine[Any, Any, None]]) -> None:
-            while True:
-                await asyncio.sleep(seconds)
-                with suppress(StoreError):  # A waiter sits an outage out.
-                    await chore()
+        async def attempt(job: Callable[[], Coroutine[Any, Any, None]]) -> None:
+            with suppress(StoreError):  # A waiter sits an outage out.
+                await job()
 
-        await asyncio.gather(every(_POLL, self._poll), every(_SWEEP, self.sweep))
+        await asyncio.gather(
+            every(_POLL, partial(attempt, self._poll)), every(_SWEEP, partial(attempt, self.sweep))
+        )
 
     async def close(self) -> None:
         """Finish what requests that have ended left to be stored."""
@@ -132,47 +138,47 @@ class Approvals(Answers):
         """Raises StoreError."""
 
         def expire(approval: StoredApproval, db: Connection, events: list[Event]) -> bool:
-            rows.lock(db, approval.grant)
-            if still := rows.lapsed(db, now, approval.id):
-                rows.change(db, still[0], state="expired", expires=now)
+            approvals.lock(db, approval.grant)
+            if still := approvals.lapsed(db, now, approval.id):
+                approvals.change(db, still[0], state="expired", expires=now)
                 events.append(step("expired", approval, "clock"))
             return bool(still)
 
         now = self._clock()
-        for approval in await self._database.read(lambda db: rows.lapsed(db, now)):
+        for approval in await self._database.read(lambda db: approvals.lapsed(db, now)):
             if await self._changes.commit(partial(expire, approval)):
                 self.steps["expired"] += 1
-        while old := await self._database.read(lambda db: rows.old(db, now)):
-            await self._database.transaction(partial(rows.delete, ids=old))
+        while old := await self._database.read(lambda db: approvals.ended_before(db, now - KEPT)):
+            await self._database.transaction(partial(approvals.delete, ids=old))
 
     async def _step(
         self,
         grant: Grant,
         digest: str,
         left: float,
-        draft: Callable[[], tuple[StoredApproval, bytes]],
+        prepare: Callable[[], tuple[StoredApproval, bytes]],
     ) -> StoredApproval | None:
         """Where the request stands: `used` means by this caller, and None that there is no room."""
 
         def look(db: Connection) -> tuple[StoredApproval | None, bool]:
             now = self._clock()
-            found = rows.standing(db, [digest], now).get(digest)
-            return found, found is None and rows.pending(db, grant.id, now) >= self._most
+            found = approvals.current(db, [digest], now).get(digest)
+            return found, found is None and approvals.count_pending(db, grant.id, now) >= self._most
 
         def work(db: Connection, events: list[Event]) -> tuple[StoredApproval | None, str | None]:
-            rows.lock(db, grant.id)
+            approvals.lock(db, grant.id)
             (found, full), now = look(db), self._clock()
             expires = now + left + RETRY_WINDOW
             if found is None and new is not None and not full:
                 found = replace(new[0], created=now, expires=expires)
-                rows.insert(db, found, new[1])
+                approvals.insert(db, found, new[1])
                 events.append(_step_of_sandbox("requested", found))
                 return found, "requested"
             if found is not None and found.state == "approved":
                 events.append(_step_of_sandbox("used", found))
-                return rows.change(db, found, state="used"), "used"
+                return approvals.change(db, found, state="used"), "used"
             if found is not None and found.state == "pending" and found.expires < expires:
-                found = rows.change(db, found, expires=expires)
+                found = approvals.change(db, found, expires=expires)
             return found, None
 
         async def change() -> StoredApproval | None:
@@ -187,7 +193,7 @@ class Approvals(Answers):
             if full or (found is not None and self._needs_no_change(found, left)):
                 return found
             loop = asyncio.get_running_loop()
-            new = None if found else await loop.run_in_executor(self._thread, draft)
+            new = None if found else await loop.run_in_executor(self._thread, prepare)
             with self._space.holding(grant.tenant, len(new[1]) if new else 0):
                 task = self._start(change())
                 try:
@@ -223,7 +229,7 @@ class Approvals(Answers):
         if not (waiters := dict(self._waiters)):
             return
         hashes = list({approval.hash for approval in waiters.values()})
-        found = await self._database.read(lambda db: rows.standing(db, hashes, self._clock()))
+        found = await self._database.read(lambda db: approvals.current(db, hashes, self._clock()))
         for changed, was in waiters.items():
             now = found.get(was.hash)
             if now is None or (now.id, now.state) != (was.id, "pending"):
@@ -236,13 +242,11 @@ class Approvals(Answers):
 
     async def _give_back(self, id: str) -> None:
         def work(db: Connection, events: list[Event]) -> StoredApproval | None:
-            if found := rows.find(db, id):
-                rows.lock(db, found.grant)
-                found = rows.find(db, id)
+            found = approvals.find_and_lock(db, id)
             if found is None or found.state != "used":
                 return None
             events.append(step("returned", found, "gateway"))
-            return rows.change(db, found, state="approved")
+            return approvals.change(db, found, state="approved")
 
         try:
             if await self._changes.commit(work):

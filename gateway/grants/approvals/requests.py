@@ -73,7 +73,7 @@ def request_hash(
 
 
 def summary(policy: str, request: Request, decision: Decision) -> dict[str, Any]:
-    """No more than the audit log would hold, so it is stored unsealed and goes into notices."""
+    """No more than the audit log would hold, so it is stored unencrypted and goes into notices."""
     assert decision.approval is not None
     return {
         "policy": policy,
@@ -87,7 +87,7 @@ def summary(policy: str, request: Request, decision: Decision) -> dict[str, Any]
 
 
 def contents(request: Request, body: bytes, decision: Decision) -> dict[str, Any]:
-    """The rest of the request, which is stored sealed."""
+    """The rest of the request, which is stored encrypted."""
     headers = [
         {"name": _text(name), "value": None if is_login(name) else _text(value)}
         for name, value in _sent(request, decision)

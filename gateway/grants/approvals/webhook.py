@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from gateway.core.http_client import HttpClient, HttpError
 from gateway.core.logs import event
-from gateway.grants.approvals.rows import StoredApproval
+from gateway.storage.repositories.approvals import StoredApproval
 
 _PAUSES = (1.0, 2.0, 5.0, 15.0, 60.0, 120.0, 300.0)
 _MOST_UNSENT = 1024

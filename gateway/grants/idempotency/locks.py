@@ -1,14 +1,13 @@
 """The right to send a request that `once` covers, from taking it to storing how it ended.
 
-A row is `claimed`, then `sending`, then `kept` or `unknown`. In the first two states its process
-keeps moving `alive_until`, which is how the others tell a slow request from a dead process.
+The lock is stored before the request is sent. So a repeat on any process gets the stored response
+or a denial, even after a crash, and never reaches the upstream.
 """
 
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from gateway.core.memory_budget import MemoryBudget
 from gateway.core.units import format_size
@@ -17,6 +16,7 @@ from gateway.grants.idempotency.stored_response import pack
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
+from gateway.storage.repositories import idempotency
 from gateway.storage.space import Space
 
 LEASE = 10.0
@@ -24,46 +24,10 @@ LEASE = 10.0
 # With these an upstream says that it did not act, and that the same request may yet succeed.
 _NOT_ACTED_ON = frozenset({401, 403, 407, 408, 421, 425, 429})
 
-_OWN = "WHERE key = ? AND request_id = ?"
-_OPEN = f"{_OWN} AND state IN ('claimed', 'sending')"
-_GET = (
-    "SELECT fingerprint, request_id, state, alive_until, expires, why, sealed "
-    "FROM repeats WHERE key = ?"
-)
-_TAKE = (
-    "INSERT INTO repeats (key, fingerprint, request_id, state, alive_until, expires) "
-    "VALUES (?, ?, ?, 'claimed', ?, ?) ON CONFLICT (key) DO UPDATE SET "
-    "fingerprint = excluded.fingerprint, request_id = excluded.request_id, state = 'claimed', "
-    "alive_until = excluded.alive_until, expires = excluded.expires, why = NULL, sealed = NULL"
-)
-_RENEW = f"UPDATE repeats SET alive_until = ?, expires = ? {_OPEN}"
-_SEND = f"UPDATE repeats SET state = 'sending', alive_until = ?, expires = ? {_OPEN}"
-_END = f"UPDATE repeats SET state = ?, why = ?, sealed = ?, expires = ? {_OPEN}"
-_GIVE_UP = f"DELETE FROM repeats {_OPEN}"
-
-
-class IdempotencyRow(NamedTuple):
-    fingerprint: str
-    request_id: str
-    state: str
-    alive_until: float
-    expires: float
-    why: str | None
-    sealed: bytes | None
-
-
-def standing(db: Connection, key: str, now: float) -> IdempotencyRow | None:
-    """The row, unless its time is over or its process died before it sent anything."""
-    if (found := db.execute(_GET, (key,)).fetchone()) is None:
-        return None
-    row = IdempotencyRow(*found)
-    abandoned = row.state == "claimed" and row.alive_until <= now
-    return None if abandoned or row.expires <= now else row
-
 
 @dataclass(frozen=True, slots=True)
-class Keeping:
-    """What the claims of one process share."""
+class LockContext:
+    """What the locks of one process share."""
 
     database: Database
     encryptor: Encryptor
@@ -71,18 +35,18 @@ class Keeping:
     largest: int
     memory: MemoryBudget
     space: Space
-    claims: dict[str, "IdempotencyLock"] = field(default_factory=dict)
+    locks: dict[str, "IdempotencyLock"] = field(default_factory=dict)
     """By key, from before the row is taken until its ending is stored."""
 
 
 class IdempotencyLock:
     def __init__(
-        self, keeping: Keeping, key: str, tenant: str, request_id: str, seconds: float
+        self, context: LockContext, key: str, tenant: str, request_id: str, seconds: float
     ) -> None:
         self.key = key
         self._tenant = tenant
-        self._keeping = keeping
-        self._own = (key, request_id)
+        self._context = context
+        self._owner = (key, request_id)
         self._seconds = seconds
         self._head: ResponseHead | None = None
         self._body = bytearray()
@@ -92,15 +56,15 @@ class IdempotencyLock:
         """None until it is closed."""
         self._writing: asyncio.Task[object] | None = None
         self._ending: asyncio.Task[None] | None = None
-        keeping.claims[key] = self
+        context.locks[key] = self
 
     async def take(self, fingerprint: str) -> bool:
         """Whether no other request had it first. Raises Denial."""
 
         def work(db: Connection) -> bool:
-            if standing(db, self.key, self._keeping.clock()) is not None:
+            if idempotency.current(db, self.key, self._context.clock()) is not None:
                 return False
-            db.execute(_TAKE, (self.key, fingerprint, self._own[1], *self._lease()))
+            idempotency.claim(db, self._owner, fingerprint, self._lease())
             return True
 
         try:
@@ -109,13 +73,13 @@ class IdempotencyLock:
             self.close(sent=False)
             raise
         if not taken:
-            del self._keeping.claims[self.key]
+            del self._context.locks[self.key]
         return taken
 
     async def sending(self) -> None:
         """Raises Denial if the request must not be sent after all."""
         if not await self._write(
-            lambda db: db.execute(_SEND, (*self._lease(), *self._own)).rowcount
+            lambda db: idempotency.mark_sending(db, self._owner, self._lease())
         ):
             detail = "a repeat took this request's place while it waited; try again shortly"
             raise Denial(Reason.REPEAT_IN_PROGRESS, detail, retry_after=1)
@@ -130,9 +94,9 @@ class IdempotencyLock:
                 self._drop("it became a WebSocket, which cannot be given again")
             elif not part.is_interim:
                 self._head = part
-        elif len(self._body) + len(part) > (largest := self._keeping.largest):
+        elif len(self._body) + len(part) > (largest := self._context.largest):
             self._drop(f"its response was larger than the {format_size(largest)} that are kept")
-        elif self._keeping.memory.take(len(part)):
+        elif self._context.memory.take(len(part)):
             self._body += part
         else:
             self._drop("the gateway had no memory left to keep its response")
@@ -149,16 +113,16 @@ class IdempotencyLock:
 
     async def settle(self) -> None:
         """If it is closed, wait for one attempt to store how it ended."""
-        if self._ending is not None and self._keeping.claims.get(self.key) is self:
+        if self._ending is not None and self._context.locks.get(self.key) is self:
             if self._ending.done():
                 self._ending = asyncio.create_task(self._store_ending())
             await asyncio.shield(self._ending)
 
     def renew(self, db: Connection) -> None:
-        db.execute(_RENEW, (*self._lease(), *self._own))
+        idempotency.renew(db, self._owner, self._lease())
 
     def _lease(self) -> tuple[float, float]:
-        until = self._keeping.clock() + LEASE
+        until = self._context.clock() + LEASE
         return until, until + self._seconds
 
     def _drop(self, why: str) -> None:
@@ -166,7 +130,7 @@ class IdempotencyLock:
         self._free()
 
     def _free(self) -> None:
-        self._keeping.memory.left += len(self._body)
+        self._context.memory.left += len(self._body)
         self._body = bytearray()
 
     async def _write[T](self, work: Callable[[Connection], T]) -> T:
@@ -183,7 +147,7 @@ class IdempotencyLock:
             db.lock(f"repeat {self.key}")
             return work(db)
 
-        return await self._keeping.database.transaction(locked)
+        return await self._context.database.transaction(locked)
 
     async def _store_ending(self) -> None:
         if self._writing is not None:
@@ -191,26 +155,26 @@ class IdempotencyLock:
         with suppress(StoreError), ExitStack() as stack:
             try:
                 if self._body:
-                    stack.enter_context(self._keeping.space.holding(self._tenant, len(self._body)))
+                    stack.enter_context(self._context.space.holding(self._tenant, len(self._body)))
             except Denial:
                 self._drop("the gateway's database had no room to keep its response")
             await self._locked(self._end_row)
             self._free()
-            del self._keeping.claims[self.key]
+            del self._context.locks[self.key]
 
     def _end_row(self, db: Connection) -> None:
-        head, expires = self._head, self._keeping.clock() + self._seconds
+        head, expires = self._head, self._context.clock() + self._seconds
         if not self._sent or (head is not None and head.status in _NOT_ACTED_ON):
-            db.execute(_GIVE_UP, self._own)
+            idempotency.release(db, self._owner)
         elif self._why is None and head is not None and self._end is not None:
             packed = pack(head, self._body, self._end)
-            sealed = self._keeping.encryptor.seal(packed, self.key.encode())
-            db.execute(_END, ("kept", None, sealed, expires, *self._own))
+            encrypted = self._context.encryptor.seal(packed, self.key.encode())
+            idempotency.finish(db, self._owner, expires, encrypted)
         else:
             why = self._why or "no whole response came back"
             if head is not None:
                 why += f" (the status was {head.status})"
-            db.execute(_END, ("unknown", why, None, expires, *self._own))
+            idempotency.finish(db, self._owner, expires, why)
 
 
 def unavailable() -> Denial:

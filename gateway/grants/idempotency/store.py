@@ -12,18 +12,12 @@ from weakref import WeakValueDictionary
 from gateway.core.http import fields
 from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial, Grant, Limits, Reason, Request
-from gateway.grants.idempotency.locks import (
-    LEASE,
-    IdempotencyLock,
-    IdempotencyRow,
-    Keeping,
-    standing,
-    unavailable,
-)
+from gateway.grants.idempotency.locks import LEASE, IdempotencyLock, LockContext, unavailable
 from gateway.grants.idempotency.stored_response import StoredResponse, accepted_codings, unpack
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import DecryptionError, Encryptor
 from gateway.storage.errors import StoreError
+from gateway.storage.repositories.idempotency import IdempotencyRow, current, delete_some_expired
 from gateway.storage.space import Space
 
 __all__ = ["IdempotencyLock", "IdempotencyStore", "StoredResponse"]
@@ -32,12 +26,6 @@ _POLL = 0.1
 _BEAT = LEASE / 5
 _BEATS_TO_SWEEP = 30
 _HASHED_IN_PLACE = 256 * 1024
-
-# The outer test is for a row that is taken again while this waits for it.
-_SWEEP = (
-    "DELETE FROM repeats WHERE expires <= ? "
-    "AND key IN (SELECT key FROM repeats WHERE expires <= ? LIMIT 50)"
-)
 
 
 class IdempotencyStore:
@@ -49,16 +37,16 @@ class IdempotencyStore:
         limits: Limits,
         clock: Callable[[], float] = time.time,
         *,
-        patience: float = 5.0,
+        timeout: float = 5.0,
         space: Space | None = None,
     ) -> None:
-        """A repeat waits `patience` seconds for the response to a request that is on its way."""
+        """A repeat waits `timeout` seconds for the response to a request that is on its way."""
         memory, space = MemoryBudget(limits.held_total), space or Space()
-        self._keeping = Keeping(database, encryptor, clock, limits.kept_response, memory, space)
+        self._context = LockContext(database, encryptor, clock, limits.kept_response, memory, space)
         self._database = database
         self._key = key
         self._clock = clock
-        self._patience = patience
+        self._timeout = timeout
         # However many repeats come at once, they share one read and one copy of the response.
         self._reads: dict[str, asyncio.Task[IdempotencyRow | Denial | None]] = {}
         self._replays: WeakValueDictionary[object, StoredResponse] = WeakValueDictionary()
@@ -74,13 +62,13 @@ class IdempotencyStore:
     ) -> IdempotencyLock | StoredResponse:
         """The right to send it, or the first one's response. Raises Denial if there is neither."""
         key, fingerprint = await self._identify(grant, policy_name, request, body)
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         while True:
             row = await self._read(key)
-            if row is None and key not in self._keeping.claims:
-                claim = IdempotencyLock(self._keeping, key, grant.tenant, request_id, seconds)
-                if await claim.take(fingerprint):
-                    return claim
+            if row is None and key not in self._context.locks:
+                lock = IdempotencyLock(self._context, key, grant.tenant, request_id, seconds)
+                if await lock.take(fingerprint):
+                    return lock
                 continue
             if row is not None and (replay := self._answer(key, row, fingerprint, request)):
                 return replay
@@ -91,7 +79,7 @@ class IdempotencyStore:
             await asyncio.sleep(_POLL)
 
     async def run(self) -> None:
-        """Until cancelled, keep this process's claims alive and drop rows whose time is over."""
+        """Until cancelled, keep this process's locks alive and drop rows whose time is over."""
         beats = 0
         while True:
             await asyncio.sleep(_BEAT)
@@ -102,17 +90,17 @@ class IdempotencyStore:
 
     async def beat(self) -> None:
         def renew(db: Connection) -> None:
-            for claim in claims:
-                claim.renew(db)
+            for lock in locks:
+                lock.renew(db)
 
-        if claims := sorted(self._keeping.claims.values(), key=lambda claim: claim.key):
+        if locks := sorted(self._context.locks.values(), key=lambda lock: lock.key):
             with suppress(StoreError):
                 await self._database.transaction(renew)
             await self.close()
 
     async def sweep(self) -> None:
         def delete(db: Connection) -> int:
-            return db.execute(_SWEEP, (now, now)).rowcount
+            return delete_some_expired(db, now)
 
         now, deadline = self._clock(), time.monotonic() + _BEAT  # The next beat must not be late.
         with suppress(StoreError):
@@ -121,7 +109,7 @@ class IdempotencyStore:
 
     async def close(self) -> None:
         """Store the endings that are not stored yet."""
-        await asyncio.gather(*(claim.settle() for claim in self._keeping.claims.values()))
+        await asyncio.gather(*(lock.settle() for lock in self._context.locks.values()))
 
     async def _identify(
         self, grant: Grant, policy_name: str, request: Request, body: bytes
@@ -143,7 +131,7 @@ class IdempotencyStore:
     async def _read(self, key: str) -> IdempotencyRow | None:
         async def read() -> IdempotencyRow | Denial | None:
             try:
-                return await self._database.read(lambda db: standing(db, key, self._clock()))
+                return await self._database.read(lambda db: current(db, key, self._clock()))
             except StoreError:
                 return unavailable()
             finally:
@@ -172,8 +160,8 @@ class IdempotencyStore:
         if replay := self._replays.get((key, row.request_id, accepted)):
             return replay
         try:
-            packed = self._keeping.encryptor.open(bytes(row.sealed), key.encode())
-            replay = StoredResponse(unpack(packed, accepted, self._keeping.largest), row.request_id)
+            packed = self._context.encryptor.open(bytes(row.sealed), key.encode())
+            replay = StoredResponse(unpack(packed, accepted, self._context.largest), row.request_id)
         except DecryptionError:
             raise _unknown(row, "its kept response cannot be decrypted") from None
         except ValueError as error:

@@ -1,6 +1,6 @@
-"""A response as `once` keeps it, and as a repeat is given it.
+"""A response as `once` stores it, and as a repeat is given it.
 
-Before it is sealed, it is a line of JSON with the format, the head and the trailers, then the body.
+The plaintext is a line of JSON with the format, the head and the trailers, and then the body.
 """
 
 import json

@@ -1,0 +1,1 @@
+"""Counts requests and bytes against a rule's `limits`, across all processes."""

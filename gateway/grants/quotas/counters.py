@@ -4,25 +4,19 @@ import asyncio
 import json
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from gateway.core.values import Denial, Grant, Quota, Reason
 from gateway.storage.database import Connection, Database
 from gateway.storage.errors import StoreError
+from gateway.storage.repositories.counters import Count, lock_and_get, put
 
 type Measure = Literal["rate", "requests", "upload", "download"]
 
 # Audit commits wait behind a transaction, so each is kept short.
 _MOST_CHANGES = 1024
 _MOST_COUNTERS = 64
-
-_GET = "SELECT used, level, lent, moment FROM counters WHERE key = ?"
-_PUT = (
-    "INSERT INTO counters (key, grant_id, used, level, lent, moment) VALUES (?, ?, ?, ?, ?, ?) "
-    "ON CONFLICT (key) DO UPDATE SET used = excluded.used, level = excluded.level, "
-    "lent = excluded.lent, moment = excluded.moment"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +29,6 @@ class Counter:
     def of(cls, grant: Grant, quota: Quota, measure: Measure) -> Self:
         own = grant.id if quota.per == "grant" else None
         return cls(json.dumps([quota.per, own or grant.tenant, quota.key, measure]), own)
-
-
-@dataclass(slots=True)
-class Count:
-    used: int = 0
-    """Of a total. Bytes on loan are among them, so a process that dies cannot overspend."""
-    level: float = 0.0
-    """Of a rate: the requests in its bucket."""
-    lent: int = 0
-    moment: float = 0.0
-    """When `level` was right, or when the last loan was made."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,16 +84,14 @@ class Counters:
 
 
 def _apply(db: Connection, batch: list[_Change]) -> list[Any]:
-    counts, before = {}, {}
     # Every process locks in the same order, so that none waits for one that waits for it.
-    for counter in sorted({c for change in batch for c in change.counters}, key=lambda c: c.key):
-        db.lock(f"counter {counter.key}")
-        counts[counter] = Count(*db.execute(_GET, (counter.key,)).fetchone() or ())
-        before[counter] = astuple(counts[counter])
+    in_order = sorted({c for change in batch for c in change.counters}, key=lambda c: c.key)
+    before = {counter: lock_and_get(db, counter.key) for counter in in_order}
+    counts = {counter: replace(count) for counter, count in before.items()}
     results = [change.apply([counts[c] for c in change.counters]) for change in batch]
     for counter, count in counts.items():
-        if (after := astuple(count)) != before[counter]:
-            db.execute(_PUT, (counter.key, counter.grant, *after))
+        if count != before[counter]:
+            put(db, counter.key, counter.grant, count)
     return results
 
 

@@ -1,4 +1,8 @@
-"""`limits`: rates and totals that every process on the database counts together."""
+"""`limits`: rates and totals that every process on the database counts together.
+
+A request is counted in the database before it is sent, and bytes are leased from their total before
+they pass. So neither more processes nor a crash can overspend. If the database fails, it denies.
+"""
 
 import asyncio
 import time
@@ -7,25 +11,20 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from gateway.core.periodic import every
 from gateway.core.units import format_duration, format_size
 from gateway.core.values import Denial, Grant, Quota, Reason
-from gateway.grants.quotas.counters import Count, Counter, Counters, exhausted
+from gateway.grants.quotas.counters import Counter, Counters, exhausted
 from gateway.grants.quotas.leases import QuotaLease
 from gateway.storage.database import Database
 from gateway.storage.errors import StoreError
+from gateway.storage.repositories.counters import Count, delete_some_of_ended_grants
 
 type Direction = Literal["upload", "download"]
 
-_TICK = 0.25
-_TICKS_TO_FORGET = 20
-_TICKS_TO_SWEEP = 2400
+_DIRECTIONS: tuple[Direction, ...] = ("upload", "download")
 _MOST_SKEW = 60.0
 _ROUNDING = 1e-6
-
-_SWEEP = (
-    "DELETE FROM counters WHERE key IN (SELECT key FROM counters JOIN grants ON id = grant_id "
-    "WHERE state IN ('revoked', 'expired') LIMIT 1000)"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,33 +76,33 @@ type _Checks = dict[Counter, _Total | _Rate]
 class QuotaReservation:
     """One request's way to its totals of bytes."""
 
-    def __init__(self, loans: dict[Direction, dict[QuotaLease, Quota]]) -> None:
-        self._loans = loans
-        for of_direction in loans.values():
-            for loan in of_direction:
-                loan.users += 1
+    def __init__(self, leases: dict[Direction, dict[QuotaLease, Quota]]) -> None:
+        self._leases = leases
+        for of_direction in leases.values():
+            for lease in of_direction:
+                lease.users += 1
 
     async def expect(self, direction: Direction, size: int) -> None:
         """Raises Denial unless there is room for so many bytes now. Spends nothing."""
-        loans = self._loans.get(direction, {})
-        # While one loan is waited for, other requests may spend another.
-        while short := next((loan for loan in loans if loan.left < size), None):
+        leases = self._leases.get(direction, {})
+        # While one lease is waited for, other requests may spend another.
+        while short := next((lease for lease in leases if lease.left < size), None):
             if not await short.cover(size):
-                quota = loans[short]
+                quota = leases[short]
                 raise exhausted(quota, f"{format_size(getattr(quota, direction))} to {direction}")
 
     async def spend(self, direction: Direction, size: int) -> None:
         """From all the totals or none. Raises Denial if these bytes may not pass."""
-        if loans := self._loans.get(direction):
+        if leases := self._leases.get(direction):
             await self.expect(direction, size)
-            for loan in loans:
-                loan.left -= size
+            for lease in leases:
+                lease.left -= size
 
     def close(self) -> None:
-        loans, self._loans = self._loans, {}
-        for of_direction in loans.values():
-            for loan in of_direction:
-                loan.users -= 1
+        leases, self._leases = self._leases, {}
+        for of_direction in leases.values():
+            for lease in of_direction:
+                lease.users -= 1
 
 
 class QuotaEnforcer:
@@ -111,7 +110,7 @@ class QuotaEnforcer:
         self._database = database
         self._counters = Counters(database)
         self._clock = clock
-        self._loans: dict[tuple[Counter, int], QuotaLease] = {}
+        self._leases: dict[tuple[Counter, int], QuotaLease] = {}
         # Other processes only add to a count, so what this one last saw is enough to refuse.
         self._seen: dict[Counter, Count] = {}
 
@@ -124,42 +123,39 @@ class QuotaEnforcer:
             seen = [self._seen.get(counter) or Count() for counter in checks]
             if refusal := _refusal(checks, seen, self._clock()):
                 raise refusal
-        allowance = QuotaReservation(self._loans_for(grant, quotas))
+        reservation = QuotaReservation(self._leases_for(grant, quotas))
         try:
-            await allowance.expect("upload", upload_size or 0)
-            await allowance.expect("download", 1)
+            await reservation.expect("upload", upload_size or 0)
+            await reservation.expect("download", 1)
             if checks:
                 await self._count(checks)
         except BaseException:
-            allowance.close()
+            reservation.close()
             raise
-        return allowance
+        return reservation
 
     async def run(self) -> None:
         """Until cancelled, give back unused bytes and drop what is no longer needed."""
-        ticks = 0
-        while True:
-            await asyncio.sleep(_TICK)
-            ticks += 1
-            await asyncio.gather(*(loan.give_back() for loan in self._loans.values() if loan.stale))
-            self._loans = {
-                key: loan
-                for key, loan in self._loans.items()
-                if loan.users or not (loan.settled and loan.stale)
-            }
-            if ticks % _TICKS_TO_FORGET == 0:
-                self._seen.clear()
-            if ticks % _TICKS_TO_SWEEP == 0:
-                await self.sweep()
+        await asyncio.gather(
+            every(0.25, self._give_back_stale), every(5, self._seen.clear), every(600, self.sweep)
+        )
 
     async def sweep(self) -> None:
         """Drop the counts of grants that have ended for good."""
         with suppress(StoreError):
-            while await self._database.transaction(lambda db: db.execute(_SWEEP).rowcount):
+            while await self._database.transaction(delete_some_of_ended_grants):
                 pass
 
     async def close(self) -> None:
-        await asyncio.gather(*(loan.give_back() for loan in self._loans.values()))
+        await asyncio.gather(*(lease.give_back() for lease in self._leases.values()))
+
+    async def _give_back_stale(self) -> None:
+        await asyncio.gather(*(lease.give_back() for lease in self._leases.values() if lease.stale))
+        self._leases = {
+            key: lease
+            for key, lease in self._leases.items()
+            if lease.users or not (lease.settled and lease.stale)
+        }
 
     async def _count(self, checks: _Checks) -> None:
         def apply(counts: list[Count]) -> tuple[Denial | None, list[Count]]:
@@ -174,22 +170,18 @@ class QuotaEnforcer:
         if refusal is not None:
             raise refusal
 
-    def _loans_for(
+    def _leases_for(
         self, grant: Grant, quotas: Sequence[Quota]
     ) -> dict[Direction, dict[QuotaLease, Quota]]:
-        loans: dict[Direction, dict[QuotaLease, Quota]] = {}
+        leases: dict[Direction, dict[QuotaLease, Quota]] = {}
         for quota in quotas:
-            totals: dict[Direction, int | None] = {
-                "upload": quota.upload,
-                "download": quota.download,
-            }
-            for direction, total in totals.items():
-                if total is not None:
+            for direction in _DIRECTIONS:
+                if (total := getattr(quota, direction)) is not None:
                     key = (Counter.of(grant, quota, direction), total)
-                    if key not in self._loans:
-                        self._loans[key] = QuotaLease(self._counters, *key, self._clock)
-                    loans.setdefault(direction, {})[self._loans[key]] = quota
-        return loans
+                    if key not in self._leases:
+                        self._leases[key] = QuotaLease(self._counters, *key, self._clock)
+                    leases.setdefault(direction, {})[self._leases[key]] = quota
+        return leases
 
 
 def _checks(grant: Grant, quotas: Sequence[Quota]) -> _Checks:

@@ -1,7 +1,7 @@
-"""Bytes that one process has borrowed from a total, so that most chunks cost no round trip.
+"""Bytes that one process has leased from a total, so that most chunks cost no round trip.
 
-All of a process's requests spend from the one loan. What is left of it goes back after a second,
-and a process that finds too little waits for the others' loans before it refuses.
+All of a process's requests spend from the one lease. What is left of it goes back after a second,
+and a process that finds too little waits for the others' leases before it refuses.
 """
 
 import asyncio
@@ -9,7 +9,8 @@ from collections.abc import Callable
 from time import monotonic
 
 from gateway.core.values import Denial
-from gateway.grants.quotas.counters import Count, Counter, Counters
+from gateway.grants.quotas.counters import Counter, Counters
+from gateway.storage.repositories.counters import Count
 
 _SMALLEST_BLOCK = 256 * 1024
 _LARGEST_BLOCK = 16 * 1024 * 1024
@@ -28,49 +29,49 @@ class QuotaLease:
         self._counter = counter
         self._total = total
         self._clock = clock
-        self._borrowed = 0
+        self._leased = 0
         self._block = _SMALLEST_BLOCK
-        self._trading: asyncio.Task[Denial | None] | None = None
-        # As of the last trade: what nobody had, and that plus all that might yet be given back.
+        self._renewing: asyncio.Task[Denial | None] | None = None
+        # As of the last renewal: what nobody had, and that plus all that might yet be given back.
         self._free = self._most = total
-        self._traded = float("-inf")
+        self._renewed = float("-inf")
 
     @property
     def settled(self) -> bool:
-        return not (self.left or self._borrowed or self._trading)
+        return not (self.left or self._leased or self._renewing)
 
     @property
     def stale(self) -> bool:
-        return monotonic() - self._traded >= _HELD_FOR
+        return monotonic() - self._renewed >= _HELD_FOR
 
     async def cover(self, size: int) -> bool:
         """Make `left` at least `size`, if the total has that much. Raises Denial."""
         deadline = monotonic() + _WRITTEN_OFF_AFTER
         while self.left < size:
-            if self._trading is None:
+            if self._renewing is None:
                 if size > self._total or (size > self._most and not self.stale):
                     return False
                 if size > self._free + self.left:
-                    if self._traded > deadline:
+                    if self._renewed > deadline:
                         return False
-                    if monotonic() - self._traded < _POLL:
+                    if monotonic() - self._renewed < _POLL:
                         await asyncio.sleep(_POLL)
                         continue
-                self._trading = asyncio.create_task(self._trade(size))
-            if failure := await asyncio.shield(self._trading):
+                self._renewing = asyncio.create_task(self._renew(size))
+            if failure := await asyncio.shield(self._renewing):
                 raise Denial(failure.reason, failure.detail)
         return True
 
     async def give_back(self) -> None:
-        if self._trading is not None:
-            await asyncio.shield(self._trading)
-        if self._trading is None and not self.settled:
-            self._trading = asyncio.create_task(self._trade(0))
-            await asyncio.shield(self._trading)
+        if self._renewing is not None:
+            await asyncio.shield(self._renewing)
+        if self._renewing is None and not self.settled:
+            self._renewing = asyncio.create_task(self._renew(0))
+            await asyncio.shield(self._renewing)
 
-    async def _trade(self, size: int) -> Denial | None:
-        """Settle the loan, and take a new one of at least `size` if there is room."""
-        unused, borrowed, self.left, self._borrowed = self.left, self._borrowed, 0, 0
+    async def _renew(self, size: int) -> Denial | None:
+        """Settle the lease, and take a new one of at least `size` if there is room."""
+        unused, leased, self.left, self._leased = self.left, self._leased, 0, 0
         self._block = _SMALLEST_BLOCK if self.stale else min(self._block * 2, _LARGEST_BLOCK)
         applied = False
 
@@ -80,22 +81,22 @@ class QuotaLease:
             (count,), now = counts, self._clock()
             count.used = max(0, count.used - unused)
             overdue = now - count.moment > _WRITTEN_OFF_AFTER
-            count.lent = 0 if overdue else max(0, count.lent - borrowed)
-            free, loan = self._total - count.used, 0
+            count.lent = 0 if overdue else max(0, count.lent - leased)
+            free, lease = self._total - count.used, 0
             if 0 < size <= free:
-                loan = size + min(self._block, (free - size) // 4)
-                count.used, count.lent, count.moment = count.used + loan, count.lent + loan, now
-            return loan, free - loan, free - loan + count.lent
+                lease = size + min(self._block, (free - size) // 4)
+                count.used, count.lent, count.moment = count.used + lease, count.lent + lease, now
+            return lease, free - lease, free - lease + count.lent
 
         try:
-            loan, self._free, self._most = await self._counters.change([self._counter], apply)
+            lease, self._free, self._most = await self._counters.change([self._counter], apply)
         except Denial as failure:
             # A commit that failed may have happened, and nothing may be given back twice.
             if not applied:
-                self.left, self._borrowed = unused, borrowed
+                self.left, self._leased = unused, leased
             return failure
         finally:
-            self._trading = None
-        self.left = self._borrowed = loan
-        self._traded = monotonic()
+            self._renewing = None
+        self.left = self._leased = lease
+        self._renewed = monotonic()
         return None

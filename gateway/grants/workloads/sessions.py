@@ -21,140 +21,141 @@ from gateway.storage.errors import StoreError
 
 _INTERVAL = 0.5
 _OUTAGE_GRACE = 120.0
-"""For how long after its last good verdict a subject's open connections outlast an outage."""
+"""For how long after its last verification a subject's open connections outlast an outage."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True, eq=False)
-class _Attendee:
+class _Session:
     subject: Subject
     token: bytes = field(repr=False)
     """The one that lasts longest, to ask about again. Empty once it has expired."""
     address: str
     verified: float
-    held: CachedGrant | None = None
+    cached: CachedGrant | None = None
     bindings: WorkloadBindings | None = None
     settled: float = 0.0
-    """When its grant was last compared with `roster`."""
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """When its grant was last compared with `bindings`."""
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     check: asyncio.Task[None] | None = None
 
 
 class WorkloadSessions:
-    """Identifies workloads, and leaves every other proof to the registry."""
+    """Identifies workloads, and leaves all other credentials to the registry."""
 
     def __init__(
         self,
         file: BindingsFile,
-        verdicts: Vouching,
+        tokens: Vouching,
         registry: Registry,
         changes: Changes,
     ) -> None:
         self._file = file
-        self._verdicts = verdicts
+        self._tokens = tokens
         self._registry = registry
         self._changes = changes
         self._clock = registry.clock
-        self._present: dict[str, _Attendee] = {}
+        self._sessions: dict[str, _Session] = {}
 
-    async def identify(self, proof: ClientCredentials) -> Principal:
-        token = proof.token
-        if not token or token.startswith(TOKEN_PREFIX.encode()) or proof.vercel_target is not None:
-            return await self._registry.identify(proof)
-        subject, verified = await self._verdicts.subject(token, proof.address)
-        return await self.attend(subject, token, proof.address, verified)
+    async def identify(self, client: ClientCredentials) -> Principal:
+        token = client.token
+        if not token or token.startswith(TOKEN_PREFIX.encode()) or client.vercel_target is not None:
+            return await self._registry.identify(client)
+        subject, verified = await self._tokens.subject(token, client.address)
+        return await self.open(subject, token, client.address, verified)
 
-    async def attend(
+    async def open(
         self, subject: Subject, token: bytes, address: str, verified: float
     ) -> CachedGrant:
         """The grant of a subject whose token has been verified. Raises Denial."""
         identity = identity_of(subject)
-        if (one := self._present.get(identity)) is None:
-            one = self._present[identity] = _Attendee(subject, token, address, verified)
-        elif subject.expires >= one.subject.expires or (one.held and one.held.doubt):
-            one.subject, one.token = subject, token
-        one.verified = max(one.verified, verified)
-        held = await self._grant_of(one)
-        held.doubt = None
-        return held
+        if (session := self._sessions.get(identity)) is None:
+            session = self._sessions[identity] = _Session(subject, token, address, verified)
+        elif subject.expires >= session.subject.expires or (
+            session.cached and session.cached.doubt
+        ):
+            session.subject, session.token = subject, token
+        session.verified = max(session.verified, verified)
+        cached = await self._grant_of(session)
+        cached.doubt = None
+        return cached
 
     async def run(self) -> None:
         """Until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(_INTERVAL)
-                for one in self._due():
-                    one.check = tasks.create_task(self._check(one))
+                for session in self._due():
+                    session.check = tasks.create_task(self._check(session))
 
-    def _due(self) -> list[_Attendee]:
+    def _due(self) -> list[_Session]:
         now, due = self._clock(), []
-        for identity, one in list(self._present.items()):
-            held, is_stale = one.held, not 0 <= now - one.verified < TRUSTED_FOR
-            if one.turn.locked() or (one.check and not one.check.done()):
+        for identity, session in list(self._sessions.items()):
+            cached, is_stale = session.cached, not 0 <= now - session.verified < TRUSTED_FOR
+            if session.lock.locked() or (session.check and not session.check.done()):
                 continue
-            if held is None or not (held.connections or held.requests):
+            if cached is None or not (cached.connections or cached.requests):
                 if is_stale:
-                    del self._present[identity]
-            elif (is_stale and one.token) or one.bindings is not self._file.bindings:
-                due.append(one)
-            if held is not None and now >= one.subject.expires:
+                    del self._sessions[identity]
+            elif (is_stale and session.token) or session.bindings is not self._file.bindings:
+                due.append(session)
+            if cached is not None and now >= session.subject.expires:
                 # Nothing can vouch for these connections now. New ones bring the next token.
-                one.token = b""
-                held.wind_down()
+                session.token = b""
+                cached.wind_down()
         return due
 
-    async def _check(self, one: _Attendee) -> None:
+    async def _check(self, session: _Session) -> None:
         """A tunnel shows its token only once, so its subject is looked at again from here."""
         try:
             with suppress(Denial):  # First, since it needs no answer from the platform.
-                await self._grant_of(one)
-            if one.token:
-                one.verified = (await self._verdicts.subject(one.token, one.address))[1]
+                await self._grant_of(session)
+            if session.token:
+                session.verified = (await self._tokens.subject(session.token, session.address))[1]
         except Denial as denial:
             if denial.reason is not Reason.UNAUTHENTICATED:
-                if self._clock() - one.verified >= _OUTAGE_GRACE:
-                    self._stop(one, Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE)
-            elif self._clock() < one.subject.expires:
-                self._stop(one, Reason.GRANT_REVOKED, denial.detail)
-                one.token = b""
+                if self._clock() - session.verified >= _OUTAGE_GRACE:
+                    self._stop(session, Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE)
+            elif self._clock() < session.subject.expires:
+                self._stop(session, Reason.GRANT_REVOKED, denial.detail)
+                session.token = b""
         except Exception:
             _log.exception("workload_not_checked")
-            self._stop(one, Reason.INTERNAL_ERROR, "the gateway failed to check this sandbox")
+            self._stop(session, Reason.INTERNAL_ERROR, "the gateway failed to check this sandbox")
 
-    async def _grant_of(self, one: _Attendee) -> CachedGrant:
+    async def _grant_of(self, session: _Session) -> CachedGrant:
         """Raises Denial, which then holds for the subject's open connections too."""
-        async with one.turn:
-            bindings, now, held = self._file.bindings, self._clock(), one.held
+        async with session.lock:
+            bindings, now, cached = self._file.bindings, self._clock(), session.cached
             # Not at every request, or two replicas with different files would take turns at once.
-            is_recent = one.bindings is bindings and 0 <= now - one.settled < TRUSTED_FOR
-            if held and is_recent and not (held.dropped or held.record.state == "expired"):
-                held.asked = now
-                held.bind()
-                return held
-            one.settled = 0.0
+            is_recent = session.bindings is bindings and 0 <= now - session.settled < TRUSTED_FOR
+            if cached and is_recent and not (cached.dropped or cached.record.state == "expired"):
+                cached.touch()
+                return cached
+            session.settled = 0.0
             try:
-                terms = bindings.terms_for(one.subject)
-                if terms is None:
-                    one.bindings = bindings
-                    raise Denial(Reason.NO_MATCHING_RULE, _unlisted(one.subject))
-                held = await self._enrolled(one, terms)
+                spec = bindings.terms_for(session.subject)
+                if spec is None:
+                    session.bindings = bindings
+                    raise Denial(Reason.NO_MATCHING_RULE, _unlisted(session.subject))
+                cached = await self._enrolled(session, spec)
             except Denial as denial:
-                self._stop(one, denial.reason, denial.detail)
+                self._stop(session, denial.reason, denial.detail)
                 raise
-            if one.held is not None and one.held is not held:
-                one.held.wind_down()  # So that clients come back, and get the new grant.
-            if held.closers is None:
-                held.closers = set()
-            one.held, one.bindings, one.settled = held, bindings, now
-            return held
+            if session.cached is not None and session.cached is not cached:
+                session.cached.wind_down()  # So that clients come back, and get the new grant.
+            if cached.closers is None:
+                cached.closers = set()
+            session.cached, session.bindings, session.settled = cached, bindings, now
+            return cached
 
-    async def _enrolled(self, one: _Attendee, terms: GrantSpec) -> CachedGrant:
-        identity, expires = identity_of(one.subject), one.verified + LIFETIME
-        held = await self._registry.named(identity)
-        if held is None or not is_settled(held.record.at(self._clock()), terms, expires):
+    async def _enrolled(self, session: _Session, spec: GrantSpec) -> CachedGrant:
+        identity, expires = identity_of(session.subject), session.verified + LIFETIME
+        cached = await self._registry.named(identity)
+        if cached is None or not is_settled(cached.record.at(self._clock()), spec, expires):
             try:
-                await enrol(self._changes, identity, terms, expires, self._clock())
+                await enrol(self._changes, identity, spec, expires, self._clock())
             except StoreError:
                 raise unconfirmed() from None
             except TenantFrozen:
@@ -162,15 +163,15 @@ class WorkloadSessions:
             except GrantError as error:
                 detail = f"this sandbox's entry in the workloads file is at fault: {error.message}"
                 raise Denial(Reason.NO_MATCHING_RULE, detail) from None
-            held = await self._registry.named(identity, afresh=True)
-        if held is None:
+            cached = await self._registry.named(identity, afresh=True)
+        if cached is None:
             raise unconfirmed()
-        return held
+        return cached
 
-    def _stop(self, one: _Attendee, reason: Reason, detail: str) -> None:
-        if one.held is not None:
-            self._registry.doubt(one.held, reason, detail)
-            one.held.wind_down()
+    def _stop(self, session: _Session, reason: Reason, detail: str) -> None:
+        if session.cached is not None:
+            self._registry.doubt(session.cached, reason, detail)
+            session.cached.wind_down()
 
 
 def _unlisted(subject: Subject) -> str:

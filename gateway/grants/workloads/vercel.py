@@ -13,40 +13,40 @@ _GRANT = "/vercel/grant/"
 
 
 class Vercel:
-    """Leaves every other proof to `others`, which know nothing of Vercel's tokens."""
+    """Leaves all other credentials to `others`, which know nothing of Vercel's tokens."""
 
     def __init__(
         self,
         url: str,
         tokens: VercelTokens,
         file: BindingsFile,
-        attendance: WorkloadSessions,
+        sessions: WorkloadSessions,
         registry: Registry,
         others: Identities,
     ) -> None:
         self._path = urlsplit(url).path
         self._tokens = tokens
         self._file = file
-        self._attendance = attendance
+        self._sessions = sessions
         self._registry = registry
         self._others = others
 
-    async def identify(self, proof: ClientCredentials) -> Principal:
-        if proof.vercel_target is None or proof.token is None:
-            return await self._others.identify(proof)
-        subject, route = await self._tokens.verify(proof.token)
+    async def identify(self, client: ClientCredentials) -> Principal:
+        if client.vercel_target is None or client.token is None:
+            return await self._others.identify(client)
+        subject, route = await self._tokens.verify(client.token)
         # The firewall chose where to send it, whatever headers the sandbox made up.
-        path = proof.vercel_target.partition(b"?")[0] + b"/"
+        path = client.vercel_target.partition(b"?")[0] + b"/"
         if not path.startswith(f"{self._path}{route}/".encode()):
             raise unauthenticated("the request was not sent to its token's audience")
         if not route.startswith(_GRANT):
             now = self._registry.clock()
-            return await self._attendance.attend(subject, proof.token, proof.address, now)
-        # First, so that other teams can neither cause a look at the store nor learn of a grant.
+            return await self._sessions.open(subject, client.token, client.address, now)
+        # First, so that other teams can neither cause a read of the store nor learn of a grant.
         if (entry := self._file.bindings.lender_to(subject)) is None:
             who = f"team {subject.attributes['team']}, project {subject.attributes['project']}"
             raise unauthenticated(f"no `tenants` entry of the workloads file matches {who}")
-        held = await self._registry.by_hash(route.removeprefix(_GRANT), proof.address)
-        if held is None or not entry.lends(held.record.tenant):
+        cached = await self._registry.by_hash(route.removeprefix(_GRANT), client.address)
+        if cached is None or not entry.lends(cached.record.tenant):
             raise unauthenticated("the forwardURL names no grant that this project may use")
-        return held
+        return cached

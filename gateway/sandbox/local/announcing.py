@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-from gateway.grants.approvals.rows import StoredApproval
 from gateway.server.settings import Settings
+from gateway.storage.repositories.approvals import StoredApproval
 
 _LONGEST = 200
 

@@ -11,7 +11,6 @@ from time import monotonic
 
 from gateway.core import process
 from gateway.credentials.placeholders import secret_files, secret_variables
-from gateway.grants.approvals.rows import StoredApproval
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError, Problem
 from gateway.proxy.downstream.listener_kinds import ListenerKind
@@ -31,6 +30,7 @@ from gateway.sandbox.local.view import Mount
 from gateway.server.app import Service
 from gateway.server.environment.trust import gather
 from gateway.server.settings import Settings
+from gateway.storage.repositories.approvals import StoredApproval
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _TIMED_OUT = 124  # As timeout(1) exits.

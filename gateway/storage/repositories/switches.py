@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gateway.storage.database import Connection
+from gateway.storage.repositories import grants
 
 FREEZE = ""
 """In place of a credential's name: the switch for all that a tenant does."""
@@ -50,7 +51,7 @@ def is_frozen(db: Connection, tenant: str) -> bool:
 def disable(db: Connection, name: str, tenant: str | None, actor: str, now: float) -> bool:
     key = (name,) if tenant is None else (tenant, name)
     if name == FREEZE:
-        db.lock("grants")  # So no grant is made between `is_frozen` and its commit.
+        grants.lock(db)  # So no grant is made between `is_frozen` and its commit.
     db.execute(_ADD if tenant is None else _ADD_TENANT, key)
     update = f"{_SET} AND (disabled_by IS NULL OR name_only = 1)"
     if tenant is not None:

@@ -9,9 +9,8 @@ import pytest
 from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.values import ApprovalNeeded, Decision, Grant, Limits, Request
-from gateway.grants.approvals.answers import ApprovalError
+from gateway.grants.approvals.answers import DENIAL_WINDOW, KEPT, RETRY_WINDOW, ApprovalError
 from gateway.grants.approvals.pending import Approvals
-from gateway.grants.approvals.rows import DENIAL_WINDOW, KEPT, RETRY_WINDOW
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 from tests.audit.changes import Noted

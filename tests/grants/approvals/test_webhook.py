@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.core.http_client import HttpClient
-from gateway.grants.approvals.rows import StoredApproval
 from gateway.grants.approvals.webhook import ApprovalWebhook, notice
 from gateway.grants.approvals.webhook_settings import WebhookSettings
+from gateway.storage.repositories.approvals import StoredApproval
 from gateway.storage.state import State
 from tests.e2e.kit.upstream import Upstream
 from tests.e2e.kit.waiting import eventually

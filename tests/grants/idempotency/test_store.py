@@ -41,10 +41,10 @@ class Fleet:
         self._database = database
         self._asked = 0
 
-    def start(self, *, patience=0, sealing=b"s" * 32, **limits):
+    def start(self, *, timeout=0, sealing=b"s" * 32, **limits):
         self.databases.append(watched := Watched(self._database.open(patience=60)))
         parts = (watched, Encryptor(sealing), b"k" * 32, Limits(**limits), lambda: self.now)
-        return IdempotencyStore(*parts, patience=patience)
+        return IdempotencyStore(*parts, timeout=timeout)
 
     async def ask(self, repeats, request=POST, body=b"{}", grant=GRANT, policy="repair"):
         self._asked += 1
@@ -146,7 +146,7 @@ def test_50_concurrent_repeats_on_two_processes_give_one_claim(run):
                 await answer(result)
             return result
 
-        both = [fleet.start(patience=60), fleet.start(patience=60)]
+        both = [fleet.start(timeout=60), fleet.start(timeout=60)]
         for watched in fleet.databases:  # Slow commits, so that the two overlap.
             watched.before_commit = lambda: time.sleep(0.2)
         results = await asyncio.gather(*(request(both[n % 2]) for n in range(50)))
@@ -199,7 +199,7 @@ def test_process_that_is_silent_after_sending_leaves_the_outcome_unknown(run):
 
 def test_request_that_could_not_connect_is_free_to_be_tried_again(run):
     async def scenario(fleet):
-        repeats = fleet.start(patience=60)
+        repeats = fleet.start(timeout=60)
         claim = await fleet.ask(repeats)
         await claim.sending()
         claim.close(sent=False)
@@ -219,7 +219,7 @@ def test_request_that_could_not_connect_is_free_to_be_tried_again(run):
 )
 def test_response_that_cannot_be_kept_leaves_the_outcome_unknown_and_says_why(run, parts, why):
     async def scenario(fleet):
-        repeats = fleet.start(patience=60, kept_response=1024)
+        repeats = fleet.start(timeout=60, kept_response=1024)
         claim = await fleet.ask(repeats)
         await claim.sending()
         for part in parts:

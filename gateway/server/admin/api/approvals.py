@@ -8,10 +8,10 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.grants.approvals.answers import LONGEST_COMMENT, Answers, ApprovalError
-from gateway.grants.approvals.rows import State
 from gateway.server.admin.api.context import After, Approver, Caller, Gateway, Limit, no_other_query
 from gateway.server.admin.api.values import Time
 from gateway.server.admin.problems import ApiProblem
+from gateway.storage.repositories.approvals import State
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 

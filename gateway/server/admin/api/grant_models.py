@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from gateway.audit.write.encoding import timestamp
-from gateway.grants.records import GrantRecord, Rank, State
 from gateway.server.admin.api.values import Duration, RequestModel, Time, time_or_none
 from gateway.server.settings import parse_proxy_url
+from gateway.storage.repositories.grants import GrantRecord, Rank, State
 
 _LONGEST_PATH = 1024
 

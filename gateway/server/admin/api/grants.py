@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, Header, Query
 from gateway.core.http.traceparent import tidied
 from gateway.credentials.placeholders import placeholders
 from gateway.grants.policy_directory import UnknownPolicy
-from gateway.grants.records import GrantRecord, Rank, State
 from gateway.policy.load.errors import PolicyError, quoted
 from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.api.context import (
@@ -31,6 +30,7 @@ from gateway.server.admin.api.grant_models import (
 )
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
+from gateway.storage.repositories.grants import GrantRecord, Rank, State
 
 router = APIRouter(prefix="/grants", tags=["grants"])
 

@@ -1,19 +1,15 @@
-"""An approval as it is stored, and the statements that read and change it."""
+"""The table `approvals`: requests that wait for a person, and the answers to them."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import batched
 from typing import Any, Literal
 
 from gateway.storage.database import Connection, Parameter
 
 type State = Literal["pending", "approved", "denied", "used", "expired"]
-
-RETRY_WINDOW = 900.0
-"""For how long a request that nobody waits for can be answered, and a yes waits for its retry."""
-DENIAL_WINDOW = 300.0
-KEPT = 86400.0
 
 _COLUMNS = (
     "id, hash, tenant, grant_id, state, created, expires, answered, answered_by, comment, summary"
@@ -65,28 +61,23 @@ def _rfc3339(seconds: float) -> str:
 
 
 def _select(db: Connection, where: str, params: Sequence[Parameter]) -> list[StoredApproval]:
-    query = f"SELECT {_COLUMNS} FROM approvals WHERE {where}"
-    return [_from_row(row) for row in db.execute(query, params).fetchall()]
-
-
-def _from_row(row: Sequence[Any]) -> StoredApproval:
-    values: list[Any] = [*row[:-1], json.loads(row[-1])]
-    return StoredApproval(*values)
+    found = db.execute(f"SELECT {_COLUMNS} FROM approvals WHERE {where}", params)
+    rows: list[Any] = [(*row[:-1], json.loads(row[-1])) for row in found.fetchall()]
+    return [StoredApproval(*row) for row in rows]
 
 
 def find(db: Connection, id: str) -> StoredApproval | None:
     return next(iter(_select(db, "id = ?", (id,))), None)
 
 
-def sealed(db: Connection, id: str) -> bytes:
+def contents(db: Connection, id: str) -> bytes:
     return bytes(db.execute("SELECT sealed FROM approvals WHERE id = ?", (id,)).fetchone()[0])
 
 
-def standing(db: Connection, hashes: Sequence[str], now: float) -> dict[str, StoredApproval]:
+def current(db: Connection, hashes: Sequence[str], now: float) -> dict[str, StoredApproval]:
     """For each request, the approval that counts. There are two only after one was given back."""
     found: list[StoredApproval] = []
-    for start in range(0, len(hashes), _AT_ONCE):
-        some = hashes[start : start + _AT_ONCE]
+    for some in batched(hashes, _AT_ONCE):
         marks = ", ".join("?" * len(some))
         where = f"hash IN ({marks}) AND expires > ? AND state NOT IN ('used', 'expired')"
         found += _select(db, where, (*some, now))
@@ -94,7 +85,7 @@ def standing(db: Connection, hashes: Sequence[str], now: float) -> dict[str, Sto
     return {approval.hash: approval for approval in found}
 
 
-def pending(db: Connection, grant: str, now: float) -> int:
+def count_pending(db: Connection, grant: str, now: float) -> int:
     query = (
         "SELECT count(*) FROM approvals WHERE grant_id = ? AND state = 'pending' AND expires > ?"
     )
@@ -124,6 +115,12 @@ def page(
 def lock(db: Connection, grant: str) -> None:
     """Before any change to one of this grant's approvals."""
     db.lock(f"approvals {grant}")
+
+
+def find_and_lock(db: Connection, id: str) -> StoredApproval | None:
+    if found := find(db, id):
+        lock(db, found.grant)
+    return found and find(db, id)
 
 
 def insert(db: Connection, new: StoredApproval, contents: bytes) -> None:
@@ -158,12 +155,12 @@ def lapsed(db: Connection, now: float, id: str | None = None) -> list[StoredAppr
     return _select(db, f"{where} LIMIT ?", (now, _AT_ONCE))
 
 
-def old(db: Connection, now: float) -> list[str]:
+def ended_before(db: Connection, moment: float) -> list[str]:
     query = (
         "SELECT id FROM approvals WHERE state IN ('denied', 'used', 'expired') AND expires <= ? "
         "ORDER BY id LIMIT 100"
     )
-    return [id for (id,) in db.execute(query, (now - KEPT,)).fetchall()]
+    return [id for (id,) in db.execute(query, (moment,)).fetchall()]
 
 
 def delete(db: Connection, ids: Sequence[str]) -> None:
