@@ -13,8 +13,9 @@ from gateway.core.http.hosts import join_authority
 from gateway.core.values import DEFAULT_PORTS
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import AuditReader, Selection
+from gateway.storage.interface import Selection
 from gateway.storage.opening import open_reader
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
 
@@ -88,8 +89,8 @@ def show_waiting(database: DatabaseUrl | None, state: State) -> None:
     """Say so if changes are in force that the log does not show yet."""
     # An older format has no outbox, and a reader's role may have no right on it.
     with suppress(StoreError):
-        bodies = open_reader(database, state).fetch("SELECT body FROM outbox", {})
-        if count := sum(json.loads(body)["event"] != "checkpoint" for (body,) in bodies):
+        bodies = open_reader(database, state).waiting()
+        if count := sum(json.loads(body)["event"] != "checkpoint" for body in bodies):
             note = "The log may not show them until a gateway runs and can write it."
             show_notes([f"Events of changes that wait in the table outbox: {count}. {note}"])
 

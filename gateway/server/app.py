@@ -40,9 +40,8 @@ from gateway.server.settings import Settings, StartError
 from gateway.server.telemetry.tracing.starting import tracer_for
 from gateway.server.workloads import Workloads
 from gateway.storage.errors import StoreError
-from gateway.storage.gauges import open_gauge
 from gateway.storage.interface import Store
-from gateway.storage.opening import open_store, open_stores, refuse_other_keys
+from gateway.storage.opening import open_gauge, open_store, open_stores, refuse_other_keys
 from gateway.storage.space import Space
 from gateway.storage.state import StateError
 

@@ -27,7 +27,7 @@ class SqlCursor(Protocol):
 
 class Connection(Protocol):
     def execute(self, sql: str, params: Sequence[Parameter] = ()) -> SqlCursor:
-        """`sql` marks parameters with `?`, and is what both SQLite and PostgreSQL take."""
+        """`sql` is what both SQLite and PostgreSQL take. Every `?` in it marks a parameter."""
 
     def lock(self, name: str) -> None:
         """Until this transaction ends, keep out every other that locks the same name."""
@@ -49,7 +49,7 @@ class Database(Protocol):
     async def close(self) -> None: ...
 
 
-class Lane(Protocol):
+class TransactionExecutor(Protocol):
     async def run[T](self, work: Callable[[Connection], T]) -> T: ...
 
     async def close(self) -> None: ...
@@ -58,8 +58,8 @@ class Lane(Protocol):
 class ReadWritePool:
     """A `Database` whose reads never queue behind its transactions."""
 
-    _writing: Lane
-    _reading: Lane
+    _writing: TransactionExecutor
+    _reading: TransactionExecutor
 
     async def transaction[T](self, work: Callable[[Connection], T]) -> T:
         return await self._writing.run(work)
@@ -75,11 +75,11 @@ class SqliteDatabase(ReadWritePool):
     def __init__(self, path: Path, *, patience: float = 2.0) -> None:
         """Create or migrate the file. `patience` is how many seconds to wait for a lock."""
         file = SqliteFile(path)
-        self._writing = _Lane(file, patience, writes=True)
-        self._reading = _Lane(file, patience, writes=False)
+        self._writing = _SqliteExecutor(file, patience, writes=True)
+        self._reading = _SqliteExecutor(file, patience, writes=False)
 
 
-class _Lane:
+class _SqliteExecutor:
     """One connection, and the one thread that uses it."""
 
     def __init__(self, file: SqliteFile, patience: float, *, writes: bool) -> None:
@@ -89,7 +89,7 @@ class _Lane:
         self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._db = file.open(durable=True)
         self._db.execute(f"PRAGMA query_only = {not writes:d}")
-        # Zeroing a deleted response, which is sealed anyway, would copy all of it to the WAL.
+        # Zeroing a deleted response, which is encrypted anyway, would copy all of it to the WAL.
         self._db.execute("PRAGMA secure_delete = FAST")
         if not writes:  # A read takes its lock at its first statement, and not at BEGIN.
             self._db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")

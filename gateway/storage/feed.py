@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.interface import Selection
 from gateway.storage.opening import open_reader
-from gateway.storage.sql_reader import SqlReader
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
 _REQUESTS = "{event} IN ('decision', 'denials_counted')"
@@ -45,7 +45,7 @@ class FeedEntry(NamedTuple):
 class Feed:
     """Any thread may call it. Every method raises StoreError."""
 
-    def __init__(self, reader: SqlReader, *, lateral: bool) -> None:
+    def __init__(self, reader: AuditReader, *, lateral: bool) -> None:
         self._reader = reader
         self._lock = threading.Lock()
         # Left to themselves, both planners may read all of a filter's rows for each span.

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.space import Size
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.sqlite.errors import explained
 from gateway.storage.sqlite.file import SqliteFile
 
@@ -18,7 +18,7 @@ _SAMPLE = 500
 # An event's hash and its entries in the indexes. PostgreSQL also stores its derived columns.
 EVENT_OVERHEAD = 300
 _POSTGRES_EVENT_OVERHEAD = 800
-_SEALED = (
+_ENCRYPTED = (
     "SELECT tenant, sum(length(sealed) + length(summary)) FROM approvals GROUP BY tenant",
     """SELECT e.tenant, sum(length(r.sealed)) FROM repeats r CROSS JOIN events e
     WHERE length(r.sealed) > 1024 AND e.id = r.request_id AND e.event = 'decision'
@@ -35,7 +35,7 @@ class _Gauge(ABC):
             # An outcome names no tenant, so it is counted with its decision.
             f"length(body) + {EVENT_OVERHEAD} * CASE event WHEN 'decision' THEN 3 ELSE 1 END",
         )
-        for query in _SEALED:
+        for query in _ENCRYPTED:
             stored.update(dict(self._select(query)))
         del stored[""]
         return stored
@@ -91,10 +91,8 @@ class SqliteGauge(_Gauge):
 class PostgresGauge(_Gauge):
     """It estimates the live rows, since the server's own figures do not fall after a prune."""
 
-    def __init__(self, url: DatabaseUrl, most: int) -> None:
-        from gateway.storage.postgres.connection import PostgresConnection
-
-        self._link = PostgresConnection(url, 2.0, writes=False)
+    def __init__(self, reader: AuditReader, most: int) -> None:
+        self._reader = reader
         self._most = most
 
     def size(self) -> Size:
@@ -109,14 +107,4 @@ class PostgresGauge(_Gauge):
         return Size(self._most, events.total() + sealed)
 
     def _select(self, query: str) -> list[Any]:
-        with self._link.session() as session:
-            return session.execute(query.encode()).fetchall()
-
-
-def open_gauge(
-    url: DatabaseUrl | None, path: Path, most: int | None
-) -> SqliteGauge | PostgresGauge | None:
-    """PostgreSQL does not show its disk, so there only the operator's `most` bounds the size."""
-    if url is None:
-        return SqliteGauge(path, most)
-    return None if most is None else PostgresGauge(url, most)
+        return self._reader.fetch(query, {})

@@ -1,6 +1,6 @@
 """What the rest of the gateway may ask of any database."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -76,23 +76,3 @@ class Selection:
     """Confines the rest: only this tenant's records, whatever the filters say."""
     after: Place | None = None
     """Only records that come after this one, newest first."""
-
-
-class AuditReader(Protocol):
-    def hosts(self) -> list[str]:
-        """Each host that was ever recorded."""
-
-    def requests(self, selection: Selection) -> Iterator[tuple[str, str | None, Place]]:
-        """The text of each request's decision and outcome, newest first."""
-
-    def events(self, selection: Selection) -> Iterator[tuple[str, Place]]:
-        """The text of each event that is neither about requests nor a checkpoint, newest first."""
-
-    def counts(self, selection: Selection, field: str) -> list[tuple[Value, int]]:
-        """How many requests have each value of the field, commonest first."""
-
-    def counted(self, selection: Selection) -> int:
-        """How many denials the matching rows of counts stand for."""
-
-    def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int, int]]:
-        """The Unix time at which each step starts, with its count of each of `DECISIONS`."""

@@ -1,12 +1,17 @@
 """Chooses between the state directory's SQLite file and PostgreSQL, which loads only if used."""
 
 import hmac
+from pathlib import Path
 
+from gateway.storage.chains import Chains, SqliteChains
 from gateway.storage.database import Connection, Database, SqliteDatabase
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
+from gateway.storage.gauges import PostgresGauge, SqliteGauge
 from gateway.storage.interface import Store
-from gateway.storage.sql_reader import SqlReader
+from gateway.storage.pruning import Pruner, SqlitePruner
+from gateway.storage.space import Gauge
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.sqlite.reader import SqliteReader
 from gateway.storage.sqlite.store import SqliteStore
 from gateway.storage.state import State
@@ -60,7 +65,7 @@ def open_database(url: DatabaseUrl | None, state: State) -> Database:
     return PostgresDatabase(url)
 
 
-def open_reader(url: DatabaseUrl | None, state: State) -> SqlReader:
+def open_reader(url: DatabaseUrl | None, state: State) -> AuditReader:
     if url is None:
         _check_unshared(state)
         # An empty answer from the local file would look as if the sandbox had done nothing.
@@ -73,6 +78,33 @@ def open_reader(url: DatabaseUrl | None, state: State) -> SqlReader:
     from gateway.storage.postgres.reader import PostgresReader
 
     return PostgresReader(url)
+
+
+def open_chains(url: DatabaseUrl | None, state: State) -> Chains:
+    reader = open_reader(url, state)
+    if url is None:
+        return SqliteChains(reader)
+    from gateway.storage.postgres.chains import PostgresChains
+
+    return PostgresChains(reader)
+
+
+def open_pruner(url: DatabaseUrl | None, state: State) -> Pruner:
+    """For a log that has been read already, and so is known to exist."""
+    if url is None:
+        return SqlitePruner(state.database)
+    from gateway.storage.postgres.store import PostgresPruner
+
+    return PostgresPruner(url)
+
+
+def open_gauge(url: DatabaseUrl | None, path: Path, most: int | None) -> Gauge | None:
+    """PostgreSQL does not show its disk, so there only the operator's `most` bounds the size."""
+    if url is None:
+        return SqliteGauge(path, most)
+    from gateway.storage.postgres.reader import PostgresReader
+
+    return None if most is None else PostgresGauge(PostgresReader(url, 2.0), most)
 
 
 async def refuse_other_keys(url: DatabaseUrl | None, state: State, database: Database) -> None:

@@ -5,17 +5,15 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.interface import Event
 from gateway.storage.sqlite.errors import explained
 from gateway.storage.sqlite.file import SqliteFile, retry_on_busy
-from gateway.storage.state import State
 
-_PATIENCE = 30.0
-_FOLD_EVERY = 20
+TIMEOUT = 30.0
+_CHECKPOINT_EVERY = 20
 
 
-class Shears(ABC):
+class Pruner(ABC):
     def mark(self, event: Event, writer: str, seq: int) -> bool:
         """Append the event, unless another process has extended this writer's chain first."""
         return bool(
@@ -37,7 +35,7 @@ class Shears(ABC):
     def _change(self, statement: str, values: tuple[str | bytes | int, ...]) -> int: ...
 
 
-class _SqliteShears(Shears):
+class SqlitePruner(Pruner):
     def __init__(self, path: Path) -> None:
         self._path = path
         # The WAL keeps commits in order, so no removal can outlast its marker in a power loss.
@@ -51,7 +49,7 @@ class _SqliteShears(Shears):
         try:
             [(size,)] = retry_on_busy(
                 lambda: self._db.execute(weigh, (first, last)).fetchall(),
-                time.monotonic() + _PATIENCE,
+                time.monotonic() + TIMEOUT,
             )
         except sqlite3.Error as error:
             raise explained(error, self._path) from error
@@ -67,31 +65,12 @@ class _SqliteShears(Shears):
         self._file.make_room()
         began = time.monotonic()
         try:
-            cursor = retry_on_busy(lambda: self._db.execute(statement, values), began + _PATIENCE)
+            cursor = retry_on_busy(lambda: self._db.execute(statement, values), began + TIMEOUT)
             # There is one write lock. Requests get it for at least half of the time.
             time.sleep(min(max(time.monotonic() - began, 0.006), 0.25))
             self._changes += 1
-            if self._changes % _FOLD_EVERY == 0:
+            if self._changes % _CHECKPOINT_EVERY == 0:
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         except sqlite3.Error as error:
             raise explained(error, self._path) from error
         return cursor.rowcount
-
-
-class _PostgresShears(Shears):
-    def __init__(self, url: DatabaseUrl) -> None:
-        from gateway.storage.postgres.connection import PostgresConnection
-
-        self._link = PostgresConnection(url, _PATIENCE, writes=True)
-
-    def close(self) -> None:
-        self._link.close()
-
-    def _change(self, statement: str, values: tuple[str | bytes | int, ...]) -> int:
-        with self._link.session() as session:
-            return session.execute(statement.replace("?", "%s"), values).rowcount
-
-
-def open_shears(url: DatabaseUrl | None, state: State) -> Shears:
-    """For a log that has been read already, and so is known to exist."""
-    return _SqliteShears(state.database) if url is None else _PostgresShears(url)

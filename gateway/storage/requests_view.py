@@ -1,13 +1,10 @@
-"""The view `requests` as each migration made it. To change the view, add another migration."""
+"""The view `requests` in each format. To change the view, add another migration."""
 
 from collections.abc import Callable
 
-SINCE = 5
-"""The first format that has the view."""
-
 # Each column's type, and the events that it is read from, of which the first with a value prevails:
 # `d` is the decision, and `o` its outcome. With neither, `events` has the column already.
-_COLUMNS = {
+COLUMNS = {
     "id": ("text", ""),
     "time": ("text", ""),
     "tenant": ("text", ""),
@@ -62,14 +59,16 @@ def _in_sqlite(name: str, kind: str, events: str) -> str:
 def _in_postgres(name: str, kind: str, events: str) -> str:
     members = [f"event_json({event}.body) ->> '{name}'" for event in events]
     if kind in _EMPTY:
-        return " || ".join(f"coalesce({text}, {_EMPTY[kind]})::jsonb" for text in members[::-1])
+        return " || ".join(f"COALESCE({text}, {_EMPTY[kind]})::jsonb" for text in members[::-1])
     if not events:
         return f'd."{name}"'
-    return f"coalesce({', '.join(members)})::{kind}"
+    # Spelled as the server prints it, which `audit verify` compares it with.
+    cast = "" if kind == "text" else f"::{kind}"
+    return f"COALESCE({', '.join(members)}){cast}"
 
 
-def _view(column: Callable[[str, str, str], str], count: str, version: int) -> str:
-    columns = {name: column(name, *source) for name, source in _COLUMNS.items()}
+def _query(column: Callable[[str, str, str], str], count: str, version: int) -> str:
+    columns = {name: column(name, *source) for name, source in COLUMNS.items()}
     if version >= 7:
         # Older events have `deny` for what report mode let through.
         columns["decision"] = (
@@ -77,7 +76,7 @@ def _view(column: Callable[[str, str, str], str], count: str, version: int) -> s
         )
     named = [f'{value} AS "{name}"' for name, value in columns.items()]
     # Joined by its key, the outcome is not looked up for a query that needs none of it.
-    return f"""CREATE VIEW requests AS SELECT {", ".join(named)},
+    return f"""SELECT {", ".join(named)},
         CASE d.event WHEN 'decision' THEN 1 ELSE {count} END AS "count"
         FROM events d LEFT JOIN events o ON o.position = (
             SELECT e.position FROM events e WHERE e.id = d.id AND e.event = 'outcome' LIMIT 1
@@ -85,12 +84,13 @@ def _view(column: Callable[[str, str, str], str], count: str, version: int) -> s
 
 
 def sqlite(version: int) -> str:
-    return _view(_in_sqlite, "json_extract(d.body, '$.details.count')", version)
+    count = "json_extract(d.body, '$.details.count')"
+    return f"CREATE VIEW requests AS {_query(_in_sqlite, count, version)}"
 
 
 def postgres(version: int) -> str:
-    return _view(_in_postgres, "(event_json(d.body) -> 'details' ->> 'count')::bigint", version)
+    return f"CREATE VIEW requests AS {postgres_query(version)}"
 
 
-SQLITE, POSTGRES = sqlite(7), postgres(7)
-DROP = "DROP VIEW IF EXISTS requests"
+def postgres_query(version: int) -> str:
+    return _query(_in_postgres, "(event_json(d.body) -> 'details' ->> 'count')::bigint", version)

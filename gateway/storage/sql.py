@@ -23,8 +23,6 @@ _OF_OUTCOME = frozenset(
 # An outcome has these only if it has a reason, which few have.
 _AMENDED = frozenset({"decision", "reason", "rule", "enforced", "details"})
 NUMBERS = ("port", "status", "bytes_up", "bytes_down", "duration_ms", "redactions")
-NEVER_ESCAPED = frozenset({*NUMBERS, "decision", "reason", "enforced"})
-"""Fields of a request whose values are numbers, flags or the gateway's own words."""
 _AS_DECIDED = ("labels", "params", "credential", "approval", "client_address", "policy", "path")
 _STORED_AS_IT_IS = re.compile(r"[\w ./:@=+-]+", re.ASCII)
 

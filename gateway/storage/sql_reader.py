@@ -17,10 +17,7 @@ _PAGE = 2000
 # Each repeats the condition of a partial index, which is what lets a database use it.
 _IS_REQUEST = "d.event <> 'outcome' AND {event} IN ('decision', 'denials_counted')"
 _IS_COUNT = "d.event <> 'outcome' AND d.event = 'denials_counted'"
-_IS_OTHER = (
-    "d.event NOT IN ('decision', 'outcome', 'denials_counted', 'checkpoint') "
-    "AND d.event <> 'outcome'"  # For a log from before that index.
-)
+_IS_OTHER = "d.event NOT IN ('decision', 'outcome', 'denials_counted', 'checkpoint')"
 # One look-up in the index for each distinct host, however many requests it had.
 _HOSTS = """
     WITH RECURSIVE hosts(host) AS (
@@ -32,7 +29,7 @@ _HOSTS = """
 """
 
 
-class SqlReader(ABC):
+class AuditReader(ABC):
     @abstractmethod
     def sql(self) -> Sql:
         """A new statement, in this database's dialect."""
@@ -42,15 +39,23 @@ class SqlReader(ABC):
         """All of its rows, as of one moment. Raises StoreError."""
 
     def hosts(self) -> list[str]:
+        """Each host that was ever recorded."""
         return [host for (host,) in self.fetch(_HOSTS, {})]
 
+    def waiting(self) -> list[str]:
+        """The text of each event in the outbox, which the log does not have yet."""
+        return [body for (body,) in self.fetch("SELECT body FROM outbox", {})]
+
     def requests(self, selection: Selection) -> Iterator[tuple[str, str | None, Place]]:
+        """The text of each request's decision and outcome, newest first."""
         return self._newest(selection, _IS_REQUEST, f"d.body, {of_outcome('o.body')}")
 
     def events(self, selection: Selection) -> Iterator[tuple[str, Place]]:
+        """The text of each event that is neither about requests nor a checkpoint, newest first."""
         return self._newest(selection, _IS_OTHER, "d.body")
 
     def counts(self, selection: Selection, field: str) -> list[tuple[Value, int]]:
+        """How many requests have each value of the field, commonest first."""
         sql = self.sql()
         return self.fetch(
             f"{sql.groups(selection, _IS_REQUEST, field)} "
@@ -60,11 +65,13 @@ class SqlReader(ABC):
         )
 
     def counted(self, selection: Selection) -> int:
+        """How many denials the matching rows of counts stand for."""
         sql = self.sql()
         totals = self.fetch(sql.totals(selection, _IS_COUNT, "d.event"), sql.values)
         return sum(int(count) for _, count in totals)
 
     def timeline(self, selection: Selection, step: int) -> list[tuple[int, int, int, int]]:
+        """The Unix time at which each step starts, with its count of each of `DECISIONS`."""
         sql = self.sql()
         # The database groups by hour, minute or second, as text. It parses times slowly.
         length = 19 if step % 60 else 16 if step % 3600 else 13

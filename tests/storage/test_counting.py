@@ -1,4 +1,4 @@
-"""Counts and filters say what plain parsing says, though the readers cut events as text."""
+"""Counts and filters say what plain parsing says, in whatever order an event has its keys."""
 
 import json
 import random
@@ -12,7 +12,6 @@ from gateway.audit.write import encoding
 from gateway.core.errors import Denial, Reason
 from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage.interface import Selection
-from gateway.storage.postgres.json_fields import member
 from tests.audit.query.test_paging import HOUR, write
 from tests.databases import KINDS, fresh
 
@@ -69,7 +68,16 @@ def history(chance):
 
 @pytest.fixture(scope="module")
 def requests():
-    return list(history(random.Random(0)))
+    chance = random.Random(0)
+
+    def shuffled(text):
+        members = list(json.loads(text).items())
+        return json.dumps(dict(chance.sample(members, len(members))), separators=(",", ":"))
+
+    return [
+        [shuffled(text) if text and n % 3 == 0 else text for text in pair]
+        for n, pair in enumerate(history(chance))
+    ]
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -140,8 +148,3 @@ def test_postgres_groups_values_and_not_whole_events(request, tmp_path):
     while "Plans" in plan:
         plan = plan["Plans"][0]
         assert not {"body", "d.body"} & set(plan.get("Output", []))
-
-
-def test_only_a_name_is_spliced_into_a_statement():
-    with pytest.raises(ValueError, match="there is no field"):
-        member("d", "a'b")

@@ -8,7 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import PostgresConnection
+from gateway.storage.postgres.connection import PostgresPool
 from gateway.storage.postgres_tls import verifies_by_default
 from tests.e2e.kit.pki import Authority
 from tests.postgres_server import PostgresServer
@@ -51,8 +51,8 @@ def test_a_remote_server_must_prove_its_name(tmp_path):
     def encrypted(host, more=""):
         url = server.url("postgres").replace("127.0.0.1", host) + f"?hostaddr=127.0.0.1{more}"
         with (
-            closing(PostgresConnection(DatabaseUrl.parse(url), 5, writes=False)) as link,
-            link.session() as db,
+            closing(PostgresPool(DatabaseUrl.parse(url), 5, writes=False)) as pool,
+            pool.session() as db,
         ):
             return db.pgconn.ssl_in_use
 

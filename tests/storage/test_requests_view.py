@@ -12,7 +12,6 @@ from gateway.audit.query import query
 from gateway.audit.write import encoding
 from gateway.core.errors import Denial, Reason
 from gateway.core.values import Decision, Grant, Outcome, Request
-from gateway.storage import requests_view
 from gateway.storage.interface import Selection
 from gateway.storage.postgres import migrations
 from gateway.storage.sqlite.migrations import MIGRATIONS, migrate
@@ -23,7 +22,6 @@ from tests.databases import KINDS, fresh
 
 DOCS = (ROOT / "docs" / "audit-log.md").read_text()
 TOP_DENIALS, ROLE, COPY = re.findall(r"```sql\n(.*?)```", DOCS, re.DOTALL)
-BEFORE = MIGRATIONS[: [entry[0] for entry in MIGRATIONS].index(requests_view.sqlite(5))]
 
 
 def history():
@@ -53,16 +51,16 @@ def history():
 
 @pytest.fixture(scope="module")
 def logs(request, tmp_path_factory):
-    """Each was written in the format before the view, and then migrated."""
+    """Each was written in format 6, and then migrated."""
     rows = [(f'{{"writer":"w","seq":{n},{text[1:]}', b"") for n, text in enumerate(history())]
     with (
         fresh(request, "sqlite", tmp_path_factory.mktemp("state")) as sqlite,
         fresh(request, "postgres", tmp_path_factory.mktemp("state"), migrated=False) as postgres,
     ):
         with closing(sqlite3.connect(sqlite.path, isolation_level=None)) as db:
-            migrate(db, sqlite.path, BEFORE)
+            migrate(db, sqlite.path, {6: MIGRATIONS[6]})
             db.executemany("INSERT INTO events (body, hash) VALUES (?, ?)", rows)
-        migrations.migrate(postgres.parsed, BEFORE)
+        migrations.migrate(postgres.parsed, {6: migrations.MIGRATIONS[6]})
         with postgres.connect() as db:
             db.cursor().executemany("INSERT INTO events (body, hash) VALUES (%s, %s)", rows)
         for log in (sqlite, postgres):
@@ -118,7 +116,7 @@ def test_what_report_mode_let_through_earlier_is_not_a_denial(logs, kind):
 
 def test_a_role_still_reads_the_view_after_its_migration(request, tmp_path):
     with fresh(request, "postgres", tmp_path, migrated=False) as postgres:
-        migrations.migrate(postgres.parsed, MIGRATIONS[:6])
+        migrations.migrate(postgres.parsed, {6: migrations.MIGRATIONS[6]})
         postgres.execute("GRANT SELECT ON requests TO PUBLIC")
         migrations.migrate(postgres.parsed)
         assert postgres.execute("SELECT has_table_privilege('public', 'requests', 'SELECT')")[0][0]

@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.storage.sqlite.migrations import MIGRATIONS
+from gateway.storage.schema import NEWEST
 from tests.databases import KINDS, fresh
 from tests.e2e.kit.grants import connect
 from tests.e2e.kit.pki import client_context
@@ -75,8 +75,8 @@ def ask(kept, method, path, body=None, grant="active"):
 
 
 def test_the_newest_format_has_a_fixture_and_is_in_the_manual():
-    assert (HERE / f"format-{len(MIGRATIONS)}").is_dir(), "see tests/stored/README.md"
-    assert re.search(rf"^\| database[^|]*\| {len(MIGRATIONS)} \|", MANUAL, re.MULTILINE)
+    assert (HERE / f"format-{NEWEST}").is_dir(), "see tests/stored/README.md"
+    assert re.search(rf"^\| database[^|]*\| {NEWEST} \|", MANUAL, re.MULTILINE)
 
 
 def test_the_keys_stay_and_the_ca_still_signs(kept):

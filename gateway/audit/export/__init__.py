@@ -1,0 +1,1 @@
+"""Exports each request once, from a cursor, as plain rows or OCSF."""

@@ -1,0 +1,1 @@
+"""Turns an investigator's filters into rows, groups and a live tail."""

@@ -9,7 +9,8 @@ from functools import partial
 from gateway.audit.query import paging, query
 from gateway.audit.query.filters import known
 from gateway.storage.errors import ForeignEvent
-from gateway.storage.interface import AuditReader, Place, Selection
+from gateway.storage.interface import Place, Selection
+from gateway.storage.sql_reader import AuditReader
 
 NAMES = (
     "policy_loaded",

@@ -13,9 +13,9 @@ from gateway.core.errors import Reason
 from gateway.core.http.hosts import canonical_host
 from gateway.core.http.identity import is_login
 from gateway.storage.interface import DECISIONS, Match, Operator, OriginMatch, Pattern, Prefix
+from gateway.storage.sql import NUMBERS
 
 MAPS = ("labels", "params", "details")
-NUMBERS = ("port", "status", "bytes_up", "bytes_down", "duration_ms", "redactions")
 _LOWER_CASE = ("decision", "scheme", "trace_id", "address", "approval", "credential_fingerprint")
 _SCHEMES = ("https", "http", "tls", "tcp")
 _CHOICES = {"decision": DECISIONS, "enforced": ("true", "false"), "scheme": _SCHEMES}

@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from gateway.audit.query import events
-from gateway.storage.interface import AuditReader, OriginMatch, Pattern, Selection
+from gateway.storage.interface import OriginMatch, Pattern, Selection
+from gateway.storage.sql_reader import AuditReader
 
 # What a denial's own row would have, and a count of denials lacks.
 _NOT_COUNTED = frozenset(
@@ -15,7 +16,7 @@ _NOT_COUNTED = frozenset(
 
 
 def in_filters(selection: Selection) -> Iterator[str]:
-    """A note for each field with a value that looks like a slip."""
+    """A note for each field with a value that looks like a mistake."""
 
     def given(name: str) -> list[str]:
         values = selection.where.get(name, ())

@@ -12,48 +12,19 @@ from typing import Literal, cast
 from gateway.audit.query import paging
 from gateway.audit.query.filters import (
     MAPS,
-    NUMBERS,
     detail_for,
     known,
     matches_for,
     number_for,
     refuse_contradictions,
 )
+from gateway.storage import requests_view
 from gateway.storage.errors import ForeignEvent
-from gateway.storage.interface import AuditReader, Match, Operator, Pattern, Place, Selection
+from gateway.storage.interface import Match, Operator, Pattern, Place, Selection
+from gateway.storage.sql import NUMBERS
+from gateway.storage.sql_reader import AuditReader
 
-FIELDS = (
-    "id",
-    "time",
-    "tenant",
-    "grant",
-    "labels",
-    "params",
-    "client_address",
-    "policy",
-    "policy_digest",
-    "decision",
-    "reason",
-    "rule",
-    "enforced",
-    "method",
-    "scheme",
-    "host",
-    "port",
-    "path",
-    "query_keys",
-    "address",
-    "credential",
-    "credential_fingerprint",
-    "status",
-    "bytes_up",
-    "bytes_down",
-    "duration_ms",
-    "redactions",
-    "approval",
-    "details",
-    "trace_id",
-)
+FIELDS = tuple(requests_view.COLUMNS)
 _LONGEST_STEP = 366 * 86400
 _FILTER = re.compile(r"(.*?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
 

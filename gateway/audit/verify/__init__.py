@@ -1,0 +1,1 @@
+"""Checks the log's chains and signatures, and prunes what has been checked."""

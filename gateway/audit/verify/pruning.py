@@ -15,7 +15,7 @@ from gateway.audit.verify.summary import PRUNER, ChainHead
 from gateway.audit.verify.verifier import FINISHED, STARTED, Marker, VerifyReport
 from gateway.audit.write import encoding
 from gateway.storage.chains import START, Chains
-from gateway.storage.pruning import Shears
+from gateway.storage.pruning import Pruner
 
 _STEP = 250
 # A writer that is stopping may follow its final checkpoint with another.
@@ -33,7 +33,7 @@ def removable(report: VerifyReport) -> int:
 
 def prune(
     chains: Chains,
-    shears: Shears,
+    pruner: Pruner,
     key: Ed25519PrivateKey,
     report: VerifyReport,
     before: str,
@@ -46,7 +46,7 @@ def prune(
         fields = {"actor": actor, "before": marker.before, **marker.removed.fields()}
         chain = marker.chain.copy()
         signed = chain.add_signed(encoding.event(event, time.time(), fields), key)
-        return replace(marker, chain=chain) if shears.mark(signed, PRUNER, chain.seq) else None
+        return replace(marker, chain=chain) if pruner.mark(signed, PRUNER, chain.seq) else None
 
     marker = report.marker
     if _newly_old(report):
@@ -60,7 +60,7 @@ def prune(
 
     count, first = 0, START
     while positions := chains.positions(first, marker.removed.position, _STEP):
-        count += shears.remove(positions[0], positions[-1])
+        count += pruner.remove(positions[0], positions[-1])
         first = positions[-1] + 1
         advance(len(positions))
     mark(FINISHED, marker)  # If another prune came first, ending it is left to that one.

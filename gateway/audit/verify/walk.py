@@ -64,7 +64,7 @@ class Walk:
             if sha256(head.hash + body).digest() != stored:
                 raise broken(position, body, "was edited or forged: its hash does not match")
             if event == b"checkpoint" or writer == PRUNER:
-                self._check_seal(writer, head, position, body)
+                self._check_signature(writer, head, position, body)
             elif writer not in unsigned:
                 unsigned[writer] = position, match[0], stored
             if misread and position in misread:
@@ -133,7 +133,7 @@ class Walk:
             return f"was reordered: seq {head.seq + 1} belongs before it, and is at {later}"
         return f"follows a gap: its writer's {numbered(head.seq + 1, seq - 1)} was removed"
 
-    def _check_seal(self, writer: str, head: ChainHead, position: int, body: bytes) -> None:
+    def _check_signature(self, writer: str, head: ChainHead, position: int, body: bytes) -> None:
         try:
             fields = opened(body, self._keys)
         except SignatureError as error:

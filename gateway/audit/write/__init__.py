@@ -1,0 +1,1 @@
+"""Encodes events, chains and signs them, and commits them to the store."""

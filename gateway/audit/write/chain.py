@@ -1,4 +1,4 @@
-"""Gives drafts their place in a writer's chain. No I/O."""
+"""Gives encoded events their place in a writer's chain. No I/O."""
 
 import json
 from dataclasses import dataclass
@@ -28,18 +28,18 @@ class Chain:
     def copy(self) -> "Chain":
         return Chain(self.writer, self.seq, self.hash)
 
-    def add(self, draft: str) -> Event:
-        return self._link(self._next(draft))
+    def add(self, encoded: str) -> Event:
+        return self._link(self._next(encoded))
 
-    def add_signed(self, draft: str, key: Ed25519PrivateKey) -> Event:
+    def add_signed(self, encoded: str, key: Ed25519PrivateKey) -> Event:
         """The signature covers the event's own text, and by `previous` all that came before."""
-        seal = {"previous": self.hash.hex(), "key": key_id(key.public_key())}
-        text = f"{self._next(draft)[:-1]},{json.dumps(seal, separators=(',', ':'))[1:-1]}"
+        signer = {"previous": self.hash.hex(), "key": key_id(key.public_key())}
+        text = f"{self._next(encoded)[:-1]},{json.dumps(signer, separators=(',', ':'))[1:-1]}"
         signature = key.sign(SIGNING_CONTEXT + text.encode())
         return self._link(f'{text},"signature":"{signature.hex()}"}}')
 
-    def _next(self, draft: str) -> str:
-        return f'{{"schema":{SCHEMA},"writer":"{self.writer}","seq":{self.seq + 1},{draft[1:]}'
+    def _next(self, encoded: str) -> str:
+        return f'{{"schema":{SCHEMA},"writer":"{self.writer}","seq":{self.seq + 1},{encoded[1:]}'
 
     def _link(self, body: str) -> Event:
         self.seq += 1

@@ -1,7 +1,7 @@
 """Commits a change and its event in one transaction, through a transactional outbox.
 
 The transaction chains the event, signs it, and inserts it in the table `outbox`. So a revocation
-never waits for the audit log, which may be locked, or in another database. `relay.py` then copies
+never waits for the audit log, which may be locked, or in another database. `outbox.py` then copies
 the event to the log.
 """
 
@@ -17,9 +17,7 @@ from gateway.audit.write import encoding
 from gateway.audit.write.chain import Chain
 from gateway.core.ids import new_id
 from gateway.storage.database import Connection, Database
-
-_INSERT = "INSERT INTO outbox (writer, seq, created, body, hash) VALUES (?, ?, ?, ?, ?)"
-_FIND = "SELECT 1 FROM outbox WHERE writer = ? AND seq = ? AND hash = ?"
+from gateway.storage.repositories import outbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,15 +90,13 @@ class Changes:
         for each in events:
             about = {"tenant": each.tenant, "grant": each.grant, **each.fields}
             link = chain.add(encoding.change(each.name, now, each.actor, about))
-            db.execute(_INSERT, (chain.writer, chain.seq, head.created, *link))
+            outbox.add(db, chain.writer, chain.seq, head.created, link)
         link = chain.add_signed(encoding.event("checkpoint", now, {"final": final}), self._key())
-        db.execute(_INSERT, (chain.writer, chain.seq, head.created, *link))
+        outbox.add(db, chain.writer, chain.seq, head.created, link)
         self._head = None if final else head
         return head
 
 
 def _is_stored(db: Connection, head: _Head) -> bool:
     chain = head.chain
-    if not head.committed and db.execute(_FIND, (chain.writer, chain.seq, chain.hash)).fetchone():
-        return True
-    return head.committed
+    return head.committed or outbox.has(db, chain.writer, chain.seq, chain.hash)

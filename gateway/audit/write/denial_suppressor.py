@@ -22,10 +22,10 @@ _DAY = 86_400
 _LEAST_A_DAY = 15_000
 _SECONDS_AT_FULL_RATE = 150
 
-_STRANGER = ""
+_UNAUTHENTICATED = ""
 """The grant of whoever has proved none."""
-_STRANGERS_A_MINUTE = 60
-_ONE_STRANGER_A_MINUTE = 20
+_ALL_PEERS_A_MINUTE = 60
+_ONE_PEER_A_MINUTE = 20
 
 
 @dataclass(slots=True)
@@ -52,10 +52,10 @@ class DenialSuppressor:
         self._single = TokenBuckets(per_day, per_day / _DAY)
         self._counted = TokenBuckets(_COUNTED_AT_ONCE, _COUNTED_A_DAY / _DAY)
         self._addresses = TokenBuckets(
-            _ONE_STRANGER_A_MINUTE, _ONE_STRANGER_A_MINUTE / 60, fill_interval=60
+            _ONE_PEER_A_MINUTE, _ONE_PEER_A_MINUTE / 60, fill_interval=60
         )
         self._all_addresses = TokenBucket(
-            _STRANGERS_A_MINUTE, _STRANGERS_A_MINUTE / 60, fill_interval=60
+            _ALL_PEERS_A_MINUTE, _ALL_PEERS_A_MINUTE / 60, fill_interval=60
         )
         self._counts: dict[str, _Counts] = {}
 
@@ -63,7 +63,7 @@ class DenialSuppressor:
         """Note one denial, and tell whether it may have an event of its own."""
         if not self._rate.take(grant, now):
             return False
-        if grant == _STRANGER and not self._addresses.take(
+        if grant == _UNAUTHENTICATED and not self._addresses.take(
             origin(address), now, shared=self._all_addresses
         ):
             return False
@@ -74,28 +74,28 @@ class DenialSuppressor:
             counts = self._counts[grant] = _Counts(subject, now, now)
         counts.last = now
         apart = (reason, host) in counts.denials or len(counts.denials) < _MOST_APART
-        apart = apart and grant != _STRANGER
+        apart = apart and grant != _UNAUTHENTICATED
         counts.denials[reason, host if apart else None] += 1
 
     def report(self, now: float | None = None) -> Iterator[str]:
-        """A draft for each count. Counting then starts again.
+        """An event for each count. Counting then starts again.
 
         Given the time, it keeps back a grant's counts until its allowance has room for their rows,
-        and the strangers' until they are a minute old.
+        and those of unauthenticated clients until they are a minute old.
         """
         for grant in list(self._counts):
             if now is None:
                 yield from self.report_of(grant)
             elif apart := self._due(grant, now):
-                yield from self._drafts(grant, apart)
+                yield from self._events(grant, apart)
 
     def report_of(self, grant: str) -> Iterator[str]:
         """One grant's counts, due or not."""
         if (counts := self._counts.get(grant)) is not None:
             fits = self._counted.take(grant, counts.last, len(counts.denials))
-            yield from self._drafts(grant, _MOST_APART if fits else _LEAST_APART)
+            yield from self._events(grant, _MOST_APART if fits else _LEAST_APART)
 
-    def _drafts(self, grant: str, apart: int) -> Iterator[str]:
+    def _events(self, grant: str, apart: int) -> Iterator[str]:
         counts = self._counts.pop(grant)
         for (reason, host), count in counts.rows(apart).items():
             yield encoding.counted(counts.first, counts.last, counts.subject, reason, host, count)
@@ -103,7 +103,7 @@ class DenialSuppressor:
     def _due(self, grant: str, now: float) -> int:
         """How many hosts the allowance has room for, or 0 if the counts must wait."""
         counts = self._counts[grant]
-        if grant == _STRANGER and 0 <= now - counts.first < 60:
+        if grant == _UNAUTHENTICATED and 0 <= now - counts.first < 60:
             return 0
         for apart in (_MOST_APART, _LEAST_APART):
             if self._counted.take(grant, now, len(counts.rows(apart))):

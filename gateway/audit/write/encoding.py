@@ -1,7 +1,7 @@
 """What each event says, and what of a request is kept out of it. No I/O.
 
 A request's two events are put together by hand, which takes under half the time of `json.dumps`.
-Every string in them goes through `_quoted`. `store/postgres_members.py` relies on their order.
+Every string in them goes through `_quoted`.
 """
 
 import json

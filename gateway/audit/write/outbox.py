@@ -11,13 +11,14 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple
+from functools import partial
 
 from gateway.audit.write.changes import Changes
 from gateway.core.logs import event
 from gateway.storage.database import Connection, Database
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Store
+from gateway.storage.repositories import outbox
 
 _BATCH = 200
 _PATIENCE = 2.0
@@ -25,13 +26,6 @@ _PATIENCE = 2.0
 _LINGER = 0.01
 # Another process's events are left to it for this long.
 _INTERVAL = 1.0
-
-
-class _Row(NamedTuple):
-    writer: str
-    seq: int
-    body: str
-    hash: bytes
 
 
 class Relay:
@@ -75,18 +69,12 @@ class Relay:
     async def copy(self, writer: str | None, before: float = -1.0) -> None:
         """This writer's events, and all others that are older than `before`. Raises StoreError."""
 
-        def read(db: Connection) -> list[_Row]:
-            left_out = " AND writer <> ?" * len(self._of_other_logs)
-            found = db.execute(
-                "SELECT writer, seq, body, hash FROM outbox WHERE (writer = ? OR created < ?)"
-                f"{left_out} ORDER BY created, writer, seq LIMIT {_BATCH}",
-                (writer, before, *self._of_other_logs),
-            )
-            return [_Row(*row) for row in found.fetchall()]
+        def read(db: Connection) -> list[outbox.OutboxRow]:
+            return outbox.oldest(db, writer, before, self._of_other_logs, _BATCH)
 
         while rows := await self._database.read(read):
             copied = await asyncio.wrap_future(self._thread.submit(self._append, rows, writer))
-            await self._delete(copied)
+            await self._database.transaction(partial(outbox.delete, last_seqs=copied))
 
     async def _run(self) -> None:
         committed, before = self._changes.committed, sys.float_info.max
@@ -102,7 +90,7 @@ class Relay:
             await asyncio.sleep(_LINGER)
             before = time.time() - _INTERVAL
 
-    def _append(self, rows: Sequence[_Row], own: str | None) -> dict[str, int]:
+    def _append(self, rows: Sequence[outbox.OutboxRow], own: str | None) -> dict[str, int]:
         """By writer, the last `seq` of these rows that the log now has."""
         if self._log is None:
             self._log = self._open_log()
@@ -130,13 +118,6 @@ class Relay:
                 raise
             return {first.writer: first.seq}  # Another process was quicker.
         return new
-
-    async def _delete(self, copied: dict[str, int]) -> None:
-        def work(db: Connection) -> None:
-            for pair in sorted(copied.items()):
-                db.execute("DELETE FROM outbox WHERE writer = ? AND seq <= ?", pair)
-
-        await self._database.transaction(work)
 
     def _warn(self, error: StoreError) -> None:
         if not self._failing:

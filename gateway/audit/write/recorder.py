@@ -39,12 +39,12 @@ class Recorder:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._writer = AuditWriter(store, signing_key, clock, timeout, backlog_size)
-        self._tally = DenialSuppressor(denials_per_second, denials_per_day)
+        self._suppressor = DenialSuppressor(denials_per_second, denials_per_day)
         self._checkpoint_interval = checkpoint_interval
         self._clock = clock
         self._space = space or Space()
         self._counts_due = 0.0
-        self._chores: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
 
     @property
     def healthy(self) -> bool:
@@ -59,15 +59,15 @@ class Recorder:
     async def start(self) -> None:
         """Open the chain with a checkpoint. If the store is full or locked, start unhealthy."""
         await self._writer.start()
-        self._chores = [
+        self._tasks = [
             asyncio.create_task(_every(1.0, self._report_counts_if_healthy)),
             asyncio.create_task(_every(self._checkpoint_interval, self._writer.sign)),
         ]
 
     async def close(self) -> None:
         """Store what is left and a final checkpoint, and close the store."""
-        for chore in self._chores:
-            chore.cancel()
+        for task in self._tasks:
+            task.cancel()
         self._report_counts()
         await self._writer.close()
 
@@ -91,35 +91,35 @@ class Recorder:
         subject = encoding.subject(grant, policy, policy_digest)
         if not decision.passes and (
             self._space.refuses(grant.tenant)
-            or not self._tally.within_rate(grant.id, client_address, now)
+            or not self._suppressor.within_rate(grant.id, client_address, now)
         ):
-            self._tally.count(grant.id, subject, decision.reason, request.host, now)
+            self._suppressor.count(grant.id, subject, decision.reason, request.host, now)
             return
 
         def count() -> None:
-            self._tally.count(grant.id, subject, Reason.AUDIT_UNAVAILABLE, request.host, now)
+            self._suppressor.count(grant.id, subject, Reason.AUDIT_UNAVAILABLE, request.host, now)
 
         def retract() -> None:
             denial = Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
             outcome = Outcome(denial.reason.status, denial)
             self._writer.post(encoding.outcome(self._clock(), request_id, outcome), essential=True)
 
-        draft = encoding.decision(
+        encoded = encoding.decision(
             now, request_id, request, decision, client_address, subject, approval, grant.trace_id
         )
-        self._space.spend(grant.tenant, len(draft) + 3 * EVENT_OVERHEAD)  # With its outcome.
-        if not await self._writer.commit(draft, retract if decision.passes else None, count):
+        self._space.spend(grant.tenant, len(encoded) + 3 * EVENT_OVERHEAD)  # With its outcome.
+        if not await self._writer.commit(encoded, retract if decision.passes else None, count):
             raise Denial(Reason.AUDIT_UNAVAILABLE, _UNAVAILABLE)
 
     def outcome(self, request_id: str, outcome: Outcome) -> None:
         """How an allowed request ended. Never blocks or raises."""
         try:
-            draft = encoding.outcome(self._clock(), request_id, outcome)
+            encoded = encoding.outcome(self._clock(), request_id, outcome)
         except Exception:
             _log.exception("audit_outcome_unwritable")
             self._writer.note_loss()
         else:
-            self._writer.post(draft)
+            self._writer.post(encoded)
 
     def change(self, event: str, *, actor: str, **fields: object) -> None:
         """A change of policy or authority, such as `policy_loaded`. Never blocks."""
@@ -127,11 +127,11 @@ class Recorder:
 
     def grant_ended(self, grant: str) -> None:
         """Its counts wait no longer. Its allowances stay spent, since it can still be denied."""
-        for draft in self._tally.report_of(grant):
-            self._writer.post(draft, essential=True)
+        for encoded in self._suppressor.report_of(grant):
+            self._writer.post(encoded, essential=True)
 
     def _report_counts_if_healthy(self) -> None:
-        # During an outage the counts just grow, and leave the backlog to the outcomes.
+        # During an outage the counts just grow, and leave the queue to the outcomes.
         now, space = self._clock(), self._space
         if not self.healthy or space.is_full or (space.is_low and now < self._counts_due):
             return
@@ -139,13 +139,13 @@ class Recorder:
             self._counts_due = now + _COUNTS_WAIT_WHEN_LOW
 
     def _report_counts(self, now: float | None = None) -> bool:
-        due = list(self._tally.report(now))
-        for draft in due:
-            self._writer.post(draft, essential=True)
+        due = list(self._suppressor.report(now))
+        for encoded in due:
+            self._writer.post(encoded, essential=True)
         return bool(due)
 
 
-async def _every(seconds: float, chore: Callable[[], None]) -> None:
+async def _every(seconds: float, action: Callable[[], None]) -> None:
     while True:
         await asyncio.sleep(seconds)
-        chore()
+        action()

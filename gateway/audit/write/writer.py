@@ -1,4 +1,9 @@
-"""Group commit: all that arrives in one turn of the event loop shares one transaction."""
+"""Group commit: all that arrives in one turn of the event loop shares one transaction.
+
+A request waits for the future that `commit` returns, and that is true only once the store has its
+event. A store that fails or does not answer makes it false, so nothing is sent unrecorded. Events
+that nobody waits for, such as outcomes, wait in a bounded queue until the store takes them.
+"""
 
 import asyncio
 import logging
@@ -19,9 +24,9 @@ from gateway.storage.interface import Event, Store
 
 _log = logging.getLogger(__name__)
 
-# Of awaited drafts, and again of the backlog, so that neither starves the other.
+# Of awaited events, and again of the queue, so that neither starves the other.
 _BATCH = 60
-# How long the backlog waits for a commit to share.
+# How long the queue waits for a commit to share.
 _LINGER = 0.01
 _RETRY = 0.25
 # The part of a caller's time that may go on waiting for a lock. The commit has the rest.
@@ -30,7 +35,7 @@ _LOCK_SHARE = 0.75
 
 @dataclass(slots=True)
 class _Awaited:
-    draft: str
+    encoded: str
     stored: asyncio.Future[bool]
     since: float
     retract: Callable[[], None] | None
@@ -43,7 +48,7 @@ class _Batch:
     events: list[Event]
     head: Chain
     awaited: list[_Awaited]
-    from_backlog: int
+    from_queue: int
     lost: int
     signed: bool
 
@@ -66,8 +71,8 @@ class AuditWriter:
         self._room = backlog_size
         self._head = Chain(new_id())
         self._awaited: deque[_Awaited] = deque()
-        self._backlog: deque[str] = deque()
-        self._posted: deque[float] = deque()  # When each draft of the backlog came.
+        self._queue: deque[str] = deque()
+        self._posted: deque[float] = deque()  # When each event of the queue came.
         self._lost = 0
         self._checkpoint_due = True
         self._in_doubt: _Batch | None = None
@@ -96,9 +101,9 @@ class AuditWriter:
             await asyncio.wait([self._waiting], timeout=self._timeout)
 
     def commit(
-        self, draft: str, retract: Callable[[], None] | None, on_refusal: Callable[[], None]
+        self, encoded: str, retract: Callable[[], None] | None, on_refusal: Callable[[], None]
     ) -> asyncio.Future[bool]:
-        """Resolves to whether the draft is stored. If not, calls `on_refusal`, even if cancelled.
+        """Resolves to whether the event is stored. If not, calls `on_refusal`, even if cancelled.
 
         A commit can succeed after its callers were told that it had not. Then `retract` is called.
         """
@@ -108,19 +113,19 @@ class AuditWriter:
             on_refusal()
             stored.set_result(False)
             return stored
-        self._awaited.append(_Awaited(draft, stored, time.monotonic(), retract, on_refusal))
+        self._awaited.append(_Awaited(encoded, stored, time.monotonic(), retract, on_refusal))
         if not self._soon:
             self._soon = True
             loop.call_soon(self._flush)
         return stored
 
-    def post(self, draft: str, *, essential: bool = False) -> None:
-        """Store the draft shortly, or once the store is back. Without room it is only counted."""
-        if len(draft) > self._room and not essential:
+    def post(self, encoded: str, *, essential: bool = False) -> None:
+        """Store the event shortly, or once the store is back. Without room it is only counted."""
+        if len(encoded) > self._room and not essential:
             self.note_loss()
             return
-        self._room -= len(draft)
-        self._backlog.append(draft)
+        self._room -= len(encoded)
+        self._queue.append(encoded)
         self._posted.append(time.monotonic())
         self._flush_later(_LINGER)
 
@@ -153,11 +158,11 @@ class AuditWriter:
             self._fail(StoreError("the store did not answer while the gateway was stopping"))
         self._thread.shutdown(wait=False)
         if self._has_work():
-            lost = len(self._backlog) + self._lost
+            lost = len(self._queue) + self._lost
             _log.error("audit_closed_unsigned", extra={"fields": {"events_lost": lost}})
 
     def _has_work(self) -> bool:
-        return bool(self._awaited or self._backlog or self._lost or self._checkpoint_due)
+        return bool(self._awaited or self._queue or self._lost or self._checkpoint_due)
 
     def _flush_later(self, delay: float) -> None:
         if self._timer is None and self._loop is not None and not self._closing:
@@ -188,13 +193,13 @@ class AuditWriter:
         self._go_on()
 
     def _go_on(self) -> None:
-        if self._awaited or (self.healthy and len(self._backlog) >= _BATCH):
+        if self._awaited or (self.healthy and len(self._queue) >= _BATCH):
             self._soon = True
             asyncio.get_running_loop().call_soon(self._flush)
         elif self._has_work():
             self._flush_later(_LINGER if self.healthy else _RETRY)
         elif self._timer is not None:
-            # Left running, it would cut the next draft's wait short, and so cost a commit.
+            # Left running, it would cut the next event's wait short, and so cost a commit.
             self._timer.cancel()
             self._timer = None
 
@@ -248,24 +253,24 @@ class AuditWriter:
             watcher.cancel()
 
     def _batch(self) -> _Batch:
-        """Chain the oldest drafts. They leave their queues only when stored or refused."""
+        """Chain the oldest events. They leave their queues only when stored or refused."""
         head = self._head.copy()
-        events = [head.add(draft) for draft in islice(self._backlog, _BATCH)]
-        from_backlog = len(events)
+        events = [head.add(encoded) for encoded in islice(self._queue, _BATCH)]
+        from_queue = len(events)
         awaited = list(islice(self._awaited, _BATCH))
-        events += [head.add(entry.draft) for entry in awaited]
+        events += [head.add(entry.encoded) for entry in awaited]
         if self._lost:
-            draft = encoding.event("events_lost", self._clock(), {"count": self._lost})
-            events.append(head.add(draft))
-        more = len(self._backlog) > from_backlog or len(self._awaited) > len(awaited)
+            encoded = encoding.event("events_lost", self._clock(), {"count": self._lost})
+            events.append(head.add(encoded))
+        more = len(self._queue) > from_queue or len(self._awaited) > len(awaited)
         # So a chain with no signature, or an unsigned event after a final one, is never ours.
         signed = self._checkpoint_due or self._closing
         if signed:
-            draft = encoding.event(
+            encoded = encoding.event(
                 "checkpoint", self._clock(), {"final": self._closing and not more}
             )
-            events.append(head.add_signed(draft, self._key))
-        return _Batch(events, head, awaited, from_backlog, self._lost, signed)
+            events.append(head.add_signed(encoded, self._key))
+        return _Batch(events, head, awaited, from_queue, self._lost, signed)
 
     def _stored(self, batch: _Batch) -> None:
         self._head = batch.head
@@ -273,8 +278,8 @@ class AuditWriter:
         self._unsigned = not batch.signed
         if batch.signed:
             self._checkpoint_due = False
-        for _ in range(batch.from_backlog):
-            self._room += len(self._backlog.popleft())
+        for _ in range(batch.from_queue):
+            self._room += len(self._queue.popleft())
             self._posted.popleft()
         for entry in batch.awaited:
             if not entry.refused:

@@ -14,8 +14,8 @@ from gateway.server.admin.access import AdminPrincipal
 from gateway.storage import deadline
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.encryption import Encryptor
-from gateway.storage.interface import AuditReader
 from gateway.storage.opening import open_reader
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from psycopg import sql
 
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import PostgresConnection, Session, lock_key
+from gateway.storage.postgres.connection import PostgresPool, Session, lock_key
 from gateway.storage.postgres.migrations import migrate
 from gateway.storage.postgres.store import PRUNED, PostgresStore
 
@@ -88,8 +88,8 @@ class AppendingStore(PostgresStore):
 def set_up(url: DatabaseUrl, role: str) -> None:
     """Make or migrate the tables, and let the role append. Raises StoreError."""
     with (
-        closing(PostgresConnection(url, _PATIENCE, writes=True)) as link,
-        link.session() as session,
+        closing(PostgresPool(url, _PATIENCE, writes=True)) as pool,
+        pool.session() as session,
     ):
         if not session.execute("SELECT FROM pg_roles WHERE rolname = %s", (role,)).rowcount:
             raise StoreError(

@@ -2,15 +2,12 @@
 
 import json
 import re
-import weakref
-from collections.abc import Mapping
 from typing import Any
 
-from gateway.storage.chains import PAGE, Chains, Row
-from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.chains import Chains, Row, between
 from gateway.storage.postgres.definitions import altered
 from gateway.storage.postgres.migrations import format_of
-from gateway.storage.postgres.reader import reading_link
+from gateway.storage.postgres.reader import PostgresReader
 
 _COLUMNS = ("seq", "event", "writer", "time", "id", "tenant", "grant", "host", "trace_id")
 _STORED = 512
@@ -20,31 +17,20 @@ _decode = json.JSONDecoder().decode
 
 class PostgresChains(Chains):
     _BODY = "convert_to(body, 'UTF8')"
-
-    def __init__(self, url: DatabaseUrl) -> None:
-        self._url = url
-        self._link = reading_link(url)
-        weakref.finalize(self, self._link.close)
+    _reader: PostgresReader
 
     def page(self, first: int, last: int) -> tuple[list[Row], dict[int, str]]:
-        columns = ", ".join(f'"{name}"' for name in _COLUMNS)
-        found = self._select(
-            "SELECT position, coalesce(body, ''), hash, "
-            f"nullif(coalesce(event_json(body)::text, ''), body), {columns} FROM events "
-            f"WHERE position BETWEEN :first AND :last ORDER BY position LIMIT {PAGE}",
-            {"first": first, "last": last},
-        )
+        as_read = "nullif(coalesce(event_json(body)::text, ''), body)"
+        stored = ", ".join(f'"{name}"' for name in _COLUMNS)
+        query = between(f"position, coalesce(body, ''), hash, {as_read}, {stored}", first, last)
+        with self._reader.pool.session() as session:
+            found = session.execute(query, binary=True, prepare=False).fetchall()
         misread = {row[0]: what for row in found if (what := _misread(row[1], row[3], row[4:]))}
         return [(row[0], row[1].encode(), row[2]) for row in found], misread
 
     def redefined(self) -> str | None:
-        with self._link.session() as session:
-            return altered(session, format_of(session, self._url))
-
-    def _select(self, query: str, values: Mapping[str, object]) -> list[Any]:
-        marked = re.sub(r"(?<= ):(\w+)", r"%(\1)s", query)
-        with self._link.session() as session:
-            return session.execute(marked, values, binary=True, prepare=False).fetchall()
+        with self._reader.pool.session() as session:
+            return altered(session, format_of(session, self._reader.url))
 
 
 def _misread(body: str, as_read: str | None, columns: tuple[object, ...]) -> str | None:

@@ -1,15 +1,21 @@
-"""One connection to PostgreSQL that comes back by itself, and its failures in plain words."""
+"""A pool of connections to PostgreSQL, and their failures in plain words."""
 
 import hashlib
+import logging
 import os
 import select
+import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 from psycopg import errors
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from gateway.storage import deadline, postgres_tls
 from gateway.storage.database_url import FORM, DatabaseUrl
@@ -27,6 +33,7 @@ _DEFAULTS = {
     "fallback_application_name": "sandbox-gateway",
 }
 _STATEMENT_TIME = 5.0
+_FAILURE_POLL = 0.02
 _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
     (errors.LockNotAvailable, "is locked by another process", "End that process's transaction."),
     (errors.QueryCanceled, "is too slow", "Check its load."),
@@ -38,9 +45,28 @@ _ADVICE: tuple[tuple[type[Exception], str, str], ...] = (
 )
 _NOT_SET_UP = (errors.InsufficientPrivilege, errors.UndefinedFunction, errors.InvalidSchemaName)
 
+# Callers get each failure as a StoreError. The pool's own lines would repeat it, unexplained.
+logging.getLogger("psycopg.pool").setLevel(logging.CRITICAL)
 
-class PostgresConnection:
-    """For one thread at a time.
+
+class _Connector(psycopg.Connection[Any]):
+    """Lets the pool connect through a function of ours."""
+
+    @classmethod
+    def connect(cls, conninfo: str = "", **kwargs: Any) -> Any:
+        return kwargs["connect"]()
+
+
+class _NumberLoader(Loader):
+    """A sum of integers is `numeric`, which would come as a Decimal."""
+
+    def load(self, data: Buffer) -> float:
+        text = bytes(data)
+        return float(text) if b"." in text else int(text)
+
+
+class PostgresPool:
+    """Up to `size` connections. It makes none before its first use.
 
     `patience` is how many seconds a statement may wait for a lock. With None, statements take as
     long as they need. `prepare` runs on each new connection.
@@ -52,11 +78,12 @@ class PostgresConnection:
         patience: float | None,
         *,
         writes: bool,
+        size: int = 1,
         prepare: Callable[[Session], object] = lambda session: None,
     ) -> None:
         self._url = url
         self._prepare = prepare
-        self._session: Session | None = None
+        self._last_failure: tuple[float, Exception] | None = None
         self._writes = writes
         self._settings = {
             "lock_timeout": 0 if patience is None else max(1, round(patience * 1000)),
@@ -70,27 +97,59 @@ class PostgresConnection:
             "default_transaction_isolation": "read committed" if writes else "repeatable read",
             "jit": "off",
         }
+        self._pool: ConnectionPool[Session] = ConnectionPool(
+            connection_class=_Connector,
+            kwargs={"connect": self._connect_for_pool},
+            min_size=1,
+            max_size=size,
+            open=False,
+            reconnect_timeout=0,  # The next use tries again, with no backoff to wait out.
+            num_workers=1,
+        )
+        # Also runs at exit, when the pool could no longer stop its threads by itself.
+        self.close = weakref.finalize(self, self._pool.close, timeout=0)
 
     @contextmanager
     def session(self) -> Iterator[Session]:
         """In autocommit mode. Whatever psycopg raises in the block becomes a StoreError."""
         try:
-            if self._session is None or _has_ended(self._session):
-                self.close()
-                self._session = self._connect()
-            if (left := deadline.milliseconds_left()) is not None:
-                # It stays set, so a link that has had a limit must have one at every use.
-                self._session.execute(f"SET statement_timeout = {left}", prepare=False)
-            yield self._session
+            session = self._checkout()
+            try:
+                if (left := deadline.milliseconds_left()) is not None:
+                    # It stays set, so a pool that has had a limit must have one at every use.
+                    session.execute(f"SET statement_timeout = {left}", prepare=False)
+                yield session
+            except errors.ReadOnlySqlTransaction:
+                session.close()  # After a failover the name may lead to the new primary.
+                raise
+            finally:
+                self._pool.putconn(session)
         except psycopg.Error as error:
-            if isinstance(error, errors.ReadOnlySqlTransaction):
-                self.close()  # After a failover the name may lead to the new primary.
             raise _explained(error, self._url) from None
 
-    def close(self) -> None:
-        if self._session is not None:
-            self._session.close()
-            self._session = None
+    def _checkout(self) -> Session:
+        """The pool connects in a thread of its own, and tells those who wait of no failure."""
+        began = time.monotonic()
+        self._pool.open()
+        while True:
+            try:
+                session = self._pool.getconn(_FAILURE_POLL)
+            except PoolTimeout:
+                if (failure := self._last_failure) and failure[0] >= began:
+                    raise failure[1] from None
+                continue
+            if not _has_ended(session):
+                return session
+            # Not the pool's `check`, which pauses for a second after a connection fails it.
+            session.close()
+            self._pool.putconn(session)
+
+    def _connect_for_pool(self) -> Session:
+        try:
+            return self._connect()
+        except Exception as error:
+            self._last_failure = time.monotonic(), error
+            raise
 
     def _connect(self) -> Session:
         try:
@@ -108,6 +167,7 @@ class PostgresConnection:
             if by_default and ("SSL" in str(error) or "certificate" in str(error)):
                 raise _explained(error, self._url, postgres_tls.ADVICE) from None
             raise
+        session.adapters.register_loader("numeric", _NumberLoader)
         try:
             session.execute(
                 "".join(f"SET {name} = '{value}'; " for name, value in self._settings.items())
@@ -129,7 +189,7 @@ def lock_key(name: str) -> int:
 
 
 def _has_ended(session: Session) -> bool:
-    """A server sends an idle connection nothing but its farewell, so no round trip is needed."""
+    """A server sends an idle connection only a notice of its end, so no round trip is needed."""
     if session.closed:
         return True
     poll = select.poll()

@@ -1,11 +1,8 @@
 """The shared tables in PostgreSQL, behaving as they do in SQLite."""
 
 import asyncio
-import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 from psycopg import ClientCursor
@@ -13,14 +10,13 @@ from psycopg import ClientCursor
 from gateway.storage.database import Connection, Parameter, ReadWritePool, SqlCursor
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import PostgresConnection, Session, lock_key
+from gateway.storage.postgres.connection import PostgresPool, Session, lock_key
 from gateway.storage.postgres.migrations import migrate
 
 _WRITERS = 4
 _READERS = 3
 # Beyond the wait for a lock: for the queue, a connection, and a server that says nothing.
 _GRACE = 8.0
-_QUOTED_OR_MARK = re.compile(r"""('[^']*'|"[^"]*")|\?""")
 # PostgreSQL's text cannot hold a NUL, so it is stored as a noncharacter and a digit.
 _ESCAPE = "\uffff"
 
@@ -29,18 +25,17 @@ class PostgresDatabase(ReadWritePool):
     def __init__(self, url: DatabaseUrl, *, patience: float = 2.0) -> None:
         """Create or migrate the tables. `patience` is how many seconds to wait for a lock."""
         migrate(url)
-        self._writing = _Pool(url, _WRITERS, patience, writes=True)
-        self._reading = _Pool(url, _READERS, patience, writes=False)
+        self._writing = _Executor(url, _WRITERS, patience, writes=True)
+        self._reading = _Executor(url, _READERS, patience, writes=False)
 
 
-class _Pool:
-    """As many links as threads. A link connects when it is first needed."""
+class _Executor:
+    """As many threads as the pool has connections."""
 
     def __init__(self, url: DatabaseUrl, size: int, patience: float, *, writes: bool) -> None:
         self._url = url
         self._patience = patience
-        self._size = size
-        self._idle = [PostgresConnection(url, patience, writes=writes) for _ in range(size)]
+        self._pool = PostgresPool(url, patience, writes=writes, size=size)
         self._threads = ThreadPoolExecutor(size, "database")
         self._pending: set[asyncio.Future[Any]] = set()
         self._closed = False
@@ -64,24 +59,11 @@ class _Pool:
         if self._pending:
             await asyncio.wait(self._pending, timeout=self._patience)
         self._threads.shutdown(wait=False)
-        for _ in range(self._size):
-            try:
-                self._idle.pop().close()
-            except IndexError:
-                break  # The others are in use, and are closed when their work ends.
+        self._pool.close()
 
     def _run[T](self, work: Callable[[Connection], T]) -> T:
-        try:
-            link = self._idle.pop()
-        except IndexError:
-            raise StoreError(f"the database {self._url} is closed.") from None
-        try:
-            with link.session() as session, session.transaction():
-                return work(_PostgresConnection(session))
-        finally:
-            if self._closed and not self._pending:
-                link.close()
-            self._idle.append(link)
+        with self._pool.session() as session, session.transaction():
+            return work(_PostgresConnection(session))
 
 
 class _PostgresConnection:
@@ -91,7 +73,8 @@ class _PostgresConnection:
     def execute(self, sql: str, params: Sequence[Parameter] = ()) -> SqlCursor:
         # psycopg quotes the values, since the server cannot tell the type in `? IS NULL`.
         cursor = ClientCursor(self._session, row_factory=lambda _: _row)
-        return cursor.execute(_marked(sql), [_stored(value) for value in params])
+        marked = sql.replace("%", "%%").replace("?", "%s")
+        return cursor.execute(marked, [_stored(value) for value in params])
 
     def lock(self, name: str) -> None:
         self.execute("SELECT pg_advisory_xact_lock(?)", (lock_key(name),))
@@ -99,11 +82,6 @@ class _PostgresConnection:
 
 def _row(row: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(_loaded, row))
-
-
-@lru_cache(maxsize=512)
-def _marked(sql: str) -> str:
-    return _QUOTED_OR_MARK.sub(lambda found: found[1] or "%s", sql.replace("%", "%%"))
 
 
 def _stored(value: Parameter) -> Parameter:
@@ -115,11 +93,4 @@ def _stored(value: Parameter) -> Parameter:
 def _loaded(value: object) -> object:
     if isinstance(value, str):
         return value.replace(f"{_ESCAPE}0", "\0").replace(f"{_ESCAPE}1", _ESCAPE)
-    return plain(value)
-
-
-def plain(value: object) -> object:
-    """A sum of integers comes as a Decimal."""
-    if isinstance(value, Decimal):
-        return int(value) if value.as_tuple().exponent == 0 else float(value)
     return value

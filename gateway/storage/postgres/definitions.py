@@ -58,9 +58,7 @@ def altered(session: Session, version: int) -> str | None:
         return "the row security of the table events"
     if not _same(function, _BODY):
         return "the function event_json"
-    query = requests_view.postgres(version).partition(" AS ")[2]
-    query = query.replace("coalesce(", "COALESCE(").replace(")::text", ")")
-    if (view or version >= requests_view.SINCE) and not _same(view, query):
+    if not _same(view, requests_view.postgres_query(version)):
         return "the view requests"
     return None
 

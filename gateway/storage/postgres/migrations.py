@@ -1,28 +1,19 @@
-"""The format in PostgreSQL. It has SQLite's numbers, and all but the first entry of its list."""
+"""The format in PostgreSQL, which has the same numbers as SQLite's."""
 
-import re
-from collections.abc import Sequence
+from contextlib import closing
 
-from gateway.storage import requests_view
+from gateway.storage import requests_view, schema
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.connection import PostgresConnection, Session, lock_key
-from gateway.storage.sqlite.migrations import MIGRATIONS, Migration
+from gateway.storage.postgres.connection import PostgresPool, Session, lock_key
 
 _PATIENCE = 60.0
 # "C" orders text by its bytes, as SQLite does.
 _TYPES = {
-    "TEXT": 'TEXT COLLATE "C"',
-    "INTEGER": "BIGINT",
-    "REAL": "DOUBLE PRECISION",
-    "BLOB": "BYTEA",
-}
-
-_VIEWS = {
-    requests_view.sqlite(5): requests_view.postgres(5),
-    # Dropping the view would take it from the roles that may read it.
-    requests_view.DROP: "",
-    requests_view.SQLITE: requests_view.POSTGRES.replace("CREATE", "CREATE OR REPLACE", 1),
+    "text": 'TEXT COLLATE "C"',
+    "integer": "BIGINT",
+    "real": "DOUBLE PRECISION",
+    "blob": "BYTEA",
 }
 
 
@@ -43,29 +34,37 @@ EVENT_JSON = r"""CREATE FUNCTION event_json(body TEXT) RETURNS json
             E'\\\\ufffd', 'g')
         END::json"""
 
-_FIRST: Migration = (
-    "CREATE TABLE gateway_format (version INTEGER NOT NULL)",
-    "INSERT INTO gateway_format VALUES (0)",
-    "CREATE TABLE key_checks (name TEXT PRIMARY KEY, digest BYTEA NOT NULL)",
-    EVENT_JSON,
-    f"""CREATE TABLE events (
-        position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        body     TEXT NOT NULL,
-        hash     BYTEA NOT NULL,
-        seq      BIGINT GENERATED ALWAYS AS ((event_json(body) ->> 'seq')::BIGINT) STORED,
-        {", ".join(map(_derived, ("event", "writer", "time", "id")))},
-        {", ".join(map(_derived, ("tenant", "grant", "host", "trace_id")))}
-    )""",
-    # Positions are drawn under a lock that lasts until the commit shows. So whoever has seen one
-    # has seen every lower one that there will ever be.
-    f"""CREATE FUNCTION events_in_turn() RETURNS trigger LANGUAGE plpgsql AS
+MIGRATIONS: schema.Migrations = {
+    6: (
+        "CREATE TABLE gateway_format (version INTEGER NOT NULL)",
+        "INSERT INTO gateway_format VALUES (0)",
+        "CREATE TABLE key_checks (name TEXT PRIMARY KEY, digest BYTEA NOT NULL)",
+        EVENT_JSON,
+        f"""CREATE TABLE events (
+            position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+            body     TEXT NOT NULL,
+            hash     BYTEA NOT NULL,
+            seq      BIGINT GENERATED ALWAYS AS ((event_json(body) ->> 'seq')::BIGINT) STORED,
+            {", ".join(map(_derived, ("event", "writer", "time", "id")))},
+            {", ".join(map(_derived, ("tenant", "grant", "host", "trace_id")))}
+        )""",
+        # Positions are drawn under a lock that lasts until the commit shows. So whoever has seen
+        # one has seen every lower one that there will ever be.
+        f"""CREATE FUNCTION events_in_turn() RETURNS trigger LANGUAGE plpgsql AS
     'BEGIN PERFORM pg_advisory_xact_lock({lock_key("events")}); RETURN NULL; END'""",
-    "CREATE TRIGGER in_turn BEFORE INSERT ON events EXECUTE FUNCTION events_in_turn()",
-    *MIGRATIONS[0][1:],
-)
+        "CREATE TRIGGER in_turn BEFORE INSERT ON events EXECUTE FUNCTION events_in_turn()",
+        *(statement.format_map(_TYPES) for statement in schema.FORMAT_6),
+        requests_view.postgres(6),
+    ),
+    7: (
+        # Dropping the view would take it from the roles that may read it.
+        f"CREATE OR REPLACE VIEW requests AS {requests_view.postgres_query(7)}",
+        *(statement.format_map(_TYPES) for statement in schema.FORMAT_7),
+    ),
+}
 
 
-def format_of(session: Session, url: DatabaseUrl, newest: int = len(MIGRATIONS)) -> int:
+def format_of(session: Session, url: DatabaseUrl, newest: int = schema.NEWEST) -> int:
     """0 for an empty database. Raises StoreError for one that this release must not touch."""
     # Not to_regclass, whose cache may not yet know of a table that another replica just made.
     if not session.execute(
@@ -74,41 +73,23 @@ def format_of(session: Session, url: DatabaseUrl, newest: int = len(MIGRATIONS))
     ).fetchall():
         return 0
     [(version,)] = session.execute("SELECT coalesce(max(version), 0) FROM gateway_format")
-    if version > newest:
-        raise StoreError(
-            f"the database {url} has format {version}, and this release knows formats up to "
-            f"{newest}. Upgrade the gateway, or choose another --database."
-        )
-    return int(version)
+    return schema.check_format(version, newest, f"the database {url}", "--database")
 
 
-def migrate(url: DatabaseUrl, migrations: Sequence[Migration] = MIGRATIONS) -> None:
+def migrate(url: DatabaseUrl, migrations: schema.Migrations = MIGRATIONS) -> None:
     """All the way or not at all. Any number of processes may call this at once."""
-    newest = len(migrations)
-    link = PostgresConnection(url, _PATIENCE, writes=True)
-    try:
-        with link.session() as session:
-            if format_of(session, url, newest) == newest:
-                return
-            if session.info.parameter_status("server_encoding") != "UTF8":
-                raise StoreError(
-                    f"the database {url} is not in UTF8. Create it with that encoding."
-                )
-            if session.info.server_version < 140_000:
-                raise StoreError(f"the database {url} is older than PostgreSQL 14. Upgrade it.")
-            with session.transaction():
-                session.execute(f"SELECT pg_advisory_xact_lock({lock_key('format')})")
-                session.execute("SET LOCAL statement_timeout = 0")
-                # Another process may have done the work while this one waited for the lock.
-                for number in range(format_of(session, url, newest), newest):
-                    for statement in map(_typed, migrations[number]) if number else _FIRST:
-                        session.execute(statement)
-                session.execute("UPDATE gateway_format SET version = %s", (newest,))
-    finally:
-        link.close()
-
-
-def _typed(statement: str) -> str:
-    if statement in _VIEWS:
-        return _VIEWS[statement]
-    return re.sub(rf"\b(?:{'|'.join(_TYPES)})\b", lambda found: _TYPES[found[0]], statement)
+    newest = max(migrations)
+    with closing(PostgresPool(url, _PATIENCE, writes=True)) as pool, pool.session() as session:
+        if format_of(session, url, newest) == newest:
+            return
+        if session.info.parameter_status("server_encoding") != "UTF8":
+            raise StoreError(f"the database {url} is not in UTF8. Create it with that encoding.")
+        if session.info.server_version < 140_000:
+            raise StoreError(f"the database {url} is older than PostgreSQL 14. Upgrade it.")
+        with session.transaction():
+            session.execute(f"SELECT pg_advisory_xact_lock({lock_key('format')})")
+            session.execute("SET LOCAL statement_timeout = 0")
+            # Another process may have done the work while this one waited for the lock.
+            for statement in schema.statements_after(format_of(session, url, newest), migrations):
+                session.execute(statement)
+            session.execute("UPDATE gateway_format SET version = %s", (newest,))

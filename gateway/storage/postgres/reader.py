@@ -8,37 +8,34 @@ from typing import Any, Literal
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Value
-from gateway.storage.postgres import json_fields
-from gateway.storage.postgres.connection import PostgresConnection, Session
-from gateway.storage.postgres.database import plain
+from gateway.storage.postgres.connection import PostgresPool, Session
 from gateway.storage.postgres.migrations import format_of
-from gateway.storage.sql import Sql
-from gateway.storage.sql_reader import SqlReader
+from gateway.storage.sql import NUMBERS, Sql
+from gateway.storage.sql_reader import AuditReader
+
+_CASTS = {**dict.fromkeys(NUMBERS, "::numeric"), "enforced": "::boolean::int"}
 
 
-def reading_link(url: DatabaseUrl) -> PostgresConnection:
-    """Its statements take as long as they need, and raise StoreError where there is no log."""
+class PostgresReader(AuditReader):
+    def __init__(self, url: DatabaseUrl, patience: float | None = None) -> None:
+        """Without a `patience`, statements take as long as they need."""
 
-    def check(session: Session) -> None:
-        if format_of(session, url) == 0:
-            raise StoreError(
-                f"the database {url} is empty: no gateway has recorded anything in it."
-            )
+        def check(session: Session) -> None:
+            if format_of(session, url) == 0:
+                raise StoreError(
+                    f"the database {url} is empty: no gateway has recorded anything in it."
+                )
 
-    return PostgresConnection(url, None, writes=False, prepare=check)
-
-
-class PostgresReader(SqlReader):
-    def __init__(self, url: DatabaseUrl) -> None:
-        self._link = reading_link(url)
-        weakref.finalize(self, self._link.close)
+        self.url = url
+        self.pool = PostgresPool(url, patience, writes=False, prepare=check)
+        weakref.finalize(self, self.pool.close)
 
     def sql(self) -> Sql:
         return _Postgres()
 
     def fetch(self, query: str, values: Mapping[str, object]) -> list[Any]:
-        with self._link.session() as session:
-            return [tuple(map(plain, row)) for row in session.execute(query, values, prepare=False)]
+        with self.pool.session() as session:
+            return session.execute(query, values, prepare=False).fetchall()
 
 
 class _Postgres(Sql):
@@ -49,7 +46,8 @@ class _Postgres(Sql):
         return expression  # The planner has statistics.
 
     def member(self, event: Literal["d", "o"], name: str) -> str:
-        return json_fields.member(event, name)
+        text = f"(event_json({event}.body) ->> {self.bind(name)}::text)"
+        return text + _CASTS[name] if name in _CASTS else f'({text} COLLATE "C")'
 
     def merged(self, first: str, second: str) -> str:
         # Not jsonb's ||, which would put the keys in another order.

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.interface import Event
-from gateway.storage.postgres.connection import PostgresConnection, Session
+from gateway.storage.postgres.connection import PostgresPool, Session
 from gateway.storage.postgres.migrations import migrate
+from gateway.storage.pruning import TIMEOUT, Pruner
 
 _PATIENCE = 5.0
 # An event that was stored and then pruned is known by its chain's head in the last prune marker.
@@ -31,7 +32,7 @@ class PostgresStore:
     def __init__(self, url: DatabaseUrl) -> None:
         """Create or migrate the tables. Every commit survives a power loss."""
         self._name = secrets.randbits(31), secrets.randbits(31)
-        self._link = PostgresConnection(url, _PATIENCE, writes=True, prepare=self._take_over)
+        self.pool = PostgresPool(url, _PATIENCE, writes=True, prepare=self._take_over)
         self._prepare(url)
 
     def append_now(self, events: Sequence[Event]) -> bool:
@@ -39,18 +40,18 @@ class PostgresStore:
 
     def append(self, events: Sequence[Event], patience: float) -> None:
         """`patience` would cost a statement of its own. The caller stops waiting by itself."""
-        with self._link.session() as session:
+        with self.pool.session() as session:
             columns = [body for body, _ in events], [digest for _, digest in events]
             session.execute(self._APPEND, columns, prepare=True)
 
     def holds(self, writer: str, seq: int) -> bool:
-        with self._link.session() as session:
+        with self.pool.session() as session:
             if session.execute(self._FIND, (writer, seq)).fetchall():
                 return True
             return self._was_pruned(session, writer, seq)
 
     def close(self) -> None:
-        self._link.close()
+        self.pool.close()
 
     def _was_pruned(self, session: Session, writer: str, seq: int) -> bool:
         [(may_read,)] = session.execute("SELECT has_column_privilege('events', 'body', 'SELECT')")
@@ -71,3 +72,15 @@ class PostgresStore:
             self._name,
         )
         session.execute("SELECT pg_advisory_lock(%s::int, %s::int)", self._name)
+
+
+class PostgresPruner(Pruner):
+    def __init__(self, url: DatabaseUrl) -> None:
+        self.pool = PostgresPool(url, TIMEOUT, writes=True)
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def _change(self, statement: str, values: tuple[str | bytes | int, ...]) -> int:
+        with self.pool.session() as session:
+            return session.execute(statement.replace("?", "%s"), values).rowcount

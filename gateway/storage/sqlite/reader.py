@@ -11,13 +11,16 @@ from typing import Any, Literal
 from gateway.storage import deadline
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Value
-from gateway.storage.sql import NEVER_ESCAPED, Sql
-from gateway.storage.sql_reader import SqlReader
+from gateway.storage.sql import NUMBERS, Sql
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.sqlite.errors import explained
 from gateway.storage.sqlite.migrations import format_of
 
+# Fields of a request whose values are numbers, flags or the gateway's own words.
+_NEVER_ESCAPED = frozenset({*NUMBERS, "decision", "reason", "enforced"})
 
-class SqliteReader(SqlReader):
+
+class SqliteReader(AuditReader):
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -72,7 +75,7 @@ class _Sqlite(Sql):
 
     def member(self, event: Literal["d", "o"], name: str) -> str:
         body, path = f"{event}.body", self.bind(f"$.{name}")
-        if name in NEVER_ESCAPED:
+        if name in _NEVER_ESCAPED:
             return f"json_extract({body}, {path})"
         # Once no backslash is escaped by another, each one starts an escape.
         without_nul = rf"replace(replace({body}, '\\', '\u005c'), '\u0000', '\ufffd')"

@@ -2,7 +2,7 @@
 
 A commit in WAL mode is a few writes to the page cache, which outlive the process. That takes less
 time than waking a thread, so `append_now` does it in the caller's. All that can wait (a lock, an
-fsync, folding the WAL into the main file) happens elsewhere.
+fsync, a WAL checkpoint) happens elsewhere.
 """
 
 import logging
@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 _COMMIT_OVERHEAD = 8 * 4096
 # After a commit that took this long, the disk is not trusted with the caller's thread for a while.
 _SLOW_COMMIT = 0.05
-_SLOW_SPELL = 1.0
+_SLOW_PERIOD = 1.0
 # An event that was stored and then pruned is known by its chain's head in the last prune marker.
 _HOLDS = """SELECT 1 WHERE EXISTS (SELECT 1 FROM events WHERE writer = :writer AND seq = :seq) OR (
     SELECT json_extract(body, '$.heads."' || :writer || '"[0]') >= :seq
@@ -40,11 +40,11 @@ class SqliteStore:
         self._path = path
         self._durable = durable
         self._lock = threading.Lock()
-        self._unfolded = 0
-        self._folding: threading.Thread | None = None
+        self._wal_bytes = 0
+        self._checkpointer: threading.Thread | None = None
         self._slow_until = 0.0
         self._file = SqliteFile(path)
-        self._fold_after = self._file.largest_wal // 4
+        self._checkpoint_after = self._file.largest_wal // 4
         self._db = self._file.open(durable=durable)
 
     def append_now(self, events: Sequence[Event]) -> bool:
@@ -60,7 +60,7 @@ class SqliteStore:
         finally:
             self._lock.release()
         if (ended := time.monotonic()) - began > _SLOW_COMMIT:
-            self._slow_until = ended + _SLOW_SPELL
+            self._slow_until = ended + _SLOW_PERIOD
         return True
 
     def append(self, events: Sequence[Event], patience: float) -> None:
@@ -82,10 +82,10 @@ class SqliteStore:
             raise explained(error, self._path) from error
 
     def close(self) -> None:
-        if self._folding is not None:
-            self._folding.join()
+        if self._checkpointer is not None:
+            self._checkpointer.join()
         with self._lock:
-            # Short-lived writers beside an idle one would otherwise never fold the WAL.
+            # Short-lived writers beside an idle one would otherwise never checkpoint the WAL.
             with suppress(sqlite3.Error):
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
             self._db.close()
@@ -95,13 +95,15 @@ class SqliteStore:
         # One statement is one transaction, and gives up the GIL once rather than for each row.
         insert = "INSERT INTO events (body, hash) VALUES (?,?)" + ",(?,?)" * (len(events) - 1)
         self._db.execute(insert, tuple(chain.from_iterable(events)))
-        self._unfolded += _COMMIT_OVERHEAD + sum([len(body) for body, _ in events])
-        if self._unfolded > self._fold_after and not (self._folding and self._folding.is_alive()):
-            self._unfolded = 0
-            self._folding = threading.Thread(target=self._fold, name="audit-wal")
-            self._folding.start()
+        self._wal_bytes += _COMMIT_OVERHEAD + sum([len(body) for body, _ in events])
+        if self._wal_bytes > self._checkpoint_after and not (
+            self._checkpointer and self._checkpointer.is_alive()
+        ):
+            self._wal_bytes = 0
+            self._checkpointer = threading.Thread(target=self._checkpoint, name="audit-wal")
+            self._checkpointer.start()
 
-    def _fold(self) -> None:
+    def _checkpoint(self) -> None:
         """Copy the WAL into the main file, and start it afresh."""
         try:
             with closing(self._file.connect(timeout=0.02)) as db:

@@ -12,7 +12,7 @@ from gateway.storage.state.directory import VERSION, Directory, StateError
 from gateway.storage.state.files import holding, is_held, write
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Running:
     """What a running gateway tells the commands that look for it."""
 
@@ -36,16 +36,7 @@ def announce(directory: Directory, running: Running) -> Iterator[Callable[[Runni
     note = directory.notes / f"{time.time_ns():020d}-{secrets.token_hex(4)}.json"
 
     def update(running: Running) -> None:
-        fields = {
-            "version": VERSION,
-            "proxy_url": running.proxy_url,
-            "admin_url": running.admin_url,
-            "placeholders": dict(running.placeholders),
-            "secret_variables": running.secret_variables,
-            "pid": running.pid,
-            "many": running.many,
-            "admin_certificate": running.admin_certificate,
-        }
+        fields = {"version": VERSION, **vars(running), "placeholders": dict(running.placeholders)}
         with directory.explained():
             write(note, json.dumps(fields).encode(), 0o600, durable=False)
 

@@ -4,14 +4,15 @@ import shutil
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 from gateway.audit.verify.signatures import load_keys
 from gateway.audit.verify.verifier import verify
 from gateway.audit.verify.walk import BrokenError
-from gateway.storage.chains import open_chains
+from gateway.cli.main import main
 from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.opening import open_chains
 from gateway.storage.postgres.migrations import EVENT_JSON
-from gateway.storage.requests_view import POSTGRES, SQLITE
 from gateway.storage.state import State
 from tests.audit.logs import at, log, shared_log
 from tests.checkout import ROOT
@@ -19,6 +20,10 @@ from tests.databases import KINDS, fresh
 
 __all__ = ["log", "shared_log"]
 
+POSTGRES, SQLITE = (
+    CliRunner().invoke(main, ["audit", "view", kind]).stdout.strip().removesuffix(";")
+    for kind in ("postgres", "sqlite")
+)
 STORED = ROOT / "tests/stored"
 VIEW, FUNCTION = "the view requests", "the function event_json"
 DROP = "DROP VIEW requests"
@@ -58,7 +63,7 @@ def test_an_older_format_number_does_not_excuse_a_view_and_a_prune_goes_on(log):
     ask = "SELECT version FROM gateway_format" if log.url else "PRAGMA user_version"
     [(version,)] = log.db.execute(ask).fetchall()
     log.write("a+ a a. b+ b.")
-    for statement in (DROP, view_of(log) + HIDE, f"{set_format}4"):
+    for statement in (DROP, view_of(log) + HIDE, f"{set_format}6"):
         log.db.execute(statement)
     assert VIEW in log.fails("checkpoint")
     log.db.execute(f"{set_format}{version}")
@@ -139,8 +144,8 @@ def test_a_role_that_only_reads_verifies_a_restored_dump_whatever_its_settings(l
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_log_from_before_the_view_passes_unmigrated(request, tmp_path, kind):
-    shutil.copytree(STORED / "format-3" / kind, tmp_path, dirs_exist_ok=True)
+def test_a_log_of_the_first_release_passes_unmigrated(request, tmp_path, kind):
+    shutil.copytree(STORED / "format-6" / kind, tmp_path, dirs_exist_ok=True)
     state = State(tmp_path / "state")
     with fresh(request, kind, state.path, migrated=False) as database:
         if database.url:

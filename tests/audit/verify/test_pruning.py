@@ -7,8 +7,7 @@ import pytest
 from gateway.audit.verify import checkpoints, pruning
 from gateway.audit.verify.signatures import load_keys
 from gateway.audit.verify.verifier import verify
-from gateway.storage.chains import open_chains
-from gateway.storage.pruning import open_shears
+from gateway.storage.opening import open_chains, open_pruner
 from tests.audit.kit import KEY
 from tests.audit.logs import at, edit, log, rehash, remove, shared_log
 
@@ -33,8 +32,8 @@ def parts(log):
 def prune(log, before, report=None, advance=lambda amount: None):
     chains, keys = parts(log)
     report = report or verify(chains, keys, before=before)
-    with closing(open_shears(log.url, log.state)) as shears:
-        return pruning.prune(chains, shears, KEY, report, before, "test", advance)
+    with closing(open_pruner(log.url, log.state)) as pruner:
+        return pruning.prune(chains, pruner, KEY, report, before, "test", advance)
 
 
 def test_old_events_go_and_the_chains_go_on(log):

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from gateway.audit.verify.signatures import load_keys
 from gateway.audit.verify.verifier import verify
 from gateway.audit.verify.walk import BrokenError
-from gateway.storage.chains import open_chains
+from gateway.storage.opening import open_chains
 from tests.audit.kit import decide, recording
 from tests.audit.logs import Log, edit, log, public_pem, rehash, remove, shared_log, swap
 

@@ -1,6 +1,7 @@
 """`gateway audit setup`, and what its role can and cannot do."""
 
 import asyncio
+import os
 from contextlib import closing
 
 import psycopg
@@ -14,8 +15,8 @@ from gateway.core.errors import Denial
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.postgres.appending import AppendingStore, set_up
-from gateway.storage.postgres.migrations import migrate
-from gateway.storage.sqlite.migrations import MIGRATIONS
+from gateway.storage.postgres.migrations import MIGRATIONS, migrate
+from gateway.storage.schema import NEWEST
 from tests.audit.kit import decide, recording, verified
 from tests.databases import fresh
 from tests.storage.postgres.test_store import events
@@ -82,7 +83,7 @@ def test_the_roles_own_table_does_not_stand_in_for_the_log(log):
     [(body, digest)] = events(1)
     with psycopg.connect(log.appending.text, autocommit=True) as db:
         db.execute("CREATE TEMP TABLE events (body TEXT, hash BYTEA, writer TEXT, seq BIGINT)")
-        db.execute(AppendingStore._APPEND, ([body], [digest]))
+        db.execute("SELECT gateway_audit.append_v1(%s::text[], %s::bytea[])", ([body], [digest]))
     assert log.execute("SELECT body FROM events") == [(body,)]
 
 
@@ -106,8 +107,10 @@ def test_a_commit_in_doubt_is_settled(log, committed):
                 super().append(events, patience)
             if lost:
                 # The server keeps the old session, as after a broken network.
-                stale.append(self._link._session)
-                self._link._session = None
+                with self.pool.session() as session, open(os.devnull) as nothing:  # noqa: PTH123
+                    stale.append((session.info.backend_pid, os.dup(session.fileno())))
+                    os.dup2(nothing.fileno(), session.fileno())
+                    session.close()
                 raise StoreError("the answer was lost")
 
     async def run():
@@ -119,8 +122,9 @@ def test_a_commit_in_doubt_is_settled(log, committed):
     stale = []
     asyncio.run(run())
     assert len(verified(log, "decision")) == 1 + committed
-    with stale[0], pytest.raises(psycopg.OperationalError):
-        stale[0].execute("SELECT 1")
+    [(pid, descriptor)] = stale
+    assert log.execute(f"SELECT 1 FROM pg_locks WHERE pid = {pid} AND locktype = 'advisory'") == []
+    os.close(descriptor)
 
 
 def test_a_role_that_sits_on_the_lock_stalls_others_until_its_session_is_ended(log):
@@ -128,13 +132,12 @@ def test_a_role_that_sits_on_the_lock_stalls_others_until_its_session_is_ended(l
     [(body, digest)] = events(1, writer="thief")
     thief = psycopg.connect(log.appending.text)
     with closing(thief), closing(AppendingStore(log.appending)) as store:
-        thief.execute(AppendingStore._APPEND, ([body], [digest]))
-        with store._link.session() as session:
+        thief.execute("SELECT gateway_audit.append_v1(%s::text[], %s::bytea[])", ([body], [digest]))
+        with store.pool.session() as session:
             session.execute("SET lock_timeout = 1")
         with pytest.raises(StoreError, match="is locked"):
             store.append(events(1), 1)
         log.execute(f"SELECT pg_terminate_backend({thief.info.backend_pid}, 60000)")
-        store.close()
         store.append(events(1), 1)
     assert log.execute("SELECT writer FROM events") == [("w",)]
 
@@ -142,8 +145,8 @@ def test_a_role_that_sits_on_the_lock_stalls_others_until_its_session_is_ended(l
 def test_tables_of_another_release_are_appended_to(postgres):
     role, url = new_role(postgres, "sidecar")
     set_up(postgres.parsed, role)
-    migrate(postgres.parsed, [*MIGRATIONS, ["ALTER TABLE events ADD later TEXT"]])
-    for seq, version in enumerate((len(MIGRATIONS) + 1, 1), 1):
+    migrate(postgres.parsed, {**MIGRATIONS, NEWEST + 1: ["ALTER TABLE events ADD later TEXT"]})
+    for seq, version in enumerate((NEWEST + 1, 1), 1):
         postgres.execute(f"UPDATE gateway_format SET version = {version}")
         with closing(AppendingStore(url)) as store:
             store.append(events(seq), 1)

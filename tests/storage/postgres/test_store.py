@@ -12,9 +12,9 @@ from gateway.core.errors import Denial
 from gateway.core.values import Outcome
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.postgres.migrations import migrate
+from gateway.storage.postgres.migrations import MIGRATIONS, migrate
 from gateway.storage.postgres.store import PostgresStore
-from gateway.storage.sqlite.migrations import MIGRATIONS
+from gateway.storage.schema import NEWEST
 from tests.audit.kit import decide, recording, rows, until, verified
 
 WAITING = "SELECT 1 FROM pg_locks WHERE NOT granted"
@@ -35,19 +35,19 @@ def wait_for(condition):
 def test_many_may_migrate_an_empty_database_at_once(postgres):
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(migrate, [postgres.parsed] * 8))
-    assert postgres.execute("SELECT version FROM gateway_format") == [(len(MIGRATIONS),)]
+    assert postgres.execute("SELECT version FROM gateway_format") == [(NEWEST,)]
 
 
 def test_migration_is_all_or_nothing_and_keeps_the_events(postgres):
     with closing(postgres.store()) as store:
         store.append(events(1), 60)
-    more = ["CREATE TABLE more (a BLOB)"]
+    more = ["CREATE TABLE more (a BYTEA)"]
     with pytest.raises(StoreError):
-        migrate(postgres.parsed, [*MIGRATIONS, more, ["nonsense"]])
-    migrate(postgres.parsed, [*MIGRATIONS, more])
+        migrate(postgres.parsed, {**MIGRATIONS, NEWEST + 1: more, NEWEST + 2: ["nonsense"]})
+    migrate(postgres.parsed, {**MIGRATIONS, NEWEST + 1: more})
     assert postgres.execute("SELECT seq FROM events") == [(1,)]
     for use in (postgres.store, postgres.open, postgres.reader().hosts):
-        with pytest.raises(StoreError, match=f"format {len(MIGRATIONS) + 1}.*Upgrade"):
+        with pytest.raises(StoreError, match=f"format {NEWEST + 1}.*Upgrade"):
             use()
 
 
@@ -82,7 +82,7 @@ def test_no_position_shows_before_a_lower_one(postgres):
 
 def test_commit_that_outlives_its_connection_cannot_land_after_it_was_looked_for(postgres):
     store = postgres.store()
-    with store._link.session() as session:
+    with store.pool.session() as session:
         wire = socket.fromfd(session.fileno(), socket.AF_INET, socket.SOCK_STREAM)
 
     def cut():
@@ -107,7 +107,8 @@ def test_commit_in_doubt_is_settled_on_a_new_connection(postgres, committed):
             if committed or not lost:
                 super().append(events, patience)
             if lost:
-                self.close()
+                with self.pool.session() as session:
+                    session.close()
                 raise StoreError("the answer was lost")
 
     async def run():
@@ -159,7 +160,6 @@ def test_appending_takes_no_right_to_change_or_read_events(postgres):
     url = DatabaseUrl.parse(f"postgresql://{role}:p@{postgres.url.partition('@')[2]}")
     with closing(PostgresStore(url)) as store:
         store.append(events(1), 60)
-        store.close()
         assert store.holds("w", 1)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import OriginMatch, Prefix, Selection
+from gateway.storage.schema import NEWEST
 from gateway.storage.sqlite.migrations import MIGRATIONS, migrate
 from gateway.storage.sqlite.reader import SqliteReader
 from gateway.storage.sqlite.store import SqliteStore
@@ -70,11 +71,12 @@ def test_missing_directory_is_a_store_error(tmp_path):
 def test_migration_is_all_or_nothing_and_keeps_the_events(path):
     with closing(SqliteStore(path)) as store:
         store.append(events(1), 60)
+    more = {**MIGRATIONS, NEWEST + 1: ["CREATE TABLE more (a)"]}
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         with pytest.raises(sqlite3.Error):
-            migrate(db, path, [*MIGRATIONS, ["CREATE TABLE more (a)"], ["nonsense"]])
-        migrate(db, path, [*MIGRATIONS, ["CREATE TABLE more (a)"]])
-    assert sql(path, "PRAGMA user_version") == [(len(MIGRATIONS) + 1,)]
+            migrate(db, path, {**more, NEWEST + 2: ["nonsense"]})
+        migrate(db, path, more)
+    assert sql(path, "PRAGMA user_version") == [(NEWEST + 1,)]
     assert sql(path, "SELECT seq FROM events") == [(1,)]
 
 

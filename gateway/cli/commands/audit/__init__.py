@@ -25,7 +25,8 @@ from gateway.cli.options.common import database_option, state_option
 from gateway.cli.output import format_option, write_objects, write_rows
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import AuditReader, Selection
+from gateway.storage.interface import Selection
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
 _TABLE = ("time", "tenant", "decision", "reason", "rule", "status", "method", "host", "path")
@@ -34,7 +35,7 @@ _DEFAULT_LIMIT = 100
 _MODULES = {
     "tail": "audit.tail",
     "export": "audit.export",
-    **dict.fromkeys(("verify", "checkpoint", "prune"), "audit.integrity"),
+    **dict.fromkeys(("verify", "checkpoint", "prune", "view"), "audit.integrity"),
     "setup": "audit.setup",
 }
 

@@ -1,4 +1,4 @@
-"""`gateway audit verify`, `checkpoint` and `prune`. Cryptography loads only when one runs."""
+"""`gateway audit verify`, `checkpoint`, `prune` and `view`. Cryptography loads late."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from gateway.cli.options.common import database_option, state_option
 from gateway.cli.options.retention import without_months
 from gateway.cli.output import printable
 from gateway.cli.progress import progress
+from gateway.storage import requests_view, schema
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.state import State, StateError
@@ -152,7 +153,7 @@ def prune(
     from gateway.audit.verify import pruning
     from gateway.audit.write.chain import key_id
     from gateway.cli.connection import local_user
-    from gateway.storage.pruning import open_shears
+    from gateway.storage.opening import open_pruner
 
     with _explained(" Nothing was removed."):
         earlier = _load_checkpoint(checkpoint_file)
@@ -172,9 +173,9 @@ def prune(
                 click.echo(f"Would remove {_many(count, 'event')} from before {before}.")
                 return
             try:
-                with closing(open_shears(database, state)) as shears:  # noqa: SIM117
+                with closing(open_pruner(database, state)) as pruner:  # noqa: SIM117
                     with progress("Removing events", count) as advance:
-                        count = pruning.prune(chains, shears, key, report, before, actor, advance)
+                        count = pruning.prune(chains, pruner, key, report, before, actor, advance)
             except pruning.ContestedError:
                 continue
             break
@@ -182,6 +183,19 @@ def prune(
         click.echo(f"Removed {_many(count, 'event')} from before {before}.")
     else:
         click.echo(f"Nothing to remove: the log starts with no event from before {before}.")
+
+
+@click.command(short_help="Print the SQL that creates the view `requests`.")
+@click.argument("dialect", type=click.Choice(["sqlite", "postgres"], case_sensitive=False))
+def view(dialect: str) -> None:
+    """Print the SQL that creates the view `requests`, to restore one that was changed.
+
+    \b
+    Example:
+      gateway audit view postgres
+    """
+    statement = requests_view.sqlite if dialect == "sqlite" else requests_view.postgres
+    click.echo(f"{statement(schema.NEWEST)};")
 
 
 @contextmanager
@@ -197,7 +211,7 @@ def _explained(if_broken: str = "") -> Iterator[None]:
 
 
 def _chains(database: DatabaseUrl | None, state: State) -> "Chains":
-    from gateway.storage.chains import open_chains
+    from gateway.storage.opening import open_chains
 
     chains = open_chains(database, state)
     chains.span()  # A missing log says more than its missing key would.

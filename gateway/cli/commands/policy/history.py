@@ -31,7 +31,7 @@ from gateway.policy.tools.learn.learner import Lessons
 from gateway.policy.tools.replay.replay import Replay, Verdict
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import AuditReader
+from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
 _SIDE = ("decision", "reason", "rule", "credential")
