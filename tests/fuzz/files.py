@@ -16,7 +16,7 @@ from gateway.core.formats.body import Body
 from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.http.paths import fully_decoded
 from gateway.core.values import Limits
-from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, strict_readings
+from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, path_views
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.loader import parse
 from gateway.storage.feed import Mark
@@ -54,7 +54,7 @@ def globs(data):
     asked = _for_path(sent)
     # With one layer of encoding, the lenient readings include the strict one.
     if pattern and asked and fully_decoded(asked.path) == unquote(asked.path, "latin-1"):
-        matches_all = pattern.matches_all(strict_readings(asked.path))
+        matches_all = pattern.matches_all(path_views(asked.path))
         matches_any = outcome(lambda: pattern.matches_any(LoosePath(asked.path)))
         assert not matches_all or matches_any is not False
 

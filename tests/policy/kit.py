@@ -48,14 +48,14 @@ def request(url, method="GET", headers=()):
 
 
 def matches(conditions, sent):
-    """Whether the conditions hold strictly and generously, in a rule and in `unless` alike."""
+    """Whether the conditions hold in all views and in any, in a rule and in `unless` alike."""
     anywhere = {"hosts": "a.test"}
 
     def allowed(**keys):
         return policy_of(**keys).decide(sent).allowed
 
-    strict = allowed(allow=anywhere | conditions)
-    generous = not allowed(allow=anywhere, deny=anywhere | conditions)
-    assert allowed(allow=anywhere, deny=anywhere | {"unless": conditions}) == strict
-    assert allowed(allow=anywhere | {"unless": conditions}) != generous
-    return strict, generous
+    in_all = allowed(allow=anywhere | conditions)
+    in_any = not allowed(allow=anywhere, deny=anywhere | conditions)
+    assert allowed(allow=anywhere, deny=anywhere | {"unless": conditions}) == in_all
+    assert allowed(allow=anywhere | {"unless": conditions}) != in_any
+    return in_all, in_any

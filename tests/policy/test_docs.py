@@ -41,6 +41,6 @@ def test_every_key_is_described(name):
 def test_the_table_of_paths_is_true():
     rows = re.findall(r"\| `(\S+)` \| `(\S+)` \| (yes|no) \| (yes|no) \|", PAGE)
     assert rows
-    for pattern, path, strict, generous in rows:
+    for pattern, path, in_all, in_any in rows:
         found = matches({"paths": pattern}, request(path))
-        assert found == (strict == "yes", generous == "yes"), (pattern, path)
+        assert found == (in_all == "yes", in_any == "yes"), (pattern, path)

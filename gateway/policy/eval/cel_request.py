@@ -1,8 +1,8 @@
 """The values that each field of `request` may have to some server, for a `when` expression.
 
 A request is read as it was sent, and again as a lenient server would. That server takes `/ADMIN`
-for `/admin` and `Force` for `force`, so the lenient readings are spelled the way the expression
-spells them. An ordinary request has just one reading. Any method may raise ValueError.
+for `/admin` and `Force` for `force`, so the lenient views are spelled the way the expression
+spells them. An ordinary request has just one view. Any method may raise ValueError.
 """
 
 import re
@@ -22,21 +22,21 @@ from gateway.policy.eval.views import RequestViews, header_key
 _ALL_RESPELLED = 128 * 1024
 _SHORT = 32
 _LONGEST_NORMALISED = 1024  # It is quadratic in a run of combining marks.
-# The evaluator ends a string at NUL. One reading has this in its place, and another ends there.
+# The evaluator ends a string at NUL. One view has this in its place, and another ends there.
 _FOR_NUL = "\ufffd"
 _WORD = re.compile(r"\[[^\]]*\]|\\.|([^\W_]+)")  # Not a pattern's classes and escapes.
 _ENCODED_SLASH = re.compile(r"%2[fF]")
 _PATH_PARAMETERS = re.compile(r";[^/]*")
 _PATH_END = re.compile(r"[?#\x00]")
 _SNAKE = re.compile(r"_([a-z0-9])")
-_BLANKS = "".join(map(chr, range(0x21)))
+_WHITESPACE = "".join(map(chr, range(0x21)))
 
 
 def _camel_case(key: str) -> str:
     return _SNAKE.sub(lambda match: match[1].upper(), key)
 
 
-class Spellings:
+class CelRequest:
     def __init__(self, expression: Expression) -> None:
         self._reads = expression.reads
         self._names = expression.names
@@ -82,7 +82,7 @@ class Spellings:
         paths = [plain]
         decoded = fully_decoded(sent)
         for path in _distinct([decoded, _PATH_END.split(decoded, 1)[0]]):
-            segments = [s.strip(_BLANKS) for s in _PATH_PARAMETERS.sub("", path).split("/")]
+            segments = [s.strip(_WHITESPACE) for s in _PATH_PARAMETERS.sub("", path).split("/")]
             bare = "/" + "/".join(filter(None, segments))
             paths += [path, self._with_slash_as_named(bare, slash=not segments[-1])]
         spelled = [each for path in _distinct(paths) for each in (path, self._recased(path))]
@@ -106,12 +106,14 @@ class Spellings:
         if value in self._literals:
             return value
         if len(value) > longest:
-            return value.strip(_BLANKS)
+            return value.strip(_WHITESPACE)
         loose = value.lower()
         if len(value) <= _LONGEST_NORMALISED:
             loose = folded(fully_decoded(value.encode().decode("latin-1")))
         members = {loose, *loose.split(","), loose.partition(";")[0]}
-        named = {self._by_folded.get(member.strip(_BLANKS + '"')) for member in members if member}
+        named = {
+            self._by_folded.get(member.strip(_WHITESPACE + '"')) for member in members if member
+        }
         texts = [text for text in named if text]
         if len(texts) > 1:
             raise ValueError(
@@ -203,13 +205,13 @@ class Spellings:
         if keys is not None and isinstance(value, dict):
             read = {json_key(key) for key in keys}
             value = {key: member for key, member in value.items() if json_key(key) in read}
-        plain = _JsonReading({}, cut=False)
+        plain = _JsonView({}, cut=False)
         found = [plain.of(value)]
         renamings = _distinct([{}, *self._renamings(plain.keys)])
         for cut in (False, True) if plain.has_nul else (False,):
             for renaming in renamings:
                 if cut or renaming:
-                    found.append(_JsonReading(renaming, cut=cut).of(value))
+                    found.append(_JsonView(renaming, cut=cut).of(value))
         return found
 
     def _renamings(self, keys: set[str]) -> Iterable[dict[str, str]]:
@@ -224,7 +226,7 @@ class Spellings:
                 yield {k: spelled[kind(k)] for k in keys if spelled.get(kind(k), k) != k}
 
 
-class _JsonReading:
+class _JsonView:
     """A copy in the evaluator's types. It takes one frame for each level of nesting."""
 
     def __init__(self, renaming: dict[str, str], *, cut: bool) -> None:

@@ -16,15 +16,17 @@ LONGEST_RECORDED = 255
 
 
 class Condition(Protocol):
-    """Either test raises ValueError for a request of which it cannot be told.
+    """`matches_all` is for rules that let a request out: it must hold in every view of the request.
+    `matches_any` is for those that keep one in: one view is enough. Either raises ValueError for a
+    request on which it cannot be evaluated.
 
-    One that reads the body may raise NeedsBody, and may have `details(readings)` for the record.
+    One that reads the body may raise NeedsBody, and may have `details(views)` for the record.
 
     For a denial's text, one may also have these, under the same limit as `wants`:
 
-    `cause(readings)`     what in the request makes `strictly` false, or None if `wants` says it all
-    `match(readings)`     what makes `generously` true. The default is `wants`
-    `concerns(readings)`  False if the request's head shows that it is of another protocol
+    `cause(views)`     what makes `matches_all` false, or None if `wants` says it all
+    `match(views)`     what makes `matches_any` true. The default is `wants`
+    `concerns(views)`  False if the request's head shows that it is of another protocol
     """
 
     @property
@@ -40,7 +42,7 @@ def holds_in_all_views(condition: Condition, views: RequestViews) -> bool:
     try:
         return not views.request.is_tunnel and condition.matches_all(views)
     except ValueError as error:
-        views.doubt = str(error)
+        views.eval_error = str(error)
         return False
 
 
@@ -48,7 +50,7 @@ def holds_in_any_view(condition: Condition, views: RequestViews) -> bool:
     try:
         return views.request.is_tunnel or condition.matches_any(views)
     except ValueError as error:
-        views.doubt = str(error)
+        views.eval_error = str(error)
         return True
 
 
@@ -105,7 +107,7 @@ class Paths:
         return f"a path that matches {one_of(pattern.text for pattern in self._patterns)}"
 
     def matches_all(self, views: RequestViews) -> bool:
-        return any(pattern.matches_all(views.strict_path) for pattern in self._patterns)
+        return any(pattern.matches_all(views.path_views) for pattern in self._patterns)
 
     def matches_any(self, views: RequestViews) -> bool:
         path = views.loose_path
@@ -121,11 +123,11 @@ class _Values:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         parts = [as_sent(pattern).split("*") for pattern in patterns]
-        self._strict = [Glob(literals) for literals in parts]
+        self._exact = [Glob(literals) for literals in parts]
         self._loose = [Glob(map(_loose_value, literals)) for literals in parts]
 
     def matches_all(self, value: str) -> bool:
-        return any(glob.matches(value) for glob in self._strict)
+        return any(glob.matches(value) for glob in self._exact)
 
     def matches_any(self, value: str) -> bool:
         loose = _loose_value(value)
@@ -261,14 +263,14 @@ class Names:
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self.listed = one_of(patterns)
-        self._strict = [Glob(pattern.split("*")) for pattern in patterns]
+        self._exact = [Glob(pattern.split("*")) for pattern in patterns]
         self._loose = [Glob(folded(pattern).split("*")) for pattern in patterns]
 
     def __bool__(self) -> bool:
-        return bool(self._strict)
+        return bool(self._exact)
 
     def matches_all(self, name: str) -> bool:
-        return any(glob.matches(name) for glob in self._strict)
+        return any(glob.matches(name) for glob in self._exact)
 
     def matches_any(self, name: str) -> bool:
         loose = folded(name).strip()

@@ -149,9 +149,9 @@ class Credential:
         object.__setattr__(self, "_hosts", HostSet(self.hosts))
 
     def may_go_to(self, request: Request) -> bool:
-        """Strict: scheme, host and port must all fit."""
+        """Scheme, host and port must all fit."""
         return not request.is_tunnel and self._hosts.matches_all(request)
 
     def names(self, host: str) -> bool:
-        """Generous: the host under any scheme and port."""
+        """Whether it lists the host, under any scheme and port."""
         return self._hosts.names(host)

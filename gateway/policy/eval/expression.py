@@ -14,7 +14,7 @@ QUOTED = "params_as_patterns"
 
 _PARAMETER = re.compile(r"\$\{([^{}]*)\}")
 _TOKEN = re.compile(
-    r"""(?P<blank>\s+|//[^\n]*)
+    r"""(?P<space>\s+|//[^\n]*)
     |(?P<raw>[bB]?[rR])(?P<raw_quote>"{3}|'{3}|"|').*?(?P=raw_quote)
     |(?P<plain>[bB]?)(?P<quote>"{3}|'{3}|"|')(?:\\.|[^\\])*?(?P=quote)
     |\$\{[^{}]*\}|\w+|`[^`]*`|&&|\|\||.""",
@@ -64,7 +64,7 @@ class Expression:
         brackets = [""]
         for match in _TOKEN.finditer(text):
             piece, value = match[0], None
-            if match["blank"]:
+            if match["space"]:
                 pieces.append(piece)
                 continue
             variable = QUOTED if "pattern" in brackets else "params"

@@ -9,8 +9,8 @@ from gateway.core.formats.git import Push, Update, is_valid_ref, read_push
 from gateway.core.formats.git_routes import PUSH_TYPE, Call
 from gateway.core.formats.json_body import folded
 from gateway.policy.eval.conditions import first_of, one_of, recorded
-from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
-from gateway.policy.eval.views import Remembered, RequestViews
+from gateway.policy.eval.globs import PathPattern, as_sent, path_views
+from gateway.policy.eval.views import Memoized, RequestViews
 
 # Rails, for one, takes an extension as the format that the answer should have.
 _PUSH_PATHS = [PathPattern("/**/git-receive-pack"), PathPattern("/**/git-receive-pack.*")]
@@ -33,7 +33,7 @@ _FAR_REACHING_OPTION = re.compile(
 )
 
 
-@Remembered
+@Memoized
 def _push(views: RequestViews) -> Push:
     return read_push(views.body_start)
 
@@ -57,7 +57,7 @@ class _Repository:
         name = text.strip("/").removesuffix(".git")
         if not name or "//" in name:
             raise ValueError('a repository is a path such as acme/shop; "**" is any')
-        self.strict = PathPattern(f"/{name}", ignore_case=ignore_case)
+        self.exact = PathPattern(f"/{name}", ignore_case=ignore_case)
         endings = [""] if name.endswith("*") else ["", ".git", ".git.git"]
         self.loose = [PathPattern(f"/{name}{ending}/**") for ending in endings]
 
@@ -72,7 +72,7 @@ class _Refs:
             raise ValueError("an entry of `push` is no valid ref; see git check-ref-format")
         # A branch named `agent` is not among `agent/**`, and would block all that are.
         below = f"{text[:-2]}*/**" if text.endswith("/**") else text
-        self.strict = PathPattern("/" + _escaped(below))
+        self.exact = PathPattern("/" + _escaped(below))
         self.loose = PathPattern("/" + _escaped(folded(text)))
 
 
@@ -110,7 +110,7 @@ class Git:
         self._repositories = [_Repository(r, ignore_case=ignore_case) for r in repos or ["**"]]
         self._refs = [_Refs(text) for text in push or ()]
         self._delete = bool(delete)
-        self._at_fault: WeakKeyDictionary[RequestViews, list[str]] = WeakKeyDictionary()
+        self._offending: WeakKeyDictionary[RequestViews, list[str]] = WeakKeyDictionary()
         self.wants = f"a git fetch from {one_of(repos or ['a repository'])}"
         if push:
             self.wants += f", or a push there only to {one_of(push)}"
@@ -123,8 +123,8 @@ class Git:
         route = git_routes.route(request)
         if route is None or request.websocket or views.methods != {request.method}:
             return False
-        path = strict_readings(route.repository)
-        if not any(repository.strict.matches_all(path) for repository in self._repositories):
+        path = path_views(route.repository)
+        if not any(repository.exact.matches_all(path) for repository in self._repositories):
             return False
         if route.call is Call.READ:
             return True
@@ -133,7 +133,7 @@ class Git:
         if route.call is Call.PUSH:
             push = _push(views)
             refused = [update.ref for update in push.updates if not self._permits(update)]
-            self._at_fault[views] = refused
+            self._offending[views] = refused
             if any(map(_FAR_REACHING_OPTION.search, push.options)):
                 raise ValueError("a push option reaches beyond the pushed refs; push without -o")
             return bool(self._refs) and not refused
@@ -149,7 +149,7 @@ class Git:
         if not _may_push(views):
             return False
         covered = [each.ref for each in _push(views).updates if self._covers(each)]
-        self._at_fault[views] = covered
+        self._offending[views] = covered
         return bool(covered)
 
     def concerns(self, views: RequestViews) -> bool:
@@ -170,7 +170,7 @@ class Git:
         return f"it pushes {first_of(each.ref for each in refused)}" if refused else None
 
     def match(self, views: RequestViews) -> str:
-        if covered := self._at_fault.get(views):
+        if covered := self._offending.get(views):
             return f"a git {'push to' if self._refs else 'deletion of'} {first_of(covered)}"
         return "a git request for this repository"
 
@@ -187,7 +187,7 @@ class Git:
         return found | recorded(
             refs=(update.ref for update in updates),
             deleted_refs=(update.ref for update in updates if update.deletes),
-            refused_refs=self._at_fault.get(views, ()),
+            refused_refs=self._offending.get(views, ()),
         )
 
     def _is_about(self, views: RequestViews) -> bool:
@@ -198,11 +198,11 @@ class Git:
         if update.deletes and not self._delete:
             return False
         segments = _segments(update.ref)
-        return any(refs.strict.matches_all(segments) for refs in self._refs)
+        return any(refs.exact.matches_all(segments) for refs in self._refs)
 
     def _covers(self, update: Update) -> bool:
         if not self._refs:
             return update.deletes
         # Where refs are files, a disk that ignores letter case makes `Main` the same as `main`.
         loose, exact = _segments(folded(update.ref)), _segments(update.ref)
-        return any(r.loose.matches_all(loose) or r.strict.matches_all(exact) for r in self._refs)
+        return any(r.loose.matches_all(loose) or r.exact.matches_all(exact) for r in self._refs)

@@ -14,7 +14,7 @@ _ESCAPE = re.compile(r"%([0-9a-fA-F]{2})")
 _RESERVED = frozenset(b":/?#[]@!$&'()*+,;=%\\")
 _PARAMETERS = re.compile(r";[^/]*")
 _SEPARATORS = b"/\\"
-_BLANKS = bytes(range(1, 0x21))
+_WHITESPACE = bytes(range(1, 0x21))
 _PATH_ENDS = b"\x00?#"
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
@@ -64,19 +64,19 @@ def _one_character(escape: re.Match[str]) -> str:
     return chr(byte + 0x100 if byte in _RESERVED else byte)
 
 
-def strict_readings(path: str) -> list[list[str]]:
+def path_views(path: str) -> list[list[str]]:
     """A path's segments as sent, and without `;` parameters if it has any."""
     path = _normalised(path)
     views = [path, _PARAMETERS.sub("", path)] if ";" in path else [path]
-    return [reading.split("/")[1:] for reading in views]
+    return [view.split("/")[1:] for view in views]
 
 
 class LoosePath:
-    """All the lenient readings of a path at once.
+    """All the lenient views of a path at once.
 
     In `text`, `/` is a separator for every server. `\\` stands for those that only some take for
     one: a backslash, or an encoded slash. A set of positions in `text` is an integer with a bit for
-    each, so a pattern follows every reading in one pass.
+    each, so a pattern follows every view in one pass.
 
     Raises ValueError if the path's encodings do not end.
     """
@@ -95,8 +95,8 @@ class LoosePath:
         end = 1 << len(self.text)
         in_segment = (end - 1) ^ self._at(b"/")
         after_separator = self._at(_SEPARATORS) << 1
-        # Between two segments a server may drop separators, blanks and `;` parameters.
-        gap_start = self._at(_SEPARATORS + _BLANKS + b";")
+        # Between two segments a server may drop separators, whitespace and `;` parameters.
+        gap_start = self._at(_SEPARATORS + _WHITESPACE + b";")
         gap = gap_start | _run(self._at(b";"), in_segment)
 
         reached = _run(1, gap) & after_separator

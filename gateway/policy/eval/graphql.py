@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from gateway.core.formats.graphql import Operation, read_operations
 from gateway.policy.eval.conditions import Names, first_of, one_of, recorded
-from gateway.policy.eval.views import Remembered, RequestViews
+from gateway.policy.eval.views import Memoized, RequestViews
 
 _KINDS = ("query", "mutation", "subscription")
 _FIELD = re.compile(r"[A-Za-z_*][A-Za-z0-9_*]*")
 
 
-@Remembered
+@Memoized
 def _operations(views: RequestViews) -> tuple[Operation, ...]:
     return read_operations(views.request, views.body)
 

@@ -61,12 +61,12 @@ class HostPattern:
         return self.scheme in ("tls", "tcp")
 
     @property
-    def strict_scheme(self) -> Scheme:
+    def effective_scheme(self) -> Scheme:
         return self.scheme or "https"
 
     @property
-    def strict_port(self) -> int:
-        return self.port or DEFAULT_PORTS[self.strict_scheme]
+    def effective_port(self) -> int:
+        return self.port or DEFAULT_PORTS[self.effective_scheme]
 
     @property
     def example(self) -> str:
@@ -84,13 +84,13 @@ class HostPattern:
         return host.endswith("." + self.name)
 
     def reaches(self, host: str, port: int) -> bool:
-        """The strict match, but for the scheme."""
+        """`matches_all`, but for the scheme."""
         if self.wildcard and is_address(host):
             return False
-        return port == self.strict_port and self.names(host)
+        return port == self.effective_port and self.names(host)
 
     def matches_all(self, request: Request) -> bool:
-        return request.scheme == self.strict_scheme and self.reaches(request.host, request.port)
+        return request.scheme == self.effective_scheme and self.reaches(request.host, request.port)
 
     def matches_any(self, request: Request) -> bool:
         """What the pattern leaves out, scheme or port, may be anything."""
@@ -101,11 +101,14 @@ class HostPattern:
         )
 
     def includes(self, other: "HostPattern") -> bool:
-        """Whether this strictly matches every request that `other` strictly matches."""
-        if self.strict_scheme != other.strict_scheme or self.strict_port != other.strict_port:
+        """Whether `matches_all` holds of every request for which that of `other` does."""
+        if (
+            self.effective_scheme != other.effective_scheme
+            or self.effective_port != other.effective_port
+        ):
             return False
         if not other.wildcard:
-            return self.reaches(other.name, other.strict_port)
+            return self.reaches(other.name, other.effective_port)
         if self.wildcard == "**":
             return self.name == other.name or self.names(other.name)
         return (self.wildcard, self.name) == (other.wildcard, other.name)

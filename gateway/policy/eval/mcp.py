@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from gateway.core.formats.mcp import CALL, McpMessage, opens_stream_or_ends_session, read_messages
 from gateway.policy.eval.conditions import Names, first_of, recorded
-from gateway.policy.eval.views import Remembered, RequestViews
+from gateway.policy.eval.views import Memoized, RequestViews
 
 
-@Remembered
+@Memoized
 def _messages(views: RequestViews) -> tuple[McpMessage, ...]:
     return read_messages(views.request, views.body)
 

@@ -20,7 +20,7 @@ from gateway.core.values import Narrowed, Request
 from gateway.policy.eval.conditions import LONGEST_RECORDED, Condition, Names, one_of, recorded
 from gateway.policy.eval.globs import loosened
 from gateway.policy.eval.narrowing import describing
-from gateway.policy.eval.views import Remembered, RequestViews
+from gateway.policy.eval.views import Memoized, RequestViews
 
 # Nothing at which a server could end the path early, and so take it for another.
 _PLAIN_PATH = re.compile(r"(?:/(?:[\w.:@~-]|%3[Aa]|%40|%2[Ff])+)+", re.ASCII)
@@ -28,7 +28,7 @@ _PARAMETERS = re.compile(r";[^/]*")
 _OTHER_SOCKET = "model calls can be read in no WebSocket but that of OpenAI's Responses"
 
 
-@Remembered
+@Memoized
 def _endpoint(views: RequestViews) -> models.Endpoint | None:
     """As any server might take the path."""
     if "POST" not in views.methods:
@@ -48,7 +48,7 @@ def _endpoint(views: RequestViews) -> models.Endpoint | None:
     return models.endpoint("/" + "/".join(segments), any_case=True)
 
 
-@Remembered
+@Memoized
 def _call(views: RequestViews) -> ModelCall | None:
     request, endpoint = views.request, _endpoint(views)
     if endpoint is None or request.websocket:
@@ -205,7 +205,7 @@ def has_model(conditions: Iterable[Condition]) -> bool:
 
 
 def unlisted_fields(conditions: Iterable[Condition], views: RequestViews) -> list[str]:
-    """What must be removed from a request of which these conditions hold strictly."""
+    """What must be removed from a request that these conditions let out."""
     held = [each for each in conditions if isinstance(each, ModelCalls)]
     return [name for each in held for name in each.unlisted_fields(views)]
 

@@ -310,7 +310,7 @@ def _has_no_place(change: Change, changes: list[Change], views: RequestViews) ->
     if views.methods <= _BODILESS and not views.body.content:
         return True
     if place == "json" and (
-        any(path.matches_all(views.strict_path) for path in _NO_REPLY)
+        any(path.matches_all(views.path_views) for path in _NO_REPLY)
         or _is_other_formats_cap(change, changes, views.request.path)
     ):
         document = views.body.json_if_labelled

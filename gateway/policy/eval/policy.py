@@ -1,4 +1,9 @@
-"""A policy with its parameters filled in, and the decision that it gives for a request."""
+"""A policy with its parameters filled in, and the decision that it gives for a request.
+
+`Policy.decide` denies by default. It tries the guardrails, then the deny rules, then the allow
+rules, of which the first to match supplies the credential and the changes. The guardrails see a
+changed request again, and `require_approval` rules see it both as it came and as it will be sent.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,9 @@
-"""The kinds of rule. Whatever lets a request out is strict; whatever keeps it in is generous."""
+"""The kinds of rule, and how each fails closed.
+
+Servers may understand one request in several ways: its views. Whatever lets a request out (an allow
+rule, or the `unless` of any other) must hold in all of them, and fails if it cannot be evaluated.
+Whatever keeps it in holds if it does in any view, or cannot be evaluated.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -121,10 +126,10 @@ class AllowRule(Rule):
             cause = "it has `once`" if self.once else "it lacks `websocket: true`"
             missed.append(f"a request that is no WebSocket upgrade ({cause})")
         for exemption in self.unless:
-            views.doubt = None
+            views.eval_error = None
             with suppress(NeedsBody, Denial):
                 if exemption.matches_any(views):
-                    cause = _doubt(views) or f"that covers {exemption.match(views)}"
+                    cause = _eval_error(views) or f"that covers {exemption.match(views)}"
                     return [*missed, f"a request outside its `unless` ({cause})"]
         return missed
 
@@ -154,16 +159,16 @@ class AllowRule(Rule):
 
 def _misses(conditions: Iterable[Condition], views: RequestViews) -> Iterator[str]:
     for condition in conditions:
-        views.doubt = None
+        views.eval_error = None
         with suppress(NeedsBody, Denial):
             if not holds_in_all_views(condition, views):
-                doubt = _doubt(views)
-                causes = "; ".join(filter(None, [_said(condition, "cause", views), doubt]))
+                eval_error = _eval_error(views)
+                causes = "; ".join(filter(None, [_said(condition, "cause", views), eval_error]))
                 yield f"{condition.wants} ({causes})" if causes else condition.wants
 
 
 def _matches(conditions: Iterable[Condition], views: RequestViews) -> str:
-    """For conditions that all hold generously."""
+    """For conditions that all hold in some view."""
     return " and ".join(_said(each, "match", views) or each.wants for each in conditions)
 
 
@@ -175,15 +180,15 @@ def _said(condition: Condition, question: str, views: RequestViews) -> str | Non
     return None
 
 
-def _doubt(views: RequestViews) -> str | None:
-    return views.doubt and f"this cannot be told: {views.doubt}"
+def _eval_error(views: RequestViews) -> str | None:
+    return views.eval_error and f"this cannot be told: {views.eval_error}"
 
 
 @dataclass(frozen=True, slots=True)
 class RestrictingRule(Rule):
     def matches(self, views: RequestViews) -> bool:
         """For a request to one of its hosts."""
-        views.doubt = None
+        views.eval_error = None
         return _applies(
             self.conditions, holds_in_any_view, self.unless, Exemption.matches_all, views
         )

@@ -150,7 +150,7 @@ class RuleSet:
         for _, pattern, (rule, _) in self._allow.near(host):
             if not pattern.reaches(host, port):
                 continue
-            scheme = pattern.strict_scheme
+            scheme = pattern.effective_scheme
             views = RequestViews(Request("CONNECT", scheme, host, port))
             if not any(not each.conditions and each.matches_any(views) for each in rule.unless):
                 return "tls" if scheme == "tls" else "tcp" if scheme == "tcp" else None
@@ -163,7 +163,7 @@ class RuleSet:
         request = views.request
         named: dict[str, tuple[AllowRule, list[HostPattern]]] = {}
         for _, host, (rule, _) in self._allow.near(request.host)[:_MOST_COMPARED]:
-            if host.reaches(request.host, host.strict_port):
+            if host.reaches(request.host, host.effective_port):
                 named.setdefault(rule.name, (rule, []))[1].append(host)
         ranked = []
         details: dict[str, object] = {}
@@ -171,7 +171,9 @@ class RuleSet:
             wants = rule.misses(views)
             elsewhere = not any(host.matches_all(request) for host in hosts)
             if elsewhere:
-                origins = (origin(h.strict_scheme, request.host, h.strict_port) for h in hosts)
+                origins = (
+                    origin(h.effective_scheme, request.host, h.effective_port) for h in hosts
+                )
                 wants.insert(0, one_of(origins))
             seen = rule.details(views)
             details = seen | details
@@ -197,14 +199,16 @@ def _permission(rule: AllowRule, host: HostPattern) -> Decision:
 
 
 def _refusal(rule: DenyRule, views: RequestViews) -> Decision:
-    doubt = ""
-    if views.doubt is not None:
-        doubt = f" It applies where a condition cannot be told: {views.doubt}."
+    eval_error = ""
+    if views.eval_error is not None:
+        eval_error = f" It applies where a condition cannot be told: {views.eval_error}."
     if rule.message is not None:
-        detail = rule.message + doubt
+        detail = rule.message + eval_error
     elif views.request.is_tunnel and rule.conditions:
         detail = f"The rule {rule.name} covers this host, and cannot see into a raw tunnel. {ASK}"
     else:
-        detail = f"The rule {rule.name} forbids this request. {rule.grounds(views)}{doubt} {ASK}"
+        detail = (
+            f"The rule {rule.name} forbids this request. {rule.grounds(views)}{eval_error} {ASK}"
+        )
     details = rule.details(views)
     return Decision(Reason.DENIED_BY_RULE, rule.name, detail, details=details, quiet=rule.quiet)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from gateway.core.errors import NeedsBody
 from gateway.core.formats.body import Body
 from gateway.core.values import Grant, Request
-from gateway.policy.eval.globs import LoosePath, loosened, strict_readings
+from gateway.policy.eval.globs import LoosePath, loosened, path_views
 
 type Pairs = list[tuple[str, str]]
 
@@ -45,7 +45,7 @@ def form_decoded(text: str) -> str:
 
 
 class RequestViews:
-    """Text is one character for each byte. Any property may raise ValueError: it cannot be told."""
+    """Text is one character for each byte. An unreadable property raises ValueError."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class RequestViews:
         self._body = body
         self.form_keys: dict[str, str] = {}
         """The `form_key` of each name that a rule has looked at, kept for the next rule."""
-        self.doubt: str | None = None
+        self.eval_error: str | None = None
         """Why the last condition that could not be evaluated could not."""
 
     @property
@@ -94,8 +94,8 @@ class RequestViews:
         return methods
 
     @cached_property
-    def strict_path(self) -> list[list[str]]:
-        return strict_readings(self.request.path)
+    def path_views(self) -> list[list[str]]:
+        return path_views(self.request.path)
 
     @cached_property
     def loose_path(self) -> LoosePath:
@@ -147,22 +147,22 @@ def _pairs(fields: list[str]) -> Pairs:
     return [field.partition("=")[::2] for field in fields if field]
 
 
-class Remembered[T]:
+class Memoized[T]:
     """Reads a body once for a decision, however many rules ask."""
 
     def __init__(self, read: Callable[[RequestViews], T]) -> None:
         self._read = read
         self._values: WeakKeyDictionary[RequestViews, T] = WeakKeyDictionary()
-        self._doubts: WeakKeyDictionary[RequestViews, str] = WeakKeyDictionary()
+        self._errors: WeakKeyDictionary[RequestViews, str] = WeakKeyDictionary()
 
     def __call__(self, views: RequestViews) -> T:
-        if views in self._doubts:
-            raise ValueError(self._doubts[views])
+        if views in self._errors:
+            raise ValueError(self._errors[views])
         if views not in self._values:
             try:
                 self._values[views] = self._read(views)
             except ValueError as error:
-                self._doubts[views] = str(error)
+                self._errors[views] = str(error)
                 raise
         return self._values[views]
 

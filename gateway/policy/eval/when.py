@@ -1,4 +1,4 @@
-"""The `when` condition: a CEL expression, evaluated over every reading of the request.
+"""The `when` condition: a CEL expression, evaluated over every view of the request.
 
 The evaluator is cel-expr-python, the CEL project's own binding of its C++ implementation. It checks
 types at load, matches with RE2 in linear time, stops after 10,000 iterations, has wheels for Linux
@@ -13,16 +13,16 @@ from itertools import product
 from math import prod
 from typing import TYPE_CHECKING
 
-from gateway.policy.eval.cel_request import Spellings
+from gateway.policy.eval.cel_request import CelRequest
 from gateway.policy.eval.expression import QUOTED, Expression, clauses
 from gateway.policy.eval.views import RequestViews
 
 if TYPE_CHECKING:
     from cel_expr_python import cel  # type: ignore[import-untyped]
 
-_MOST_READINGS = 32
+_MOST_VIEWS = 32
 _MOST_NAMED = 12
-_MOST_BYTES_READ = 4  # Times the largest body that is held, over all readings.
+_MOST_BYTES_READ = 4  # Times the largest body that is held, over all views.
 _COMPLAINT = re.compile(r"<input>:-?\d+:-?\d+: (.*)")
 _UNDECLARED = re.compile(r"undeclared reference to '([^']*)'")
 _NOT_A_WORD = re.compile(r"[^\w\x80-\U0010ffff]")
@@ -42,7 +42,7 @@ class When:
             raise ValueError("neither the expression nor a parameter may hold a NUL")
         parsed = Expression(expression, params, _value_of)
         self._program = _compiled(parsed.source)
-        self._spellings = Spellings(parsed)
+        self._request = CelRequest(parsed)
         self._fields = sorted(parsed.reads)
         self._reads_body = "json" in parsed.reads or "form" in parsed.reads
         self._params = {
@@ -94,18 +94,18 @@ class When:
 
     def _read_by(self, text: str) -> str:
         """Names alone. The text and the parameters may hold the value that would be let through."""
-        blanks = {name: f"${{{name}}}" for name in self._values}
-        places = list(Expression(text, blanks, _value_of).places)
+        unfilled = {name: f"${{{name}}}" for name in self._values}
+        places = list(Expression(text, unfilled, _value_of).places)
         wholes = [each for each in places if any(p.startswith(f"{each}.") for p in places)]
         named = [each for each in places if each not in wholes]
         named += [f"the rest of {each}" for each in wholes]
         return f" for {_listed(named)}" if named else ""
 
     def _variables(self, views: RequestViews) -> Iterator[dict[str, object]]:
-        """For each reading."""
-        choices = [self._spellings.of(field, views) for field in self._fields]
+        """For each view."""
+        choices = [self._request.of(field, views) for field in self._fields]
         count = prod(map(len, choices))
-        if count > _MOST_READINGS or (
+        if count > _MOST_VIEWS or (
             self._reads_body
             and count * len(views.body.content) > _MOST_BYTES_READ * views.body.limits.held_body
         ):

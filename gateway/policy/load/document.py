@@ -74,14 +74,14 @@ def decode(data: bytes, file: str) -> str:
 
 
 class Document:
-    """Raises PolicyError if the text cannot be read. Lesser faults are left in `problems`."""
+    """Raises PolicyError if the text cannot be read. Lesser errors are left in `problems`."""
 
     def __init__(self, text: str, file: str, size_limit: int) -> None:
         self.file = file
         self.problems: list[Problem] = []
         self._size_limit = size_limit
         self.size = self.count = self._deepest = 0
-        self.blanks = 0
+        self.substitutions = 0
         """How many `${` it has, with its aliases expanded."""
         self._anchors: dict[str, tuple[Value, int, int, int, int]] = {}
         # Events, not PyYAML's composer, which recurses in C and cannot be stopped at a depth.
@@ -125,19 +125,24 @@ class Document:
                     f"YAML reads {quoted(f'*{event.anchor}')} as an alias, and it has no anchor"
                 )
                 self._refuse(_place(event), f"{message}: put a pattern in quotes")
-            value, size, count, height, blanks = self._anchors[str(event.anchor)]
-            self.blanks += blanks
+            value, size, count, height, substitutions = self._anchors[str(event.anchor)]
+            self.substitutions += substitutions
             self._charge(event, size, count, depth + height)
             return value
         if event.tag is not None:
             message = f"YAML reads {quoted(event.tag)} as a tag: put the value in quotes"
             self._note(_place(event), message)
-        size, count, deepest, blanks = self.size, self.count, self._deepest, self.blanks
+        size, count, deepest, substitutions = (
+            self.size,
+            self.count,
+            self._deepest,
+            self.substitutions,
+        )
         self._deepest = depth
         if isinstance(event, yaml.ScalarEvent):
             self._charge(event, len(event.value) + 1, 1, depth)
             value = event.value
-            self.blanks += event.value.count("${")
+            self.substitutions += event.value.count("${")
             if not event.style and value in _NULLS:
                 value = None
             elif not event.style and _BARE.fullmatch(event.value):
@@ -148,7 +153,7 @@ class Document:
             value = self._read_mapping(depth + 1) if is_mapping else self._read_items(depth + 1)
         if event.anchor is not None:
             cost = (self.size - size, self.count - count, self._deepest - depth)
-            self._anchors[event.anchor] = (value, *cost, self.blanks - blanks)
+            self._anchors[event.anchor] = (value, *cost, self.substitutions - substitutions)
         self._deepest = max(deepest, self._deepest)
         return value
 

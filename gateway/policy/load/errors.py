@@ -1,4 +1,4 @@
-"""Faults in a policy file, each with its place."""
+"""Errors in a policy file, each with its place."""
 
 import re
 from collections.abc import Iterable

@@ -37,9 +37,9 @@ _PROSE = ("message", "description")
 
 
 class PolicyFile:
-    """Raises PolicyError if the text cannot be read. Other faults are left in `problems`.
+    """Raises PolicyError if the text cannot be read. Other errors are left in `problems`.
 
-    A file with faults keeps what is sound in it, so that the checks between parts still report.
+    A file with errors keeps what is valid in it, so that the checks between files still report.
     Where a parameter stands, the specs hold a stand-in.
     """
 
@@ -63,7 +63,7 @@ class PolicyFile:
             message = f"a file has at most {_MOST_PARAMS} parameters: declare fewer"
             raise PolicyError([*self.problems, self.at_key(("params",), message)])
         self.entries: dict[Slot, Section | None] = {}
-        """None for one that is too faulty to check further."""
+        """None for one that is too broken to check further."""
         self.spec = self._validated()
         self.name = self.spec.name or path.stem
         self.params = {
@@ -73,7 +73,7 @@ class PolicyFile:
         }
         self.uses: dict[Slot, set[str]] = {}
         """The parameters named by each entry that names any."""
-        if document.blanks or len(self.names) > 1 or "params" in text:
+        if document.substitutions or len(self.names) > 1 or "params" in text:
             self.uses = {
                 slot: names
                 for slot, each in self.written.items()
@@ -119,10 +119,10 @@ class PolicyFile:
             return spec
         if len(self.problems) < MOST_PROBLEMS:
             for slot, value in self.written.items():
-                self.entries[slot] = _sound(_ENTRIES[slot[0]], value, scope)
+                self.entries[slot] = _valid_subset(_ENTRIES[slot[0]], value, scope)
         rest = {key: value for key, value in self._root.items() if key not in _ENTRIES}
-        sound = _sound(PolicySpec, rest | {"version": "1"}, scope)
-        return sound or PolicySpec.model_construct(version=1)
+        valid = _valid_subset(PolicySpec, rest | {"version": "1"}, scope)
+        return valid or PolicySpec.model_construct(version=1)
 
 
 def _bound(slot: Slot, entry: Value) -> Value:
@@ -132,14 +132,14 @@ def _bound(slot: Slot, entry: Value) -> Value:
     return entry if slot[0] in BOUND else None
 
 
-def _sound[S: Section](section: type[S], value: object, scope: dict[str, None]) -> S | None:
-    """The section without its faulty keys, if it can do without them."""
+def _valid_subset[S: Section](section: type[S], value: object, scope: dict[str, None]) -> S | None:
+    """The section without its invalid keys, if it can do without them."""
     try:
         return section.model_validate(value, context=Context(scope))
     except ValidationError as error:
-        faulty = {step for fault in error.errors() for step in fault["loc"][:1]}
+        invalid = {step for each in error.errors() for step in each["loc"][:1]}
     # Without them, these would mean something else, and give problems that are not there.
-    if not isinstance(value, dict) or faulty & {"with", "pattern", "default"}:
+    if not isinstance(value, dict) or invalid & {"with", "pattern", "default"}:
         return None
-    rest = {key: each for key, each in value.items() if key not in faulty}
-    return _sound(section, rest, scope) if len(rest) < len(value) else None
+    rest = {key: each for key, each in value.items() if key not in invalid}
+    return _valid_subset(section, rest, scope) if len(rest) < len(value) else None

@@ -30,7 +30,6 @@ from gateway.policy.load.assembly.builders import build_source, path_from
 from gateway.policy.load.document import Location
 from gateway.policy.load.errors import PolicyError, Problem, quoted
 from gateway.policy.load.includes import Expansion, Origin
-from gateway.policy.load.params import TENANT
 from gateway.policy.load.schema.credentials import (
     OWN_IDENTITY,
     CredentialSpec,
@@ -39,9 +38,8 @@ from gateway.policy.load.schema.credentials import (
 )
 from gateway.policy.load.schema.endpoints import host_of
 from gateway.policy.load.source_patterns import fits, glob, holds, real_path
-from gateway.policy.load.substitution import Text
 
-type Permits = Sequence[Origin[PermitSpec]]
+type AllowedSources = Sequence[Origin[PermitSpec]]
 
 _ASK = "ask the gateway's operator to list it there"
 
@@ -51,7 +49,7 @@ class Guardrails:
 
     def __init__(self, expansion: Expansion, limits: Limits) -> None:
         self._assembly = Assembly(expansion, limits, is_guardrails=True)
-        self.parts = parts = expansion.parts
+        parts = expansion.parts
         self.name = parts[0].name
         self.digest = expansion.digest
         self.files = expansion.files
@@ -65,16 +63,7 @@ class Guardrails:
     def over(self, policy: Contents, tenant: str) -> tuple[TenantGuardrails, Contents]:
         """With the policy as it is under them. Raises PolicyError if it names what it may not."""
         problems: list[Problem] = []
-        values = {}
-        if TENANT.name in self._assembly.used:
-            try:
-                values[TENANT.name] = TENANT.accept(Text(tenant))
-            except ValueError as error:
-                raise PolicyError([self.parts[0].problem((), str(error))]) from None
-        scopes = self._assembly.scopes(values, problems)
-        if problems:
-            raise PolicyError(problems)
-        own = self._assembly.contents(scopes)
+        own, _ = self._assembly.bind({}, tenant, [])
         permits, ceiling = own.permits if self._has_sources else None, self._has_ceiling
         for origin in policy.origins.values():
             problems += _source_errors(origin, permits) if permits is not None else ()
@@ -90,7 +79,7 @@ class Guardrails:
         return TenantGuardrails(own.rules, ceiling), bounded
 
 
-def _source_errors(origin: Origin[CredentialSpec], permits: Permits) -> Iterator[Problem]:
+def _source_errors(origin: Origin[CredentialSpec], permits: AllowedSources) -> Iterator[Problem]:
     """A secret answers for what is minted from it, wherever that goes in turn."""
     sources = list(origin.spec.source.within())
     minters = [(at, *mints) for at, each in sources if (mints := minting_url(each))]
@@ -118,7 +107,7 @@ def _source_errors(origin: Origin[CredentialSpec], permits: Permits) -> Iterator
 def _endpoint_errors(
     origin: Origin[CredentialSpec],
     rules: Sequence[AnyRule],
-    permits: Permits | None,
+    permits: AllowedSources | None,
     *,
     has_ceiling: bool,
 ) -> Iterator[Problem]:
@@ -162,7 +151,7 @@ def _endpoint_errors(
 
 
 def _denies_all(rule: DenyRule, host: HostPattern) -> bool:
-    request = Request("POST", host.strict_scheme, host.name, host.strict_port)
+    request = Request("POST", host.effective_scheme, host.name, host.effective_port)
     exempt = any(each.hosts is None or each.hosts.matches_all(request) for each in rule.unless)
     return not (rule.conditions or exempt) and any(each.matches_any(request) for each in rule.hosts)
 
@@ -175,7 +164,7 @@ def _is_within(inner: Network, outer: Network) -> bool:
     return inner.network_address in outer and inner.broadcast_address in outer
 
 
-def _confined(source: Source, permits: Permits) -> Source:
+def _confined(source: Source, permits: AllowedSources) -> Source:
     """Each file in it must stay within the entries that hold it now, wherever a link is moved."""
     if isinstance(source, FileSource):
         real = real_path(source.path)
@@ -202,7 +191,7 @@ def minting_url(source: SourceSpec) -> tuple[Location, str] | None:
     return None
 
 
-def _names_of(source: Source, permits: Permits) -> Iterator[tuple[str, Permits]]:
+def _names_of(source: Source, permits: AllowedSources) -> Iterator[tuple[str, AllowedSources]]:
     """Each name that the secret goes by, with the permits for it. All must be permitted.
 
     A source that mints from others is no secret of its own, and has none.

@@ -44,7 +44,7 @@ class IncludedFile:
         self.file = file
         self.name = name
         self.is_repeat = False
-        """Whether an earlier part is the same file with other values."""
+        """Whether an earlier one is the same file with other values."""
         self.includer = includer
         self.included_by: list[Origin[IncludeSpec]] = []
         """Each include that names this file with these values, the includer's first."""
@@ -75,7 +75,7 @@ class IncludedFile:
         return [Origin(self, ("tests", n), spec) for n, spec in enumerate(self.file.spec.tests)]
 
     def roots(self, names: Iterable[str]) -> set[str]:
-        """The policy's own parameters, and `tenant`, on which these of this part's depend."""
+        """The policy's own parameters, and `tenant`, on which these of this file's depend."""
         return set().union(*(self._roots.get(name, ()) for name in names))
 
     def is_in(self, selection: Selection) -> bool:
@@ -86,7 +86,7 @@ class IncludedFile:
         return self.traced(self.file.document.problem(location, message, at_key=at_key))
 
     def traced(self, problem: Problem) -> Problem:
-        """With the way to this part, which tells two uses of one file apart."""
+        """With the way to this file, which tells two uses of one file apart."""
         if self.includer is None:
             return problem
         return replace(problem, message=f"{problem.message} ({self.trail})")
@@ -101,7 +101,7 @@ class IncludedFile:
         return ", ".join(steps)
 
     def scope(self, outer: Scope, problems: list[Problem]) -> Scope:
-        """This part's values, from its includer's or, for the policy's own file, the grant's."""
+        """This file's values, from its includer's or, for the policy's own file, the grant's."""
         scope = dict.fromkeys(self.file.names, None) | {TENANT.name: outer.get(TENANT.name)}
         for name, param in self.file.params.items():
             is_given = name in (self._given if self.includer else outer)
@@ -165,7 +165,7 @@ def settled(path: Path) -> Path:
 
 
 class Expansion:
-    """Raises PolicyError if the parts are too many or too large. Other faults are in `problems`."""
+    """Raises PolicyError if the files are too many or too large. Other errors are in `problems`."""
 
     def __init__(self, root: PolicyFile, limits: Limits, read: Read) -> None:
         self._limits = limits
@@ -180,7 +180,7 @@ class Expansion:
         self.files = [root.path.absolute()]
         self.problems = list(root.problems)
         self.is_whole = True
-        """False if a file is missing from the parts, and with it perhaps a credential."""
+        """False if a file is missing, and with it perhaps a credential."""
         self._add(IncludedFile(root, root.name))
 
     @property
@@ -225,12 +225,12 @@ class Expansion:
             self.problems.append(part.file.document.problem((*place, "use"), message))
             return None
         self._digests.append(file.digest)
-        faults: list[Problem] = []
+        problems: list[Problem] = []
         for name in spec.given:
             if name not in file.names[1:]:
                 fix = suggestion(name, file.names[1:])
                 message = f"{file.document.file} has no parameter {quoted(name)}: {fix}"
-                faults.append(part.file.at_key((*place, "with", name), message))
+                problems.append(part.file.at_key((*place, "with", name), message))
         given = {name: f"${{{name}}}" for name in file.params if name in part.file.names}
         given |= spec.given
         for name, param in file.params.items():
@@ -239,8 +239,8 @@ class Expansion:
                     f"{file.document.file} needs the parameter {quoted(name)}: "
                     "give it under `with`, or declare it in this file's `params`"
                 )
-                faults.append(part.problem(place, message))
-        self.problems += faults[:MOST_PROBLEMS]
+                problems.append(part.problem(place, message))
+        self.problems += problems[:MOST_PROBLEMS]
         return IncludedFile(file, file.name, part, place, given)
 
     def _file(self, part: IncludedFile, place: Location, use: str) -> PolicyFile | None:

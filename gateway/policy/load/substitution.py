@@ -35,7 +35,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Text:
-    """Text with its blanks filled in. A value passed on through `with` keeps its inner spans."""
+    """Text after substitution. A value passed on through `with` keeps its inner spans."""
 
     text: str
     spans: tuple[Span, ...] = ()
@@ -46,7 +46,7 @@ type Scope = Mapping[str, Text | None]
 
 
 def names_in(text: str) -> list[str]:
-    """Raises ValueError for a blank that is not well formed."""
+    """Raises ValueError for a `${` that is not well formed."""
     found = list(BLANK.finditer(text))
     if any(match[0] == "${" for match in found):
         raise ValueError(_MALFORMED)

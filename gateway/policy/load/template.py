@@ -69,18 +69,8 @@ class Template:
         guardrails: Guardrails | None = None,
     ) -> LoadedPolicy:
         """Raises PolicyError. Its cost is that of the entries that name a parameter."""
-        problems = self._misgiven(params)
         values = {name: Text(value) for name, value in params.items() if name in self.params}
-        if TENANT.name in self._assembly.used:
-            try:
-                values[TENANT.name] = TENANT.accept(Text(tenant))
-            except ValueError as error:
-                problems.append(self._root.problem((), str(error)))
-        scopes = self._assembly.scopes(values, problems)
-        if problems:
-            raise PolicyError(problems)
-        contents = self._assembly.contents(scopes)
-        own = scopes[self._root]
+        contents, own = self._assembly.bind(values, tenant, self._param_problems(params))
         guard, contents = guardrails.over(contents, tenant) if guardrails else (None, contents)
         return LoadedPolicy(
             name=self.name,
@@ -122,20 +112,20 @@ class Template:
         }
         chosen = {name: values[0] for name, values in choices.items() if values}
         for name in list(chosen):
-            if not self._faults(chosen):
+            if not self._problem_count(chosen):
                 break
             trials = (chosen | {name: value} for value in choices[name][:16])
-            chosen = min(trials, key=self._faults)
+            chosen = min(trials, key=self._problem_count)
         return chosen
 
-    def _faults(self, params: Mapping[str, str]) -> int:
+    def _problem_count(self, params: Mapping[str, str]) -> int:
         try:
             self.bind(params)
         except PolicyError as error:
             return len(error.problems)
         return 0
 
-    def _misgiven(self, params: Mapping[str, str]) -> list[Problem]:
+    def _param_problems(self, params: Mapping[str, str]) -> list[Problem]:
         file, used = self._root.file, self._assembly.used
         problems = []
         for name in params:

@@ -57,6 +57,9 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "path": "The secret's path within the mount, or the whole path of a leased one.",
         "key": "The field that holds the value.",
     },
+    credentials.MintingSpec: {
+        "private": "The non-public ranges that the URL's host may resolve to.",
+    },
     credentials.GitHubAppSpec: {
         "app_id": "The app's ID or client ID.",
         "private_key": "The source of the app's PEM key, such as {file: PATH}.",
@@ -64,12 +67,10 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "installation_id": "The installation, in place of `owner`.",
         "repositories": "Names without the owner. Left out, the token reaches all of them.",
         "permissions": "By name: read, write or admin. Left out, the token has all of the app's.",
-        "private": "The non-public ranges that the URL's host may resolve to.",
         "api_url": "For GitHub Enterprise. By default https://api.github.com.",
     },
     credentials.OAuth2Spec: {
         "token_url": "The token endpoint.",
-        "private": "The non-public ranges that the URL's host may resolve to.",
         "client_id": "The client's ID.",
         "client_secret": "The source of the client's secret, such as {env: NAME}.",
         "scopes": "The scopes to ask for.",
@@ -84,7 +85,6 @@ DESCRIPTIONS: dict[type, dict[str, str]] = {
         "role_arn": "A role to assume.",
         "session_policy": "An IAM policy that narrows the role, as a mapping or JSON text.",
         "duration": "How long the role's session lasts, from 15m to 12h.",
-        "private": "The non-public ranges that the URL's host may resolve to.",
         "sts_url": "Where the role is assumed. By default https://sts.amazonaws.com.",
     },
     credentials.PermitSpec: {

@@ -23,11 +23,16 @@ def judge(
     request = None
     try:
         request = _as_received(policy, canonicalise(raw, _LIMITS))
-        held = Body(request, b"") if request.is_tunnel else _held(request, body)
+        body = b"" if request.is_tunnel else body
+        held = None if body is None else Body(request, body, limits=_LIMITS)
         decision = policy.decide(request, held, grant)
     except Denial as denial:
         return request, Decision(denial.reason, denial.rule, denial.detail)
-    if request.is_tunnel and decision.allowed and not _opens(policy, request):
+    if (
+        request.is_tunnel
+        and decision.allowed
+        and not policy.tunnel_kind(request.host, request.port)
+    ):
         detail = "An earlier rule has this host and port read as HTTP. Move the tunnel's rule up."
         return None, Decision(Reason.NO_MATCHING_RULE, detail=detail)
     return request, decision
@@ -49,14 +54,6 @@ def _as_received(policy: Policy, request: Request) -> Request:
     if request.scheme != "http" and (kind := policy.tunnel_kind(request.host, request.port)):
         return Request("CONNECT", kind, request.host, request.port)
     return request
-
-
-def _opens(policy: Policy, tunnel: Request) -> bool:
-    return policy.tunnel_kind(tunnel.host, tunnel.port) is not None
-
-
-def _held(request: Request, body: bytes | None) -> Body | None:
-    return None if body is None else Body(request, body, limits=_LIMITS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,7 +41,7 @@ def test_full_policy_loads_and_decides(tmp_path):
         (request("/other", "POST"), False),
     ],
 )
-def test_rule_is_generous_and_its_unless_strict(sent, waits):
+def test_rule_matches_any_view_and_its_unless_all_views(sent, waits):
     rule = HOST | {"paths": "/admin", "unless": {"methods": "GET"}}
     decision = policy_of(allow=HOST, require_approval=rule).decide(sent)
     assert decision.allowed

@@ -51,7 +51,7 @@ def test_each_query_key_is_respelled_once_however_many_rules_read_it(monkeypatch
 
 def test_value_that_many_keys_have_is_respelled_once(monkeypatch):
     policy = policy_of(allow={"hosts": "a.test", "when": 'request.query.all(k, k != "force")'})
-    calls = calls_of(monkeypatch, cel_request.Spellings, "_lenient_value")
+    calls = calls_of(monkeypatch, cel_request, "fully_decoded")
     assert policy.decide(request(MANY_KEYS)).allowed
     assert len(calls) == 1
 

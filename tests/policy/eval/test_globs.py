@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, strict_readings
+from gateway.policy.eval.globs import Glob, LoosePath, PathPattern, path_views
 from tests.policy.kit import quick
 
 WORD = st.text("ab", min_size=1, max_size=3)
@@ -50,13 +50,13 @@ def test_both_matchers_follow_the_definition_on_a_plain_path(pattern, data):
     segments[at : at + data.draw(st.integers(0, 1))] = data.draw(st.lists(WORD, max_size=1))
     segments = segments or ["b"]
     compiled, path = PathPattern("/" + "/".join(pattern)), "/" + "/".join(segments)
-    assert compiled.matches_all(strict_readings(path)) == reference(pattern, segments)
+    assert compiled.matches_all(path_views(path)) == reference(pattern, segments)
     assert compiled.matches_any(LoosePath(path)) == reference(pattern, segments)
 
 
 @quick
 @given(PATTERNS, st.data())
-def test_no_respelling_of_a_path_gets_around_a_generous_match(pattern, data):
+def test_no_respelling_of_a_path_gets_around_a_deny_pattern(pattern, data):
     def pick(*choices):
         return data.draw(st.sampled_from(choices))
 
@@ -74,5 +74,5 @@ def test_no_respelling_of_a_path_gets_around_a_generous_match(pattern, data):
 def test_a_hostile_path_does_not_make_a_pattern_backtrack(pattern, unit):
     # A matcher that backtracked would never end here.
     path = "/b/" + unit * (32_000 // len(unit))
-    assert not PathPattern(pattern).matches_all(strict_readings(path))
+    assert not PathPattern(pattern).matches_all(path_views(path))
     assert not PathPattern(pattern).matches_any(LoosePath(path))

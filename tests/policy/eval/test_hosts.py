@@ -8,7 +8,7 @@ from tests.policy.kit import quick, request
 
 
 @pytest.mark.parametrize(
-    ("pattern", "url", "strict", "generous"),
+    ("pattern", "url", "in_all", "in_any"),
     [
         ("A.Test.", "https://a.TEST./", True, True),
         ("bücher.test", "https://xn--bcher-kva.test/", True, True),
@@ -35,9 +35,9 @@ from tests.policy.kit import quick, request
         ("192.0.2.1", "https://[::ffff:192.0.2.1]/", True, True),
     ],
 )
-def test_host_patterns(pattern, url, strict, generous):
+def test_host_patterns(pattern, url, in_all, in_any):
     parsed, sent = HostPattern.parse(pattern), request(url)
-    assert (parsed.matches_all(sent), parsed.matches_any(sent)) == (strict, generous)
+    assert (parsed.matches_all(sent), parsed.matches_any(sent)) == (in_all, in_any)
 
 
 NAMES = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map(".".join)
@@ -60,7 +60,7 @@ def test_the_index_finds_what_a_scan_finds_in_the_same_order(patterns, host):
 def test_one_pattern_includes_another_just_if_it_matches_all_its_requests(outer, inner):
     prefixes = {"": [""], "*": ["y."], "**": ["y.", "z.y."]}[inner.wildcard]
     hosts = [(prefix + inner.name).rstrip(".") for prefix in prefixes]
-    sent = [Request("GET", inner.strict_scheme, host, inner.strict_port) for host in hosts]
+    sent = [Request("GET", inner.effective_scheme, host, inner.effective_port) for host in hosts]
     assert all(map(inner.matches_all, sent))
     assert bool(HostIndex([(outer, 1)]).including(inner)) == all(map(outer.matches_all, sent))
     assert HostPattern.parse(str(inner)) == inner

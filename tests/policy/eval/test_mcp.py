@@ -56,8 +56,8 @@ def test_tools_allow_the_routine_too_but_restrict_calls_alone(message, expected)
 @quick
 @given(st.lists(st.sampled_from(CASES), min_size=1, max_size=4))
 def test_batch_is_allowed_if_all_are_and_restricted_if_any_is(cases):
-    strict, generous = zip(*(expected for _, expected in cases), strict=True)
-    assert verdict(TOOLS, sent("/mcp", [each for each, _ in cases])) == (all(strict), any(generous))
+    in_all, in_any = zip(*(expected for _, expected in cases), strict=True)
+    assert verdict(TOOLS, sent("/mcp", [each for each, _ in cases])) == (all(in_all), any(in_any))
 
 
 def test_methods_add_to_the_routine_but_never_widen_tools():

@@ -91,7 +91,7 @@ def test_a_denial_names_what_is_missing_and_quotes_no_value():
     assert "sent" not in detail.lower()
 
 
-def test_a_credential_goes_strictly_and_names_generously():
+def test_a_credential_goes_to_its_exact_origin_and_names_the_host_on_any_port():
     key = policy_of(CREDENTIAL).credentials["key"]
     urls = ["https://a.test/", "http://a.test/", "https://a.test:1/", "tls://a.test:443"]
     assert [key.may_go_to(request(url)) for url in urls] == [True, False, False, False]

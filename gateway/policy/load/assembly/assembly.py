@@ -1,4 +1,4 @@
-"""A policy's parts put together: what is fixed is built once, and the rest for each grant."""
+"""A policy's files put together: what is fixed is built once, and the rest for each grant."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -19,6 +19,7 @@ from gateway.policy.load.assembly.quotas import rule_quotas, top_quotas
 from gateway.policy.load.errors import MOST_PROBLEMS, PolicyError, Problem, quoted
 from gateway.policy.load.files import BOUND, Slot
 from gateway.policy.load.includes import Expansion, IncludedFile, Origin
+from gateway.policy.load.params import TENANT
 from gateway.policy.load.presets import name_of
 from gateway.policy.load.schema.credentials import CredentialSpec, PermitSpec
 from gateway.policy.load.schema.errors import problems_of
@@ -26,7 +27,7 @@ from gateway.policy.load.schema.policy import IncludeSpec
 from gateway.policy.load.schema.rules import AllowSpec, NarrowSpec, RuleSpec
 from gateway.policy.load.schema.validation import Context
 from gateway.policy.load.source import EVERYTHING, Selection
-from gateway.policy.load.substitution import Scope
+from gateway.policy.load.substitution import Scope, Text
 
 type _Scopes = Mapping[IncludedFile, Scope]
 type _Entries = dict[int, Origin[Any]]
@@ -62,7 +63,7 @@ class Assembly:
             is_root = file is parts[0].file
             found = lint.file_errors(file, is_root=is_root, is_guardrails=is_guardrails)
             problems += islice(found, MOST_PROBLEMS + 1)
-        scopes = self.scopes({}, problems)
+        scopes = self._scopes({}, problems)
         written = [
             Origin(part, slot, spec, self._name(part, slot, spec))
             for part in parts
@@ -89,7 +90,7 @@ class Assembly:
         }
         """The policy's own parameters, and `tenant`, as far as any entry depends on them."""
         # A grant may override a default, so an entry that uses one is not fixed either.
-        unknown = self.scopes(dict.fromkeys(parts[0].file.params), [])
+        unknown = self._scopes(dict.fromkeys(parts[0].file.params), [])
         for name, each in credentials.items():
             if not _is_known(each, unknown, "hosts"):
                 self._reach = {**self._reach, name: None}
@@ -99,14 +100,14 @@ class Assembly:
         self.written = list(entries.values())
         """Each entry, for people to read. Its parameters may not be filled in."""
 
-    def scopes(self, values: Scope, problems: list[Problem]) -> _Scopes:
-        """Each part's values, given the policy's own and the tenant."""
+    def _scopes(self, values: Scope, problems: list[Problem]) -> _Scopes:
+        """Each file's values, given the policy's own and the tenant."""
         scopes: dict[IncludedFile, Scope] = {}
         growth = 0
         for part in self.parts:
             scope = part.scope(scopes[part.includer] if part.includer else values, problems)
             longest = max(len(value.text) if value else 0 for value in scope.values())
-            growth += longest * part.file.document.blanks
+            growth += longest * part.file.document.substitutions
             if growth > self._limits.policy_size:
                 message = (
                     "with its parameters filled in the policy may be larger than "
@@ -116,7 +117,20 @@ class Assembly:
             scopes[part] = scope
         return scopes
 
-    def contents(self, scopes: _Scopes) -> Contents:
+    def bind(self, values: Scope, tenant: str, problems: list[Problem]) -> tuple[Contents, Scope]:
+        """With the values of the policy's own file. Raises PolicyError, also with `problems`."""
+        root = self.parts[0]
+        if TENANT.name in self.used:
+            try:
+                values = {**values, TENANT.name: TENANT.accept(Text(tenant))}
+            except ValueError as error:
+                problems.append(root.problem((), str(error)))
+        scopes = self._scopes(values, problems)
+        if problems:
+            raise PolicyError(problems)
+        return self._contents(scopes), scopes[root]
+
+    def _contents(self, scopes: _Scopes) -> Contents:
         """Raises PolicyError. Every parameter that is used must have its value."""
         if not self._open:
             return self._fixed
@@ -168,7 +182,7 @@ class Assembly:
                 yield entry.problem(f"only the guardrails' rules start {PREFIX} rename it", "name")
 
     def _filled(self, entries: _Entries, scopes: _Scopes, problems: list[Problem]) -> _Entries:
-        """With the values that are known. Those that prove faulty are left out."""
+        """With the values that are known. Those that prove invalid are left out."""
         filled = {}
         for order, entry in entries.items():
             part, slot, spec = entry.part, _slot(entry), entry.spec
@@ -179,11 +193,11 @@ class Assembly:
             if not any(scopes[part][name] for name in part.file.uses.get(slot, ())):
                 filled[order] = entry
                 continue
-            # Keys that were at fault in the file have been reported, and are not in its spec.
+            # Keys that were invalid in the file have been reported, and are not in its spec.
             written: Any = part.file.written[slot]
-            sound = {key: written[key] for key in spec.model_fields_set}
+            valid = {key: written[key] for key in spec.model_fields_set}
             try:
-                spec = spec.model_validate(sound, context=Context(scopes[part]))
+                spec = spec.model_validate(valid, context=Context(scopes[part]))
             except ValidationError as error:
                 problems += map(part.traced, problems_of(error, part.file.document, slot))
             else:
@@ -197,13 +211,13 @@ class Assembly:
         entries |= {order: _within_reach(each, scopes, reach) for order, each in entries.items()}
         for entry in entries.values():
             if isinstance(entry.spec, RuleSpec) and len(problems) <= MOST_PROBLEMS:
-                found = islice(self._findings(entry, scopes, reach), MOST_PROBLEMS + 1)
+                found = islice(self._rule_errors(entry, scopes, reach), MOST_PROBLEMS + 1)
                 problems += [entry.problem(message, *steps) for steps, message in found]
         return reach
 
-    def _findings(
+    def _rule_errors(
         self, entry: Origin[Any], scopes: _Scopes, reach: lint.Reach
-    ) -> Iterator[lint.Finding]:
+    ) -> Iterator[lint.RuleError]:
         spec = entry.spec
         if isinstance(spec, AllowSpec) and spec.credential is not None:
             if not spec.anonymous and not _named(entry, "credential"):

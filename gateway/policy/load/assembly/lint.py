@@ -1,4 +1,4 @@
-"""Checks between the parts of a policy, each of which stops it loading."""
+"""Checks between the entries of a policy, each of which stops it loading."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,9 +14,9 @@ from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, RuleSpec
 from gateway.policy.load.schema.validation import EMPTY
 from gateway.policy.load.substitution import names_in
 
-type Finding = tuple[Location, str]
+type RuleError = tuple[Location, str]
 type Reach = Mapping[str, HostSet | None]
-"""Each credential's hosts. None if they are at fault, or not known yet."""
+"""Each credential's hosts. None if they are invalid, or not known yet."""
 
 _SHAPING = ("credential", "narrow", "record", "once")
 _HTTP_ONLY = (*ConditionsSpec.model_fields, *_SHAPING, "anonymous", "websocket", "ignore_case")
@@ -49,18 +49,16 @@ def file_errors(file: PolicyFile, *, is_root: bool, is_guardrails: bool) -> Iter
         yield file.at_key(key, f"guardrails only bound a policy: move `{key[-1]}` into one")
 
 
-def rule_errors(rule: RuleSpec) -> Iterator[Finding]:
-    allows = isinstance(rule, AllowSpec)
-    yield from _query_errors((), rule, strict=allows)
-    for index, unless in enumerate(rule.unless or ()):
-        yield from _query_errors(("unless", index), unless, strict=not allows)
+def rule_errors(rule: RuleSpec) -> Iterator[RuleError]:
+    for location, spec, lets_out in rule.condition_sets():
+        yield from _query_errors(location, spec, lets_out=lets_out)
     if any(host.is_tunnel for host in rule.hosts):
         yield from _tunnel_errors(rule)
     if isinstance(rule, AllowSpec) and rule.once and rule.websocket:
         yield ("once",), "a WebSocket cannot be replayed: give `once` a rule without `websocket`"
 
 
-def _query_errors(place: Location, spec: ConditionsSpec, *, strict: bool) -> Iterator[Finding]:
+def _query_errors(place: Location, spec: ConditionsSpec, *, lets_out: bool) -> Iterator[RuleError]:
     for name, patterns in (spec.query or {}).items():
         location = (*place, "query", name)
         if name != "*":
@@ -68,34 +66,25 @@ def _query_errors(place: Location, spec: ConditionsSpec, *, strict: bool) -> Ite
                 yield location, f'{EMPTY}; "*" is any value'
         elif patterns:
             yield location, 'the key "*" takes only [], which forbids all other keys'
-        elif not strict:
-            yield (
-                location,
-                (
-                    "any added key would get a request around this: "
-                    'use "*": [] in an allow rule, or in the `unless` of a deny rule'
-                ),
+        elif not lets_out:
+            message = (
+                "any added key would get a request around this: "
+                'use "*": [] in an allow rule, or in the `unless` of a deny rule'
             )
+            yield location, message
 
 
-def _tunnel_errors(rule: RuleSpec) -> Iterator[Finding]:
-    parts: list[tuple[Location, ConditionsSpec]] = [((), rule)]
-    parts += [(("unless", index), each) for index, each in enumerate(rule.unless or ())]
-    for location, spec in parts:
+def _tunnel_errors(rule: RuleSpec) -> Iterator[RuleError]:
+    for location, spec, _ in rule.condition_sets():
         for key in _HTTP_ONLY:
             is_flag = key in ("has_body", "anonymous")  # Either value would promise something.
             value = getattr(spec, key, None) if key in spec.model_fields_set else None
             if value or (is_flag and value is False):
-                yield (
-                    (*location, key),
-                    (
-                        f"a tls:// or tcp:// host is not read, so it takes no `{key}`: "
-                        "give it a rule of its own"
-                    ),
-                )
+                message = f"a tls:// or tcp:// host is not read, so it takes no `{key}`"
+                yield (*location, key), f"{message}: give it a rule of its own"
 
 
-def credential_errors(rule: AllowSpec, reach: Reach, *, hosts_known: bool) -> Iterator[Finding]:
+def credential_errors(rule: AllowSpec, reach: Reach, *, hosts_known: bool) -> Iterator[RuleError]:
     name = rule.credential
     if name is None or any(host.is_tunnel for host in rule.hosts):
         return

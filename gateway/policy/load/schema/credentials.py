@@ -130,8 +130,8 @@ def _session(text: str) -> float:
     return seconds
 
 
-def _word(pattern: str, fault: str, written_as: Any = str) -> PlainValidator:
-    return checked(values.fitting(re.compile(pattern), fault), anywhere, written_as=written_as)
+def _word(pattern: str, message: str, written_as: Any = str) -> PlainValidator:
+    return checked(values.fitting(re.compile(pattern), message), anywhere, written_as=written_as)
 
 
 _role_pattern = values.fitting(
@@ -214,7 +214,7 @@ class GitHubAppSpec(MintingSpec):
         return value
 
     @model_validator(mode="after")
-    def _is_sound(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.owner is None) == (self.installation_id is None):
             raise ValueError("name the installation with one of `owner` and `installation_id`")
         return self
@@ -230,7 +230,7 @@ class OAuth2Spec(MintingSpec):
     subject_token: "SourceSpec | None" = None
 
     @model_validator(mode="after")
-    def _is_sound(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.refresh_token and self.subject_token:
             raise ValueError("give `refresh_token` or `subject_token`, not both: take one out")
         if not (self.client_secret or self.refresh_token or self.subject_token):
@@ -248,7 +248,7 @@ class AwsSpec(MintingSpec):
     sts_url: BaseEndpoint | None = None
 
     @model_validator(mode="after")
-    def _is_sound(self) -> Self:
+    def _is_consistent(self) -> Self:
         if (self.access_key_id is None) != (self.secret_access_key is None):
             raise ValueError(
                 "give both `access_key_id` and `secret_access_key`, "
@@ -389,7 +389,7 @@ class CredentialSpec(Section):
     placeholder: PlaceholderSpec | None = None
 
     @model_validator(mode="after")
-    def _is_sound(self) -> Self:
+    def _is_consistent(self) -> Self:
         self.source.check_field(self.field)
         if self.field is not None and self.source.field is not None:
             raise ValueError("give `field` once: beside `source` or within it")

@@ -14,7 +14,7 @@ _CHARACTERS = re.compile(r"[A-Za-z0-9._~:/?#\[\]@!$&'()*+,;=%-]*")
 
 
 def endpoint(text: str) -> str:
-    """The URL with its host spelled as it is checked. No fault quotes it: it may hold a secret."""
+    """The URL with its host spelled as it is checked. No error quotes it: it may hold a secret."""
     url = _URL.fullmatch(text)
     if url is None:
         raise ValueError("expected a URL that starts with https://")

@@ -16,17 +16,17 @@ def problems_of(
     error: ValidationError, document: Document, within: Location = ()
 ) -> Iterator[Problem]:
     """`within` is the place in the document of the value that was validated."""
-    faults = error.errors(include_url=False, include_input=False)[: 2 * MOST_PROBLEMS]
-    for fault in faults:
-        location = (*within, *fault["loc"])
-        at_key = fault["type"] == "extra_forbidden" or location[-1:] == ("[key]",)
-        yield document.problem(location, _message(fault, location), at_key=at_key)
+    details = error.errors(include_url=False, include_input=False)[: 2 * MOST_PROBLEMS]
+    for detail in details:
+        location = (*within, *detail["loc"])
+        at_key = detail["type"] == "extra_forbidden" or location[-1:] == ("[key]",)
+        yield document.problem(location, _message(detail, location), at_key=at_key)
 
 
-def _message(fault: Any, location: Location) -> str:
-    match fault["type"]:
+def _message(detail: Any, location: Location) -> str:
+    match detail["type"]:
         case "value_error":
-            return str(fault["ctx"]["error"])
+            return str(detail["ctx"]["error"])
         case "too_short":
             return EMPTY
         case "missing" if location == ("version",):
@@ -40,7 +40,7 @@ def _message(fault: Any, location: Location) -> str:
             return f"expected `key: value` pairs here, with keys among {keys}"
         case "dict_type":
             return "expected `name: value` pairs here"
-    return str(fault["msg"])
+    return str(detail["msg"])
 
 
 def _unknown_key(key: str, section: type[Section]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ipaddress import ip_network
 from typing import Annotated, Any, Self
 
@@ -20,6 +20,7 @@ from gateway.policy.eval.model_calls import ModelCalls, listed, server_tools
 from gateway.policy.eval.narrowing import Narrowing
 from gateway.policy.eval.recording import Recording
 from gateway.policy.eval.when import When
+from gateway.policy.load.document import Location
 from gateway.policy.load.schema import values
 from gateway.policy.load.schema.validation import (
     Entry,
@@ -122,7 +123,7 @@ class ProtocolSpec(Section):
         """Raises ValueError if the keys do not go together."""
 
     @model_validator(mode="after")
-    def _is_sound(self, info: ValidationInfo) -> Self:
+    def _is_consistent(self, info: ValidationInfo) -> Self:
         if not is_spent(info):
             self.condition()
         return self
@@ -173,7 +174,7 @@ class NarrowSpec(FilledSection):
         return Narrowing(self.set or {}, self.max or {}, self.remove or [])
 
     @model_validator(mode="after")
-    def _is_sound(self, info: ValidationInfo) -> Self:
+    def _is_consistent(self, info: ValidationInfo) -> Self:
         if not is_spent(info):
             self.narrowing()
         return self
@@ -200,6 +201,13 @@ class RuleSpec(ConditionsSpec):
     name: values.Name | None = None
     hosts: Some[Host]
     unless: Some[UnlessSpec] | None = None
+
+    def condition_sets(self) -> Iterator[tuple[Location, ConditionsSpec, bool]]:
+        """Its own and those of each `unless`: where each is, and whether it lets a request out."""
+        allows = isinstance(self, AllowSpec)
+        yield (), self, allows
+        for index, each in enumerate(self.unless or ()):
+            yield ("unless", index), each, not allows
 
 
 class LimitsSpec(Section):

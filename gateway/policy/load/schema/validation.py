@@ -22,7 +22,7 @@ from gateway.policy.load.errors import MOST_PROBLEMS, quoted, suggestion
 from gateway.policy.load.substitution import Scope, Text, names_in, trials
 
 NO_VALUE = 'there is no value here: give one, or take the key out (the text "null" needs quotes)'
-_NO_BLANKS = (
+_NO_SUBSTITUTION = (
     "a parameter cannot stand here, only in conditions, `credential`, `private`, `narrow` values, "
     "`with`, and a credential's `hosts`, `source` and `aws_sigv4`: write the value out"
 )
@@ -33,9 +33,9 @@ EMPTY = "an empty list or mapping is not taken as 'anything': fill it in, or tak
 class Context:
     scope: Scope = field(default_factory=dict)
     left: int = 4 * MOST_PROBLEMS
-    """Bounds the faults, or aliases of one faulty rule could fill the memory.
+    """Bounds the errors, or aliases of one invalid rule could fill the memory.
 
-    A fault is counted once for each list that it lies in.
+    An error is counted once for each list that it lies in.
     """
 
 
@@ -60,15 +60,15 @@ def check_declared(names: Iterable[str], info: ValidationInfo) -> Scope:
 def filled_in[T](
     text: str, info: ValidationInfo, parse: Callable[[str], T], check: Callable[[Text], object]
 ) -> T:
-    """Before its values are known, text is at fault only if it is with every stand-in."""
-    fault = None
+    """Before its values are known, text is invalid only if it is with every stand-in."""
+    first_error = None
     for filled in trials(text, check_declared(names_in(text), info)):
         try:
             check(filled)
             return parse(filled.text)
         except ValueError as error:
-            fault = fault or error
-    raise ValueError(str(fault))
+            first_error = first_error or error
+    raise ValueError(str(first_error))
 
 
 def anywhere(_: Text) -> None:
@@ -77,12 +77,12 @@ def anywhere(_: Text) -> None:
 
 def checked(
     parse: Callable[[str], object],
-    blanks: Callable[[Text], object] | None = None,
+    check_params: Callable[[Text], object] | None = None,
     *,
     secret: bool = False,
     written_as: Any = str,
 ) -> PlainValidator:
-    """`blanks` permits parameters, and checks their values.
+    """`check_params` permits parameters, and checks their values.
 
     `secret` is for places where a user may paste a secret by mistake: it is never quoted.
     """
@@ -94,9 +94,9 @@ def checked(
                 raise ValueError("take out the line break or invisible character")
             if "${" not in text:
                 return parse(text)
-            if blanks is None and names_in(text):
-                raise ValueError(_NO_BLANKS)
-            return filled_in(text, info, parse, blanks or anywhere)
+            if check_params is None and names_in(text):
+                raise ValueError(_NO_SUBSTITUTION)
+            return filled_in(text, info, parse, check_params or anywhere)
         except ValueError as error:
             raise ValueError(str(error) if secret else f"{quoted(text)}: {error}") from None
 

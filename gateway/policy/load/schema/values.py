@@ -28,10 +28,10 @@ _PERIODS = {
 }
 
 
-def fitting(pattern: re.Pattern[str], fault: str) -> Callable[[str], str]:
+def fitting(pattern: re.Pattern[str], message: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if not pattern.fullmatch(text):
-            raise ValueError(fault)
+            raise ValueError(message)
         return text
 
     return parse
@@ -53,7 +53,7 @@ def not_empty(text: str) -> str:
 
 
 def tried(build: Callable[[str], object]) -> Callable[[str], str]:
-    """Has a condition check one entry alone, so that a fault gets that entry's place."""
+    """Has a condition check one entry alone, so that an error gets that entry's place."""
 
     def parse(text: str) -> str:
         build(not_empty(text))
@@ -147,11 +147,11 @@ def _unfilled(value: object, info: ValidationInfo) -> str:
     return text
 
 
-_NAME_FAULT = "a name is up to 128 letters, digits, spaces and . _ - : / @ +"
-_VARIABLE_FAULT = "expected a variable's name, such as API_TOKEN, with no $ and not its value"
+_BAD_NAME = "a name is up to 128 letters, digits, spaces and . _ - : / @ +"
+_BAD_VARIABLE = "expected a variable's name, such as API_TOKEN, with no $ and not its value"
 
-valid_name = fitting(_NAME, _NAME_FAULT)
-variable_name = fitting(_VARIABLE, _VARIABLE_FAULT)
+valid_name = fitting(_NAME, _BAD_NAME)
+variable_name = fitting(_VARIABLE, _BAD_VARIABLE)
 type Scalar = str | int | float | bool
 
 Prose = Annotated[str, PlainValidator(lambda v: any_text(v).strip(), json_schema_input_type=str)]

@@ -17,7 +17,7 @@ from gateway.policy.load.presets import name_of
 from gateway.policy.load.template import LoadedPolicy, Template
 from gateway.policy.tools.check import exposure, overlap
 from gateway.policy.tools.check.findings import Code, Finding
-from gateway.policy.tools.check.likely_mistakes import slips
+from gateway.policy.tools.check.likely_mistakes import lint_warnings
 from gateway.policy.tools.check.restrictions import hidden_restrictions
 
 
@@ -128,7 +128,7 @@ def _report(
     deny: list[Origin[Any]],
     asking: list[Origin[Any]],
 ) -> CheckReport:
-    kinds = [*kinds, *map(_lint_warnings, (allow, deny, asking))]
+    kinds = [*kinds, *map(_rule_warnings, (allow, deny, asking))]
     rules = len(allow), len(deny), len(asking)
     found = (each for kind in kinds for each in islice(kind, MOST_PROBLEMS))
     return CheckReport(file, sorted(set(found)), rules)
@@ -143,5 +143,5 @@ def _by_kind(policy: LoadedPolicy, rules: RuleSet | None) -> list[list[Origin[An
     ]
 
 
-def _lint_warnings(rules: list[Origin[Any]]) -> Iterator[Finding]:
-    return (found for rule in rules if not rule.preset for found in slips(rule))
+def _rule_warnings(rules: list[Origin[Any]]) -> Iterator[Finding]:
+    return (found for rule in rules if not rule.preset for found in lint_warnings(rule))

@@ -98,7 +98,7 @@ def missing_paths(rule: Origin[AllowSpec]) -> Iterator[Finding]:
 
 
 def _is_confined(rule: AllowSpec, service: PublicHost) -> bool:
-    """An expression may confine a rule in ways that cannot be told, so it is believed."""
+    """An expression may confine a rule in ways that cannot be checked, so it is believed."""
     if rule.when:
         return True
     if rule.git and rule.git.repos and all("*" not in r.split("/")[0] for r in rule.git.repos):
@@ -178,5 +178,5 @@ def _allowing(policy: LoadedPolicy, host: HostPattern, repository: str) -> str |
 def _push(host: HostPattern, repository: str) -> Request:
     path, headers = f"/{repository}{PUSH_PATH}", ((b"content-type", PUSH_TYPE),)
     return Request(
-        "POST", host.strict_scheme, host.example, host.strict_port, path, headers=headers
+        "POST", host.effective_scheme, host.example, host.effective_port, path, headers=headers
     )

@@ -1,19 +1,18 @@
-"""Values that load, but hardly mean what their writer meant."""
+"""Lint warnings: values that load, but hardly mean what their writer meant."""
 
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from gateway.policy.eval.globs import PathPattern
-from gateway.policy.load.document import Location
 from gateway.policy.load.errors import quoted
 from gateway.policy.load.includes import Origin
-from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, RuleSpec
+from gateway.policy.load.schema.rules import RuleSpec
 from gateway.policy.tools.check.findings import Code, Finding
 from gateway.policy.tools.check.overlap import includes_path
 
 _STANDARD = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE")
-# In real use, and near enough to a standard one to be taken for a slip.
+# In real use, and near enough to a standard one to be taken for a typo.
 _OTHERS = ("TRACK", "PROPPATCH", "PURGE", "REPORT", "LIST", "SEARCH", "UPDATE", "MERGE")
 _REGULAR_EXPRESSION = re.compile(r"(?<!\*\*)/\.\*|\.\+|\\[.dwS]|\[[^/]*\][+*]|\[\^|\(.*\|.*\)|\$$")
 _ROUTE_VARIABLE = re.compile(r"(?<=/)(:[A-Za-z_]\w*|<[\w:]+>)(?=/|$)")
@@ -24,29 +23,26 @@ _PARAMETER = re.compile(
 _BRANCH_PREFIX = re.compile(r"refs/heads/.*[A-Za-z0-9]\*")
 
 
-def slips[S: RuleSpec](rule: Origin[S]) -> Iterator[Finding]:
-    allows = isinstance(rule.spec, AllowSpec)
-    parts: list[tuple[Location, ConditionsSpec, bool]] = [((), rule.spec, not allows)]
-    parts += [(("unless", n), each, allows) for n, each in enumerate(rule.spec.unless or ())]
-    for at, spec, restricts in parts:
+def lint_warnings[S: RuleSpec](rule: Origin[S]) -> Iterator[Finding]:
+    for at, spec, lets_out in rule.spec.condition_sets():
         for index, method in enumerate(spec.methods or ()):
-            if fault := _method_slip(method):
-                yield Finding.at(rule, Code.MISSPELT_METHOD, fault, *at, "methods", index)
+            if message := _method_warning(method):
+                yield Finding.at(rule, Code.MISSPELT_METHOD, message, *at, "methods", index)
         for index, name in enumerate((spec.git and spec.git.repos) or ()):
-            if fault := _repository_slip(name, rule.spec):
-                yield Finding.at(rule, Code.GIT_SYNTAX, fault, *at, "git", "repos", index)
+            if message := _repository_warning(name, rule.spec):
+                yield Finding.at(rule, Code.GIT_SYNTAX, message, *at, "git", "repos", index)
         refs = (spec.git and spec.git.push) or ()
         for index, ref in enumerate(refs):
-            if fault := _ref_slip(ref, refs):
-                yield Finding.at(rule, Code.GIT_SYNTAX, fault, *at, "git", "push", index)
+            if message := _ref_warning(ref, refs):
+                yield Finding.at(rule, Code.GIT_SYNTAX, message, *at, "git", "push", index)
         paths = spec.paths or ()
         for index, path in enumerate(paths):
-            prefix = _prefix(path.text, paths) if restricts else None
-            if fault := _foreign_syntax(path.text) or prefix:
-                yield Finding.at(rule, Code.PATH_SYNTAX, fault, *at, "paths", index)
+            prefix = None if lets_out else _prefix(path.text, paths)
+            if message := _foreign_syntax(path.text) or prefix:
+                yield Finding.at(rule, Code.PATH_SYNTAX, message, *at, "paths", index)
 
 
-def _method_slip(method: str) -> str | None:
+def _method_warning(method: str) -> str | None:
     if method in _STANDARD or method in _OTHERS:
         return None
     if method in ("ANY", "ALL"):
@@ -55,14 +51,14 @@ def _method_slip(method: str) -> str | None:
     return f"{quoted(method)} is no standard method: did you mean {near[0]}?" if near else None
 
 
-def _repository_slip(name: str, rule: RuleSpec) -> str | None:
+def _repository_warning(name: str, rule: RuleSpec) -> str | None:
     first, _, rest = name.strip("/").partition("/")
     if rest and "." in first and any(host.names(first.lower()) for host in rule.hosts):
         return f"a repository is its path alone, and the host is in `hosts`: write {quoted(rest)}"
     return _bare_parameter(name)
 
 
-def _ref_slip(ref: str, siblings: Sequence[str]) -> str | None:
+def _ref_warning(ref: str, siblings: Sequence[str]) -> str | None:
     below = f"{ref[:-1]}/**"
     if _BRANCH_PREFIX.fullmatch(ref) and {below, f"{ref}/**"}.isdisjoint(siblings):
         return (

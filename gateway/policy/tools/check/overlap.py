@@ -6,7 +6,7 @@ from functools import cache
 
 from gateway.core.values import Request
 from gateway.policy.eval.conditions import with_head
-from gateway.policy.eval.globs import PathPattern, as_sent, strict_readings
+from gateway.policy.eval.globs import PathPattern, as_sent, path_views
 from gateway.policy.eval.hosts import HostIndex, HostPattern
 from gateway.policy.load.includes import Origin
 from gateway.policy.load.schema.rules import (
@@ -87,7 +87,7 @@ def includes_path(outer: PathPattern, inner: str) -> bool:
     """`inner` is tried as a path in which `*` stands for itself, and `**` for none, one or many."""
     lengths = (0, 1, outer.text.count("/") + 1) if "**" in inner else (0,)
     samples = (as_sent(inner.replace("/**", "/*" * length) or "/") for length in lengths)
-    return all(outer.matches_all(strict_readings(sample)) for sample in samples)
+    return all(outer.matches_all(path_views(sample)) for sample in samples)
 
 
 def hides(first: Origin[AllowSpec], second: Origin[AllowSpec]) -> bool:
@@ -109,7 +109,7 @@ def _names_paths(spec: ConditionsSpec) -> bool:
 def _cancels[S: RuleSpec](denial: Origin[S], rule: Origin[AllowSpec]) -> bool:
     deny, allow = denial.spec, rule.spec
     if all(host.is_tunnel for host in allow.hosts):
-        # No condition can be told of a raw tunnel, so only an exemption by host saves one.
+        # No condition can be evaluated on a raw tunnel, so only an exemption by host saves one.
         return not any(each.model_fields_set == {"hosts"} for each in deny.unless or ())
     # These four mean less in a deny rule than in an allow rule.
     if deny.git or deny.graphql or deny.mcp or deny.model or not _same_parameters(denial, rule):
@@ -154,7 +154,7 @@ def _methods(spec: ConditionsSpec) -> frozenset[str]:
 
 
 def _example(host: HostPattern) -> Request:
-    return Request("GET", host.strict_scheme, host.example, host.strict_port)
+    return Request("GET", host.effective_scheme, host.example, host.effective_port)
 
 
 def _denies(pattern: HostPattern, host: HostPattern) -> bool:

@@ -37,66 +37,66 @@ def hidden_restrictions(policy: LoadedPolicy) -> Iterator[Finding]:
     }
     first: dict[Problem, Finding] = {}
     for one, other in sorted(pairs):
-        loose, strict = origins[one], origins[other]
-        if strict.part.includer and _overlap(loose.spec, strict.spec):
+        looser, stricter = origins[one], origins[other]
+        if stricter.part.includer and _overlap(looser.spec, stricter.spec):
             # Only the first rule to match narrows and counts.
             lost = _lost_effects(rules[one], rules[other]) if one < other else []
-            if loose.preset:
-                found = _at_include(loose, strict) if lost else None
+            if looser.preset:
+                found = _at_include(looser, stricter) if lost else None
             else:
-                found = _at_rule(loose, strict, lost, is_first=one < other)
+                found = _at_rule(looser, stricter, lost, is_first=one < other)
             if found:
                 first.setdefault(replace(found.problem, message=""), found)
     yield from first.values()
 
 
 def _at_rule(
-    loose: Origin[AllowSpec], strict: Origin[AllowSpec], effects: list[str], *, is_first: bool
+    looser: Origin[AllowSpec], stricter: Origin[AllowSpec], effects: list[str], *, is_first: bool
 ) -> Finding | None:
-    if is_first and not loose.spec.unless:
-        covers = all(map(HostSet(loose.spec.hosts).includes, strict.spec.hosts))
-        if covers and hides(loose, strict):
+    if is_first and not looser.spec.unless:
+        covers = all(map(HostSet(looser.spec.hosts).includes, stricter.spec.hosts))
+        if covers and hides(looser, stricter):
             return None  # That is a hidden rule.
-    lost = _lost_checks(loose.spec, strict.spec) + effects
+    lost = _lost_checks(looser.spec, stricter.spec) + effects
     if not lost:
         return None
     message = (
-        f"{loose.name} lets out requests that {strict.name} is there for, without its "
-        f"{' and '.join(f'`{key}`' for key in lost)}: narrow {loose.name} or give it the same; "
+        f"{looser.name} lets out requests that {stricter.name} is there for, without its "
+        f"{' and '.join(f'`{key}`' for key in lost)}: narrow {looser.name} or give it the same; "
         "to add a cap, take it out and put `limits` or `narrow` on the include"
     )
-    return Finding.at(loose, Code.HIDDEN_RESTRICTION, message)
+    return Finding.at(looser, Code.HIDDEN_RESTRICTION, message)
 
 
-def _at_include(loose: Origin[AllowSpec], strict: Origin[AllowSpec]) -> Finding | None:
+def _at_include(looser: Origin[AllowSpec], stricter: Origin[AllowSpec]) -> Finding | None:
     """Presets go together as they are, but not with whatever is put on their includes."""
-    for include in strict.part.includes:
-        if not include.preset and include not in loose.part.includes:
+    for include in stricter.part.includes:
+        if not include.preset and include not in looser.part.includes:
             keys = " and ".join(f"`{k}`" for k in ("narrow", "limits") if getattr(include.spec, k))
             message = (
-                f"{loose.name} ({loose.part.trail}) comes before {strict.name}, and lets "
+                f"{looser.name} ({looser.part.trail}) comes before {stricter.name}, and lets "
                 f"its requests out without this include's {keys}: put that on the earlier include"
             )
             return Finding(include.problem(message), Code.HIDDEN_RESTRICTION)
     return None
 
 
-def _lost_checks(loose: AllowSpec, strict: AllowSpec) -> list[str]:
+def _lost_checks(looser: AllowSpec, stricter: AllowSpec) -> list[str]:
     """A check of the same kind is taken to differ on purpose. `when` can be about anything."""
-    lost = [key for key in _CHECKS if getattr(strict, key) and not getattr(loose, key)]
-    if strict.when and loose.when and strict.when not in loose.when:
+    lost = [key for key in _CHECKS if getattr(stricter, key) and not getattr(looser, key)]
+    if stricter.when and looser.when and stricter.when not in looser.when:
         lost.append("when")
-    if strict.model and loose.model and strict.model.names and not loose.model.names:
+    if stricter.model and looser.model and stricter.model.names and not looser.model.names:
         lost.append("model.names")
     return lost
 
 
-def _lost_effects(loose: AllowRule, strict: AllowRule) -> list[str]:
-    has, wants = (rule.narrowing.changes if rule.narrowing else [] for rule in (loose, strict))
+def _lost_effects(looser: AllowRule, stricter: AllowRule) -> list[str]:
+    has, wants = (rule.narrowing.changes if rule.narrowing else [] for rule in (looser, stricter))
     kept = {
         "narrow": all(any(change.implies(each) for change in has) for each in wants),
-        "limits": all(any(_within(own, each) for own in loose.quotas) for each in strict.quotas),
-        "once": loose.once is not None or strict.once is None,
+        "limits": all(any(_within(own, each) for own in looser.quotas) for each in stricter.quotas),
+        "once": looser.once is not None or stricter.once is None,
     }
     return [key for key, is_kept in kept.items() if not is_kept]
 
@@ -112,22 +112,22 @@ def _within(one: Quota, other: Quota) -> bool:
     return all(key in own and own[key] <= most for key, most in amounts(other).items())
 
 
-def _overlap(loose: AllowSpec, strict: AllowSpec) -> bool:
+def _overlap(looser: AllowSpec, stricter: AllowSpec) -> bool:
     """For rules that have a host in common."""
-    if methods_differ(loose, strict):
+    if methods_differ(looser, stricter):
         return False
     for key in _SELECTORS:
-        if getattr(loose, key) and getattr(strict, key) not in (None, getattr(loose, key)):
+        if getattr(looser, key) and getattr(stricter, key) not in (None, getattr(looser, key)):
             return False
-    for unless in loose.unless or ():
-        on_host = not unless.hosts or any(map(HostSet(unless.hosts).includes, strict.hosts))
+    for unless in looser.unless or ():
+        on_host = not unless.hosts or any(map(HostSet(unless.hosts).includes, stricter.hosts))
         is_plain = unless.model_fields_set <= {"hosts", "methods", "paths"}
-        if on_host and is_plain and spans(unless, strict):
+        if on_host and is_plain and spans(unless, stricter):
             return False
-    if loose.paths and strict.paths:
-        both = product(loose.paths[:MOST_COMPARED], strict.paths[:MOST_COMPARED])
+    if looser.paths and stricter.paths:
+        both = product(looser.paths[:MOST_COMPARED], stricter.paths[:MOST_COMPARED])
         return any(paths_overlap(one, other) for one, other in both)
-    return _may_reach(loose, strict) and _may_reach(strict, loose)
+    return _may_reach(looser, stricter) and _may_reach(stricter, looser)
 
 
 def _may_reach(rule: AllowSpec, other: AllowSpec) -> bool:

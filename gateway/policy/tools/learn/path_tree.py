@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from gateway.policy.eval.globs import PathPattern, strict_readings
+from gateway.policy.eval.globs import PathPattern, path_views
 
 _LONGEST = 2048
 _DEEPEST = 32
@@ -46,7 +46,7 @@ def literal(path: str) -> str | None:
         return None
     text = _TO_ESCAPE.sub(lambda found: f"%{ord(found[0]):02X}", path)
     try:
-        fits = len(text) <= _LONGEST and PathPattern(text).matches_all(strict_readings(path))
+        fits = len(text) <= _LONGEST and PathPattern(text).matches_all(path_views(path))
     except ValueError:
         return None
     return text if fits else None

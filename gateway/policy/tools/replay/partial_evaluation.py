@@ -68,7 +68,7 @@ class _QueryValue:
     __hash__ = object.__hash__  # Repeats are dropped before any rule reads a value.
 
 
-class _Readings(RequestViews):
+class _RecordedViews(RequestViews):
     def __init__(self, past: Past, *, judges_messages: bool) -> None:
         request = cast(Request, _Request(past))
         super().__init__(request, None, past.grant, judges_messages=judges_messages)
@@ -91,7 +91,7 @@ class _Readings(RequestViews):
 class Evidence:
     def __init__(self, past: Past, *, judges_messages: bool) -> None:
         self._past = past
-        self._readings = _Readings(past, judges_messages=judges_messages)
+        self._views = _RecordedViews(past, judges_messages=judges_messages)
 
     def holds(self, condition: Condition, *, matches_all: bool) -> bool:
         """Raises Unrecorded."""
@@ -100,7 +100,7 @@ class Evidence:
         if isinstance(condition, HasBody):
             return self._had_body() == condition.expected
         try:
-            return test(condition, self._readings)
+            return test(condition, self._views)
         except NeedsBody:
             missing = BODY
         except Unrecorded as error:
@@ -115,7 +115,7 @@ class Evidence:
             if len(answers) == 1:
                 return answers.pop()
         elif isinstance(condition, Mcp):
-            # One call is enough to fail a strict test, or to pass a generous one.
+            # One call is enough to fail `matches_all`, or to pass `matches_any`.
             if any(test(condition, call) != matches_all for call in self._tool_calls):
                 return not matches_all
         elif isinstance(condition, ModelCalls):
@@ -186,25 +186,25 @@ class Possible:
     """By rule, what it reads that was not recorded."""
 
 
-class Suppositions:
+class PartialEvaluator:
     def __init__(self, policy: Policy) -> None:
         self._actual = policy
-        guard = policy.guard and replace(policy.guard, rules=self._rulebook(policy.guard.rules))
-        self._policy = replace(policy, rules=self._rulebook(policy.rules), guard=guard)
+        guard = policy.guard and replace(policy.guard, rules=self._rule_set(policy.guard.rules))
+        self._policy = replace(policy, rules=self._rule_set(policy.rules), guard=guard)
         again = bool(guard) or any(isinstance(r, ApprovalRule) for r in policy.rules.in_order)
         self._narrows = {rule.name: _read_to_narrow(rule, again) for rule in policy.allow}
 
     def possible(self, past: Past) -> Possible:
         judged = self._actual.views(past.request, None, past.grant).judges_messages
         self._evidence, self._missing = Evidence(past, judges_messages=judged), dict[str, str]()
-        self._hopeful, self._passed_over = True, set[str | None]()
+        self._optimistic, self._passed_over = True, set[str | None]()
         decisions = [self._decide(past)]
         if self._missing and decisions[0].allowed:
             # Any of the rules that may match could be the first that does, with its credential.
             while (last := decisions[-1]).allowed and last.rule not in self._passed_over:
                 self._passed_over.add(last.rule)
                 decisions.append(self._decide(past))
-            self._hopeful = False
+            self._optimistic = False
             decisions.append(self._decide(past))
         for decision in [each for each in decisions if each.allowed]:
             rule = decision.rule or ""
@@ -219,7 +219,7 @@ class Suppositions:
             return self._evidence.holds(condition, matches_all=matches_all)
         except Unrecorded as missing:
             self._missing.setdefault(rule, str(missing))
-            return matches_all == (self._hopeful and rule not in self._passed_over)
+            return matches_all == (self._optimistic and rule not in self._passed_over)
 
     def _decide(self, past: Past) -> Decision:
         request = past.request
@@ -229,17 +229,17 @@ class Suppositions:
         raw = RawRequest(request.method.encode(), b"", b"", b"/", headers, "1.0", tunnel)
         return judge(self._policy, raw, None, past.grant)[1]
 
-    def _rulebook(self, rules: RuleSet) -> RuleSet:
+    def _rule_set(self, rules: RuleSet) -> RuleSet:
         return RuleSet(dict(enumerate(map(self._rule, rules.in_order))))
 
     def _rule(self, rule: AnyRule) -> AnyRule:
-        def supposed(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
-            return tuple(_Supposed(self, rule.name, each) for each in conditions)
+        def assumed(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+            return tuple(_AssumedCondition(self, rule.name, each) for each in conditions)
 
-        unless = tuple(replace(each, conditions=supposed(each.conditions)) for each in rule.unless)
+        unless = tuple(replace(each, conditions=assumed(each.conditions)) for each in rule.unless)
         if isinstance(rule, AllowRule):
             rule = replace(rule, websocket=rule.permits_upgrade, narrowing=None, recording=None)
-        return replace(rule, conditions=supposed(rule.conditions), unless=unless)
+        return replace(rule, conditions=assumed(rule.conditions), unless=unless)
 
 
 def _read_to_narrow(rule: AllowRule, judged_again: bool) -> str | None:
@@ -252,8 +252,8 @@ def _read_to_narrow(rule: AllowRule, judged_again: bool) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
-class _Supposed:
-    suppositions: Suppositions
+class _AssumedCondition:
+    evaluator: PartialEvaluator
     rule: str
     condition: Condition
 
@@ -262,7 +262,7 @@ class _Supposed:
         return self.condition.wants
 
     def matches_all(self, views: RequestViews) -> bool:
-        return self.suppositions.answer(self.rule, self.condition, matches_all=True)
+        return self.evaluator.answer(self.rule, self.condition, matches_all=True)
 
     def matches_any(self, views: RequestViews) -> bool:
-        return self.suppositions.answer(self.rule, self.condition, matches_all=False)
+        return self.evaluator.answer(self.rule, self.condition, matches_all=False)

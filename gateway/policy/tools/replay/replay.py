@@ -15,7 +15,7 @@ from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.template import Template
 from gateway.policy.tools.explanation import verdict_of
 from gateway.policy.tools.recorded_request import Past
-from gateway.policy.tools.replay.partial_evaluation import Suppositions
+from gateway.policy.tools.replay.partial_evaluation import PartialEvaluator
 
 _BY_POLICY = (
     Reason.ALLOWED,
@@ -63,13 +63,13 @@ class Replay:
         bound = self._bound(taken, grant.tenant)
         if isinstance(bound, str):
             return Verdict(past, "unknown", why=bound)
-        policy, suppositions = bound
+        policy, evaluator = bound
         if past.is_bare_connect:
             if not policy.mentions(request.host, request.port):
                 return Verdict(past, "same")
             return Verdict(past, "unknown", why="the connection carried no HTTP request")
 
-        possible = suppositions.possible(past)
+        possible = evaluator.possible(past)
         unchanged = self._guardrails is None and past.row["policy_digest"] == policy.digest
         verdicts = [_compared(past, decision, unchanged) for decision in possible.decisions]
         if len({_effect(verdict) for verdict in verdicts}) == 1:
@@ -80,12 +80,12 @@ class Replay:
 
     def _bind(
         self, params: tuple[tuple[str, str], ...], tenant: str
-    ) -> tuple[Policy, Suppositions] | str:
+    ) -> tuple[Policy, PartialEvaluator] | str:
         try:
             policy = self._template.bind(dict(params), tenant, self._guardrails)
         except PolicyError as error:
             return error.problems[0].message
-        return policy, Suppositions(policy)
+        return policy, PartialEvaluator(policy)
 
 
 def _refs(past: Past) -> str | None:

@@ -28,7 +28,7 @@ _READERS: tuple[Callable[[RequestViews], object], ...] = (
 )
 
 
-def missent(
+def sends_mismatches(
     wanted: Iterable[tuple[str, object]], request: Request, body: bytes, decision: Decision
 ) -> Iterator[str]:
     """Each field that the upstream would get with another value than the wanted one."""
@@ -67,9 +67,9 @@ def unreadable(
     if policy.guard and decision.rule == CEILING:
         rules = policy.guard.rules
     grounds += [rule.misses(views) for rule, _ in rules.for_host(request)] if rules else []
-    for fault in _faults(views):
-        if any(wants and all(fault in each for each in wants) for wants in grounds):
-            return fault
+    for cause in _read_errors(views):
+        if any(wants and all(cause in each for each in wants) for wants in grounds):
+            return cause
     return None
 
 
@@ -81,7 +81,7 @@ def _is_push(views: RequestViews) -> bool:
     return git_routes.media_types(views.request) == [git_routes.PUSH_TYPE]
 
 
-def _faults(views: RequestViews) -> Iterator[str]:
+def _read_errors(views: RequestViews) -> Iterator[str]:
     for read in _READERS:
         try:
             read(views)

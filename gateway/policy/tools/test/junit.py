@@ -28,8 +28,8 @@ def _add_case(suite: Element, result: PolicyTestResult) -> None:
     case = SubElement(suite, "testcase", attributes, line=str(result.line))
     if result.outcome != "passed":
         tag = "failure" if result.outcome == "failed" else "error"
-        fault = SubElement(case, tag, message=_text(result.summary))
-        fault.text = _text("\n".join(result.report()))
+        element = SubElement(case, tag, message=_text(result.summary))
+        element.text = _text("\n".join(result.report()))
 
 
 def _counts(results: Sequence[PolicyTestResult]) -> dict[str, str]:

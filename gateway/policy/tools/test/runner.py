@@ -16,7 +16,7 @@ from gateway.policy.load.loader import load_guardrails, load_template, standin_p
 from gateway.policy.load.schema.policy import TestSpec
 from gateway.policy.tools.explanation import Explanation, explained, judge
 from gateway.policy.tools.sample_request import as_pushed, as_sent
-from gateway.policy.tools.test.assertions import missent, unreadable
+from gateway.policy.tools.test.assertions import sends_mismatches, unreadable
 
 _NO_TESTS = "there are no tests: add some under `tests`, each with a `request` and an `expect`"
 
@@ -117,14 +117,18 @@ def _run(
     result = replace(result, got=_described(got))
     if any(value is not None and value != (got[key] or "") for key, value in wanted.items()):
         return replace(result, outcome="failed", why=_why(found, test.expect))
-    fault = unreadable(policy, judged, body, grant, decision) if judged else None
-    why = "\n".join(missent((test.sends or {}).items(), judged, body, decision)) if judged else ""
-    if fault and not test.unreadable:
+    cause = unreadable(policy, judged, body, grant, decision) if judged else None
+    why = (
+        "\n".join(sends_mismatches((test.sends or {}).items(), judged, body, decision))
+        if judged
+        else ""
+    )
+    if cause and not test.unreadable:
         why = (
-            f"The denial proves nothing, since the body cannot be read: {fault}.\n"
+            f"The denial proves nothing, since the body cannot be read: {cause}.\n"
             "Mend the body, or add `unreadable: true` if that is what the test is for."
         )
-    elif test.unreadable and not fault:
+    elif test.unreadable and not cause:
         why = "The test has `unreadable: true`, but no unreadable body is the cause of a denial."
     return replace(result, outcome="failed", why=why) if why else result
 

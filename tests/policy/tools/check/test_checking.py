@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.policy.eval.globs import PathPattern, strict_readings
+from gateway.policy.eval.globs import PathPattern, path_views
 from gateway.policy.tools.check.findings import Code
 from gateway.policy.tools.check.overlap import includes_path
 
@@ -103,7 +103,7 @@ PATTERNS = paths_of("a", "*", "a*", "**")
 def test_a_pattern_that_includes_another_matches_all_its_paths(outer, inner, paths):
     assert includes_path(PathPattern(inner), inner)
     if includes_path(PathPattern(outer), inner):
-        for path in map(strict_readings, paths):
+        for path in map(path_views, paths):
             assert PathPattern(outer).matches_all(path) >= PathPattern(inner).matches_all(path)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.policy.eval.globs import PathPattern, strict_readings
+from gateway.policy.eval.globs import PathPattern, path_views
 from gateway.policy.tools.check.restrictions import paths_overlap
 from tests.policy.kit import quick
 
@@ -124,7 +124,7 @@ SEGMENTS = st.lists(
     st.sampled_from(["a", "b", "ab", "*", "a*", "*b", "**"]), min_size=1, max_size=2
 )
 PATHS = [
-    strict_readings("/" + "/".join(segments))
+    path_views("/" + "/".join(segments))
     for length in (1, 2, 3, 4)
     for segments in product(["a", "b", "ab"], repeat=length)
 ]

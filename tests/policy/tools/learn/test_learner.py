@@ -12,7 +12,6 @@ from gateway.core.values import Decision, Limits, Request
 from gateway.policy.eval.git import pushed
 from gateway.policy.load.loader import parse
 from gateway.policy.tools.explanation import judge
-from gateway.policy.tools.learn import learner
 from gateway.policy.tools.learn.draft import draft
 from gateway.policy.tools.learn.learner import Lessons
 from gateway.policy.tools.learn.path_tree import READS, PathTree
@@ -166,16 +165,15 @@ def test_star_in_a_path_widens_nothing(path):
     assert paths_of("GET", ["/a", path]) == ["/a"]
 
 
-def test_memory_does_not_grow_with_the_log(monkeypatch):
+def test_memory_does_not_grow_with_the_log():
     tree, sizes = PathTree(READS), []
     for n in range(2048):
         tree.add("/" + "/".join(f"{n:011b}"))
         sizes.append(tree.size)
     assert max(sizes[1024:]) <= max(sizes[:1024])
-    monkeypatch.setattr(learner, "_ROOM", 10_000)
-    lessons = Lessons(row(f"GET https://h{n}.test/") for n in range(100))
-    assert lessons.count < 20
-    assert lessons.count + lessons.left_out.total() == 100
+    lessons = Lessons(row(f"GET https://h{n}.test/{'a' * 2000}") for n in range(1000))
+    assert 0 < lessons.count < 700
+    assert lessons.count + lessons.left_out.total() == 1000
 
 
 HOSTILE = [
