@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from gateway.audit.write import encoding
 from gateway.core.errors import Reason
-from gateway.core.http.origins import origin
+from gateway.core.http.addresses import origin
 from gateway.core.rate_limit import TokenBucket, TokenBuckets
 
 # For each grant and report: so many hosts if its allowance has room, and the least that it waits

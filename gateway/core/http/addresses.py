@@ -40,3 +40,14 @@ def classify(address: str) -> str | None:
         if ip in network:
             return kind
     return "a reserved address" if ip.version == 6 and ip not in _GLOBAL_UNICAST else None
+
+
+def origin(address: str) -> str:
+    """What counts as one client: an IPv4 address, or an IPv6 /64, which one machine may use."""
+    if ":" not in address:
+        return address
+    try:
+        six = IPv6Address(address)
+    except ValueError:
+        return address
+    return str(six.ipv4_mapped or IPv6Address(int(six) >> 64 << 64))

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from gateway.core.http.origins import origin
+from gateway.core.http.addresses import origin
 from gateway.core.values import Limits
 from gateway.proxy.transport import Transport
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from gateway.core.errors import Denial, Reason
-from gateway.core.http.origins import origin
+from gateway.core.http.addresses import origin
 from gateway.core.values import Limits
 from gateway.grants.principal import Principal
 from gateway.proxy.downstream.authenticator import Authenticator
