@@ -20,7 +20,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
-PATIENCE = 10.0
+WRITER_TIMEOUT = 10.0
 """How many seconds a start waits for a writer to finish."""
 
 # These refuse a lease unless their server has granted one, whether or not anybody writes.
@@ -36,9 +36,9 @@ class StillOpen(OSError):
         return f"cannot read {self.filename}: {self.strerror}."
 
 
-def read(path: Path, most: int, *, patience: float = PATIENCE, known: object = None) -> bytes:
-    """Up to `most` bytes. Raises OSError, which is StillOpen if a writer outlasts `patience`."""
-    deadline = time.monotonic() + patience
+def read(path: Path, most: int, *, timeout: float = WRITER_TIMEOUT, known: object = None) -> bytes:
+    """Up to `most` bytes. Raises OSError, which is StillOpen if a writer outlasts `timeout`."""
+    deadline = time.monotonic() + timeout
     while True:
         try:
             with path.open("rb") as file:

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from gateway.core.closed_files import PATIENCE, StillOpen, catch_up, read
+from gateway.core.closed_files import WRITER_TIMEOUT, StillOpen, catch_up, read
 
 _POLL_INTERVAL = 0.4
 _SETTLE = 0.3
@@ -46,10 +46,10 @@ class Watcher[T]:
         self._seen: _Files | None = None
         self._good: _Files = {}
 
-    def load(self, patience: float = PATIENCE) -> T:
+    def load(self, timeout: float = WRITER_TIMEOUT) -> T:
         """At the start. Raises what `build` raises."""
         self._seen = self._good = {}
-        return self._load(self._seen, patience)
+        return self._load(self._seen, timeout)
 
     def differs(self) -> bool:
         return self._seen is None or not self._are(self._seen)
@@ -78,10 +78,10 @@ class Watcher[T]:
             self._good = used
         return result
 
-    def _load(self, used: _Files, patience: float) -> T:
+    def _load(self, used: _Files, timeout: float) -> T:
         def once(path: Path) -> bytes:
             if path not in used:
-                used[path] = self._read(path, patience)
+                used[path] = self._read(path, timeout)
             if not isinstance(content := used[path], bytes):
                 raise OSError(*content, str(path))
             return content
@@ -91,11 +91,11 @@ class Watcher[T]:
     def _are(self, files: _Files) -> bool:
         return all(self._read(path, known=content) == content for path, content in files.items())
 
-    def _read(self, path: Path, patience: float = 0, known: object = None) -> _Content:
+    def _read(self, path: Path, timeout: float = 0, known: object = None) -> _Content:
         if path in self._pipes:
             return self._pipes[path]
         try:
-            content = read(path, self._largest + 1, patience=patience, known=known)
+            content = read(path, self._largest + 1, timeout=timeout, known=known)
         except OSError as error:
             return error.errno, error.strerror
         if path.is_fifo() or path.is_char_device():

@@ -59,6 +59,6 @@ def test_a_start_waits_for_a_writer_but_not_for_ever(tmp_path):
     with (path := tmp_path / "file").open("wb", buffering=0) as file:
         file.write(b"half")
         with pytest.raises(StillOpen):
-            closed_files.read(path, 100, patience=0.1)
+            closed_files.read(path, 100, timeout=0.1)
         threading.Timer(0.2, lambda: (file.write(b", rest"), file.close())).start()
         assert closed_files.read(path, 100) == b"half, rest"

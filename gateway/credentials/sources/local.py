@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from gateway.core.closed_files import PATIENCE, StillOpen, read_open
+from gateway.core.closed_files import WRITER_TIMEOUT, StillOpen, read_open
 from gateway.credentials.secret import LONGEST, SecretError
 from gateway.policy.eval.credential import EnvSource, FileSource
 from gateway.policy.load.reserved import OWN_FILE, Reserved
@@ -82,7 +82,7 @@ class FileProvider:
     def _may_wait(self) -> bool:
         if self._open_since is None:
             self._open_since = self._clock()
-        return self._clock() < self._open_since + PATIENCE
+        return self._clock() < self._open_since + WRITER_TIMEOUT
 
     def _load(self, status: os.stat_result) -> bytes:
         if not stat.S_ISREG(status.st_mode):
