@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from ipaddress import ip_network
 from operator import itemgetter
 from typing import Literal, Self
 
 from gateway.core.http.hosts import canonical_host, is_address, join_authority, split_authority
-from gateway.core.values import DEFAULT_PORTS, Request, Scheme
+from gateway.core.values import DEFAULT_PORTS, Network, Request, Scheme
 
 type Wildcard = Literal["", "*", "**"]
 
@@ -72,6 +73,11 @@ class HostPattern:
     def example(self) -> str:
         """A host that it names."""
         return f"x.{self.name}".removesuffix(".") if self.wildcard else self.name
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        """The address that it names, if it names one."""
+        return (ip_network(self.name),) if is_address(self.name) else ()
 
     def names(self, host: str) -> bool:
         """Whether a canonical host fits, whatever the scheme and port. `**` fits addresses too."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from ipaddress import ip_network
 from typing import Literal
 
 from gateway.core.errors import NeedsBody, Reason
@@ -186,13 +185,12 @@ class RuleSet:
 
 
 def _permission(rule: AllowRule, host: HostPattern) -> Decision:
-    itself = (ip_network(host.name),) if is_address(host.name) else ()
     return Decision(
         Reason.ALLOWED,
         rule.name,
         credential=rule.credential,
         anonymous=rule.anonymous,
-        private=rule.private + itself,
+        private=rule.private + host.networks,
         once=rule.once,
         quotas=rule.quotas,
     )

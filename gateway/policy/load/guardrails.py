@@ -8,11 +8,9 @@ mints with a secret counts as a place where the secret goes.
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
-from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
 
-from gateway.core.http.hosts import is_address
 from gateway.core.values import Limits, Network, Request
 from gateway.policy.eval.credential import (
     STS_URL,
@@ -126,7 +124,7 @@ def _endpoint_errors(
         bounds = [
             [
                 *filter(None, private),
-                *(_itself(host) if host.name in (h.name for h in hosts) else ()),
+                *(host.networks if host.name in (h.name for h in hosts) else ()),
             ]
             for hosts, private in (
                 *entries,
@@ -140,7 +138,7 @@ def _endpoint_errors(
                 "ask the gateway's operator to list it in their `allow` or `sources`"
             )
             yield origin.problem(message, *location, str(kind), key)
-        wanted = [*filter(None, getattr(source, str(kind)).private or ()), *_itself(host)]
+        wanted = [*filter(None, getattr(source, str(kind)).private or ()), *host.networks]
         for network in wanted if bounds else ():
             if not any(_is_within(network, each) for bound in bounds for each in bound):
                 message = (
@@ -154,10 +152,6 @@ def _denies_all(rule: DenyRule, host: HostPattern) -> bool:
     request = Request("POST", host.effective_scheme, host.name, host.effective_port)
     exempt = any(each.hosts is None or each.hosts.matches_all(request) for each in rule.unless)
     return not (rule.conditions or exempt) and any(each.matches_any(request) for each in rule.hosts)
-
-
-def _itself(host: HostPattern) -> list[Network]:
-    return [ip_network(host.name)] if is_address(host.name) else []
 
 
 def _is_within(inner: Network, outer: Network) -> bool:

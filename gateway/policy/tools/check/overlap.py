@@ -153,11 +153,8 @@ def _methods(spec: ConditionsSpec) -> frozenset[str]:
     return with_head(spec.methods or ())
 
 
-def _example(host: HostPattern) -> Request:
-    return Request("GET", host.effective_scheme, host.example, host.effective_port)
-
-
 def _denies(pattern: HostPattern, host: HostPattern) -> bool:
-    if not pattern.matches_any(_example(host)):
+    example = Request("GET", host.effective_scheme, host.example, host.effective_port)
+    if not pattern.matches_any(example):
         return False
     return not host.wildcard or replace(pattern, scheme=host.scheme, port=host.port).includes(host)
