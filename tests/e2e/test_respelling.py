@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gateway.core.values import Grant
 from gateway.policy.load.loader import load
-from gateway.policy.tools.explanation import judge
+from gateway.policy.tools.explanation import evaluate
 from gateway.policy.tools.sample_request import as_sent
 from tests.e2e.kit.respelling import CASES, POSITIONS, host_of, plainly, policy_text, respellings
 
@@ -24,7 +24,7 @@ def allows(tmp_path_factory):
     def allows(sent):
         headers = tuple((name.encode(), value.encode()) for name, value in sent.headers)
         raw = as_sent(sent.method, sent.url, headers, sent.body)
-        return judge(policy, raw, sent.body, Grant("grant", "default"))[1].allowed
+        return evaluate(policy, raw, sent.body, Grant("grant", "default"))[1].allowed
 
     return allows
 

@@ -12,7 +12,7 @@ from gateway.policy.eval.policy import Policy
 _LIMITS = Limits()
 
 
-def judge(
+def evaluate(
     policy: Policy, raw: RawRequest, body: bytes | None, grant: Grant | None
 ) -> tuple[Request | None, Decision]:
     """The request as it is judged (None if it is refused unread), and the decision.
@@ -74,7 +74,7 @@ class Explanation:
 
 
 def explain(policy: Policy, raw: RawRequest, body: bytes, grant: Grant) -> Explanation:
-    return explained(policy, *judge(policy, raw, body, grant), body, grant)
+    return explained(policy, *evaluate(policy, raw, body, grant), body, grant)
 
 
 def explained(

@@ -15,7 +15,7 @@ from gateway.policy.tools.sample_request import PUSH_PATH
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class RecordedRequest:
     row: Mapping[str, Any]
     request: Request
     """With no headers and no query."""

@@ -27,8 +27,8 @@ from gateway.policy.load.errors import PolicyError, suggestion
 from gateway.policy.load.loader import load_guardrails, load_template
 from gateway.policy.tools.explanation import deciding_rule, verdict_of
 from gateway.policy.tools.learn.draft import draft, requests
-from gateway.policy.tools.learn.learner import Lessons
-from gateway.policy.tools.replay.replay import Replay, Verdict
+from gateway.policy.tools.learn.learner import ObservedTraffic
+from gateway.policy.tools.replay.replay import Replay, ReplayResult
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.sql_reader import AuditReader
@@ -70,14 +70,16 @@ def learn(
     Example:
       gateway policy learn --since 2h > draft.yaml
     """
-    lessons = Lessons(_rows(reader_of(database, state), where, since, until), denied=include_denied)
-    if lessons.count:
-        click.echo(draft(lessons), nl=False)
+    traffic = ObservedTraffic(
+        _rows(reader_of(database, state), where, since, until), denied=include_denied
+    )
+    if traffic.count:
+        click.echo(draft(traffic), nl=False)
     # The draft has these lines too, and a terminal would show both.
-    if not (lessons.count and sys.stdout.isatty()):
-        for cause, count in sorted(lessons.left_out.items()):
+    if not (traffic.count and sys.stdout.isatty()):
+        for cause, count in sorted(traffic.left_out.items()):
             click.echo(f"Left out: {count} {cause}.", err=True)
-    if not lessons.count:
+    if not traffic.count:
         raise click.ClickException(
             "there is no request to learn from. Run the task with --mode report first, "
             "or widen the filters."
@@ -167,7 +169,7 @@ def _changed_first(rows: Iterator[query.Row]) -> Iterator[query.Row]:
         yield from map(json.loads, waiting)
 
 
-def _shown(verdict: Verdict) -> query.Row:
+def _shown(verdict: ReplayResult) -> query.Row:
     past, new = verdict.past, verdict.new
     row = {name: past.row[name] for name in ("id", "time", "tenant", "method")}
     row |= {f"old_{name}": past.row[name] for name in _SIDE}

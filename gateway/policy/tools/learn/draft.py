@@ -1,23 +1,23 @@
-"""Lessons as the text of a policy. All that came from a sandbox is written as a quoted string."""
+"""A draft policy's text. All that came from a sandbox is written as a quoted string."""
 
 import json
 from collections.abc import Iterable, Iterator
 from ipaddress import ip_network
 from itertools import groupby
 
-from gateway.policy.tools.learn.learner import Lessons, Pushes, RequestKind, Use
+from gateway.policy.tools.learn.learner import ObservedTraffic, Pushes, RequestKind, Use
 
 _LONGEST_EXAMPLE = 70
 _USUAL = ("GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
-def draft(lessons: Lessons) -> str:
-    uses = sorted(lessons.uses.items(), key=lambda entry: entry[0])
+def draft(traffic: ObservedTraffic) -> str:
+    uses = sorted(traffic.uses.items(), key=lambda entry: entry[0])
     rules = [line for _, same in groupby(uses, lambda e: e[0].host) for line in _host(list(same))]
     lines = [
-        f"# Drafted from {requests(lessons.count)}. Review it: the sandbox chose what it sent.",
+        f"# Drafted from {requests(traffic.count)}. Review it: the sandbox chose what it sent.",
         '# A pattern marked "widened" allows more than was seen.',
-        *(f"# Left out: {count} {cause}." for cause, count in sorted(lessons.left_out.items())),
+        *(f"# Left out: {count} {cause}." for cause, count in sorted(traffic.left_out.items())),
         "version: 1",
         *(["allow:", *rules] if rules else []),
     ]

@@ -11,7 +11,7 @@ from gateway.core.http.addresses import classify, reached
 from gateway.core.http.hosts import is_address
 from gateway.policy.eval.model_calls import is_responses_handshake
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal
-from gateway.policy.tools.recorded_request import Past
+from gateway.policy.tools.recorded_request import RecordedRequest
 from gateway.policy.tools.sample_request import PUSH_PATH
 
 # Only names that mean themselves in a `git` condition, and that its routes take.
@@ -40,7 +40,7 @@ _MOST_ADDRESSES = 16
 _MOST_CREDENTIALS = 8
 
 
-def _repository_of(past: Past) -> str | None:
+def _repository_of(past: RecordedRequest) -> str | None:
     request = past.request
     found = _GIT_PATH.fullmatch(request.path) if len(request.path) <= _LONGEST_PATH else None
     if not found or request.websocket:
@@ -52,7 +52,7 @@ def _repository_of(past: Past) -> str | None:
     )
 
 
-def _has_odd_refs(past: Past) -> bool:
+def _has_odd_refs(past: RecordedRequest) -> bool:
     if "refs" not in past.details:
         return False
     return past.updates is None or not all(_REF.fullmatch(each.ref) for each in past.updates)
@@ -65,7 +65,7 @@ class Pushes:
         """Whether there was a push whose refs are not known."""
         self._names: dict[str, set[str]] = {}
 
-    def add(self, past: Past) -> int:
+    def add(self, past: RecordedRequest) -> int:
         """Returns roughly how many more characters it now holds."""
         if not past.request.path.endswith(PUSH_PATH) or past.is_probe:
             return 0
@@ -118,7 +118,7 @@ class Use:
     server_tools: set[str] = field(default_factory=set)
 
 
-class Lessons:
+class ObservedTraffic:
     """With `denied`, also from requests that were refused for want of a rule or of `private`."""
 
     def __init__(self, rows: Iterable[Row], *, denied: bool = False) -> None:
@@ -127,7 +127,7 @@ class Lessons:
         """Requests, by the cause."""
         self._denied = denied
         self._size = 0
-        for past in map(Past.of, rows):
+        for past in map(RecordedRequest.of, rows):
             if cause := self._refusal(past) or _obstacle(past):
                 self.left_out[cause] += past.count
             else:
@@ -137,7 +137,7 @@ class Lessons:
     def count(self) -> int:
         return sum(use.count for use in self.uses.values())
 
-    def _refusal(self, past: Past) -> str | None:
+    def _refusal(self, past: RecordedRequest) -> str | None:
         if not past.went_out:
             if past.reason == Reason.DENIED_BY_RULE:
                 return "refused by a deny rule or the guardrails"
@@ -151,7 +151,7 @@ class Lessons:
             return f"to {kind}"
         return "over the size that a draft may have" if self._size > _ROOM else None
 
-    def _learn(self, past: Past) -> None:
+    def _learn(self, past: RecordedRequest) -> None:
         request = past.request
         method = request.method.upper()
         method = "GET" if method == "HEAD" else method
@@ -189,7 +189,7 @@ class Lessons:
             self._size += use.paths.size
 
 
-def _obstacle(past: Past) -> str | None:
+def _obstacle(past: RecordedRequest) -> str | None:
     """Why no rule can be written for just this request."""
     request = past.request
     if not request.method:
@@ -209,11 +209,11 @@ def _obstacle(past: Past) -> str | None:
     return None
 
 
-def _is_model_call(past: Past) -> bool:
+def _is_model_call(past: RecordedRequest) -> bool:
     read = not past.details.keys().isdisjoint(("model", "server_tools", "handshake"))
     return read or is_responses_handshake(past.request)
 
 
-def _address(past: Past) -> str | None:
+def _address(past: RecordedRequest) -> str | None:
     host = past.request.host
     return host if is_address(host) else past.row["address"]

@@ -32,8 +32,8 @@ from gateway.policy.eval.policy import Policy
 from gateway.policy.eval.rules import AllowRule, AnyRule, ApprovalRule
 from gateway.policy.eval.ruleset import RuleSet
 from gateway.policy.eval.views import Pairs, RequestViews
-from gateway.policy.tools.explanation import judge
-from gateway.policy.tools.recorded_request import Past
+from gateway.policy.tools.explanation import evaluate
+from gateway.policy.tools.recorded_request import RecordedRequest
 from gateway.policy.tools.sample_request import PUSH_PATH, command_list
 
 BODY, HEADERS, QUERY = "the body", "header values", "query values"
@@ -46,7 +46,7 @@ class Unrecorded(Exception):
 
 
 class _Request:
-    def __init__(self, past: Past) -> None:
+    def __init__(self, past: RecordedRequest) -> None:
         self._past = past
 
     def __getattr__(self, name: str) -> object:
@@ -69,7 +69,7 @@ class _QueryValue:
 
 
 class _RecordedViews(RequestViews):
-    def __init__(self, past: Past, *, judges_messages: bool) -> None:
+    def __init__(self, past: RecordedRequest, *, judges_messages: bool) -> None:
         request = cast(Request, _Request(past))
         super().__init__(request, None, past.grant, judges_messages=judges_messages)
         self._past = past
@@ -89,7 +89,7 @@ class _RecordedViews(RequestViews):
 
 
 class Evidence:
-    def __init__(self, past: Past, *, judges_messages: bool) -> None:
+    def __init__(self, past: RecordedRequest, *, judges_messages: bool) -> None:
         self._past = past
         self._views = _RecordedViews(past, judges_messages=judges_messages)
 
@@ -194,7 +194,7 @@ class PartialEvaluator:
         again = bool(guard) or any(isinstance(r, ApprovalRule) for r in policy.rules.in_order)
         self._narrows = {rule.name: _read_to_narrow(rule, again) for rule in policy.allow}
 
-    def possible(self, past: Past) -> Possible:
+    def possible(self, past: RecordedRequest) -> Possible:
         judged = self._actual.views(past.request, None, past.grant).judges_messages
         self._evidence, self._missing = Evidence(past, judges_messages=judged), dict[str, str]()
         self._optimistic, self._passed_over = True, set[str | None]()
@@ -221,13 +221,13 @@ class PartialEvaluator:
             self._missing.setdefault(rule, str(missing))
             return matches_all == (self._optimistic and rule not in self._passed_over)
 
-    def _decide(self, past: Past) -> Decision:
+    def _decide(self, past: RecordedRequest) -> Decision:
         request = past.request
         tunnel = Tunnel(request.scheme, request.host, request.port, request.host)
         headers = ((b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")) * request.websocket
         # The conditions go by the evidence, so this one needs neither the path nor the query.
         raw = RawRequest(request.method.encode(), b"", b"", b"/", headers, "1.0", tunnel)
-        return judge(self._policy, raw, None, past.grant)[1]
+        return evaluate(self._policy, raw, None, past.grant)[1]
 
     def _rule_set(self, rules: RuleSet) -> RuleSet:
         return RuleSet(dict(enumerate(map(self._rule, rules.in_order))))

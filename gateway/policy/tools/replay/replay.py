@@ -14,7 +14,7 @@ from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.template import Template
 from gateway.policy.tools.explanation import verdict_of
-from gateway.policy.tools.recorded_request import Past
+from gateway.policy.tools.recorded_request import RecordedRequest
 from gateway.policy.tools.replay.partial_evaluation import PartialEvaluator
 
 _BY_POLICY = (
@@ -31,8 +31,8 @@ _LOOPBACK = classify("127.0.0.1")
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
-    past: Past
+class ReplayResult:
+    past: RecordedRequest
     result: Literal["same", "changed", "unknown"]
     new: Decision | None = None
     why: str | None = None
@@ -51,23 +51,23 @@ class Replay:
         self._params = params
         self._bound = lru_cache(_MOST_BOUND)(self._bind)
 
-    def of(self, row: Row) -> Verdict:
-        past = Past.of(row)
+    def of(self, row: Row) -> ReplayResult:
+        past = RecordedRequest.of(row)
         request, grant = past.request, past.grant
         if past.reason not in _BY_POLICY:
-            return Verdict(past, "same")
+            return ReplayResult(past, "same")
         if not request.method:
-            return Verdict(past, "unknown", why=f"{past.count} denials were only counted")
+            return ReplayResult(past, "unknown", why=f"{past.count} denials were only counted")
         params = {**self._params, **grant.params}
         taken = tuple((name, params[name]) for name in self._template.params if name in params)
         bound = self._bound(taken, grant.tenant)
         if isinstance(bound, str):
-            return Verdict(past, "unknown", why=bound)
+            return ReplayResult(past, "unknown", why=bound)
         policy, evaluator = bound
         if past.is_bare_connect:
             if not policy.mentions(request.host, request.port):
-                return Verdict(past, "same")
-            return Verdict(past, "unknown", why="the connection carried no HTTP request")
+                return ReplayResult(past, "same")
+            return ReplayResult(past, "unknown", why="the connection carried no HTTP request")
 
         possible = evaluator.possible(past)
         unchanged = self._guardrails is None and past.row["policy_digest"] == policy.digest
@@ -76,7 +76,7 @@ class Replay:
             verdict = verdicts[-1]
             return replace(verdict, why=_refs(past)) if verdict.result == "changed" else verdict
         causes = (f"{what}, which {rule} reads" for rule, what in possible.missing.items())
-        return Verdict(past, "unknown", why=f"not recorded: {'; '.join(causes)}")
+        return ReplayResult(past, "unknown", why=f"not recorded: {'; '.join(causes)}")
 
     def _bind(
         self, params: tuple[tuple[str, str], ...], tenant: str
@@ -88,39 +88,39 @@ class Replay:
         return policy, PartialEvaluator(policy)
 
 
-def _refs(past: Past) -> str | None:
+def _refs(past: RecordedRequest) -> str | None:
     refs, deleted = past.details.get("refs", []), past.details.get("deleted_refs", [])
     named = [f"{'deletes' if ref in deleted else 'pushes'} {ref}" for ref in refs[:_MOST_REFS]]
     more = len(refs) - len(named) + past.details.get("refs_omitted", 0)
     return ", ".join(named) + f" and {more} more" * bool(more) or None
 
 
-def _compared(past: Past, new: Decision, unchanged: bool) -> Verdict:
+def _compared(past: RecordedRequest, new: Decision, unchanged: bool) -> ReplayResult:
     if not new.allowed:
-        return Verdict(past, "changed" if past.allowed or past.unapproved else "same", new)
+        return ReplayResult(past, "changed" if past.allowed or past.unapproved else "same", new)
     if past.unapproved:
-        return Verdict(past, "same" if new.approval else "changed", new)
+        return ReplayResult(past, "same" if new.approval else "changed", new)
     address = past.row["address"]
     if address and past.reason == Reason.DENIED_BY_RULE and not past.allowed:
         if unchanged:
-            return Verdict(past, "same", new)
-        return Verdict(past, "unknown", new, f"a deny rule covered its address, {address}")
+            return ReplayResult(past, "same", new)
+        return ReplayResult(past, "unknown", new, f"a deny rule covered its address, {address}")
     kind = classify(address) if address else None
     listed = kind is not None and any(reached(address) in network for network in new.private)
     if past.reason == Reason.ADDRESS_NOT_PUBLIC and not listed:
-        return Verdict(past, "same", new)
+        return ReplayResult(past, "same", new)
     unlisted = kind is not None and not listed
     # The record does not say whether `private` or --connect-to gave the address. It was not
     # `private` if no rule matched or the policy is the same, and hardly so for loopback.
     if unlisted and past.allowed and not unchanged and kind != _LOOPBACK:
         why = f"{address} is {kind}: refused, unless `private` or --connect-to gives it"
-        return Verdict(past, "unknown", new, why)
+        return ReplayResult(past, "unknown", new, why)
     same = past.allowed and new.credential == past.row["credential"]
     same = same and past.needed_approval == (new.approval is not None)
-    return Verdict(past, "same" if same else "changed", new, rerouted=unlisted)
+    return ReplayResult(past, "same" if same else "changed", new, rerouted=unlisted)
 
 
-def _effect(verdict: Verdict) -> object:
+def _effect(verdict: ReplayResult) -> object:
     new = verdict.new
     if verdict.result == "same" or new is None:
         return verdict.result

@@ -24,7 +24,7 @@ from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.includes import Origin
 from gateway.policy.load.loader import load_guardrails, load_template, standin_policy
 from gateway.policy.load.schema.policy import TestSpec
-from gateway.policy.tools.explanation import Explanation, explained, judge
+from gateway.policy.tools.explanation import Explanation, evaluate, explained
 from gateway.policy.tools.sample_request import PUSH_PATH, as_pushed, as_sent
 
 _NO_TESTS = "there are no tests: add some under `tests`, each with a `request` and an `expect`"
@@ -128,7 +128,7 @@ def _run(
     except (PolicyError, ValueError) as error:
         return replace(result, outcome="error", why=str(error))
     grant = Grant("test", test.tenant, policy.params)
-    judged, decision = judge(policy, raw, body, grant)
+    judged, decision = evaluate(policy, raw, body, grant)
     found = explained(policy, judged, decision, body, grant)
     got = {key: getattr(found, key) for key in wanted}
     result = replace(result, got=_described(got))

@@ -11,9 +11,9 @@ from gateway.core.http.canonical import RawRequest, canonicalise
 from gateway.core.values import Decision, Limits, Request
 from gateway.policy.eval.git import pushed
 from gateway.policy.load.loader import parse
-from gateway.policy.tools.explanation import judge
+from gateway.policy.tools.explanation import evaluate
 from gateway.policy.tools.learn.draft import draft
-from gateway.policy.tools.learn.learner import Lessons
+from gateway.policy.tools.learn.learner import ObservedTraffic
 from gateway.policy.tools.learn.path_tree import READS, PathTree
 from gateway.policy.tools.sample_request import as_pushed
 from tests.policy.kit import quick, request
@@ -21,7 +21,9 @@ from tests.policy.tools.history_kit import ALLOWED, UNMATCHED, counted, row
 
 
 def text_of(rows, **options):
-    return draft(Lessons([row(r) if not isinstance(r, dict) else r for r in rows], **options))
+    return draft(
+        ObservedTraffic([row(r) if not isinstance(r, dict) else r for r in rows], **options)
+    )
 
 
 def rules_of(rows, **options):
@@ -116,7 +118,7 @@ def test_git_becomes_a_rule_for_the_repository_and_the_refs():
 def test_a_push_reported_under_a_draft_that_only_fetches_gives_the_next_draft_its_refs():
     first = parse(text_of(["POST /acme/shop.git/git-receive-pack"]).encode(), Path("draft.yaml"))
     raw, body = as_pushed("POST", "https://a.test/acme/shop.git", (), b"", [pushed("refs/heads/x")])
-    sent, decision = judge(first, raw, body, None)
+    sent, decision = evaluate(first, raw, body, None)
     [rule] = rules_of([row(sent, replace(decision, enforced=False))])
     assert rule["git"] == {"repos": ["acme/shop"], "push": ["refs/heads/x"]}
 
@@ -171,9 +173,9 @@ def test_memory_does_not_grow_with_the_log():
         tree.add("/" + "/".join(f"{n:011b}"))
         sizes.append(tree.size)
     assert max(sizes[1024:]) <= max(sizes[:1024])
-    lessons = Lessons(row(f"GET https://h{n}.test/{'a' * 2000}") for n in range(1000))
-    assert 0 < lessons.count < 700
-    assert lessons.count + lessons.left_out.total() == 1000
+    traffic = ObservedTraffic(row(f"GET https://h{n}.test/{'a' * 2000}") for n in range(1000))
+    assert 0 < traffic.count < 700
+    assert traffic.count + traffic.left_out.total() == 1000
 
 
 HOSTILE = [
@@ -196,12 +198,12 @@ requests = st.builds(
 @settings(quick, max_examples=100)
 @given(st.lists(requests, min_size=25, max_size=70))
 def test_draft_loads_and_allows_all_that_it_does_not_say_it_left_out(sent):
-    lessons = Lessons(map(row, sent))
-    text = draft(lessons)
+    traffic = ObservedTraffic(map(row, sent))
+    text = draft(traffic)
     assert text.isascii() and text.replace("\n", "").isprintable() and "${" not in text
     policy = parse(text.encode(), Path("draft.yaml"))
     nameable = [each for each in sent if "*" not in each.path and ",/" not in each.path]
-    assert lessons.left_out.total() == len(sent) - len(nameable)
+    assert traffic.left_out.total() == len(sent) - len(nameable)
     assert [each for each in nameable if not policy.decide(each).allowed] == []
     assert all("widened" in line for line in text.splitlines() if "*" in line and line[0] != "#")
 
