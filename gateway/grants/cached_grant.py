@@ -70,13 +70,13 @@ class CachedGrant(Principal):
     ) -> None:
         super().__init__(Grant(record.id, ""), no_policy(), credentials)
         self.token_hash = token_hash
-        self.asked = poller.clock()
+        self.last_access = poller.clock()
         self.used = 0.0
         self.written = record.last_used or 0.0
         """The last use that the store is known to have."""
         self.dropped: tuple[Reason, str] | None = None
         """Set once no change will reach it any more."""
-        self.doubt: tuple[Reason, str] | None = None
+        self.blocked: tuple[Reason, str] | None = None
         """Set while this process cannot tell that a workload is still entitled to it."""
         self._policy_directory = policy_directory
         self._poller = poller
@@ -108,7 +108,7 @@ class CachedGrant(Principal):
 
     def touch(self) -> None:
         """Keeps it in the cache, and makes it ready for use."""
-        self.asked = self._poller.clock()
+        self.last_access = self._poller.clock()
         self.bind()
 
     def bind(self) -> None:
@@ -119,7 +119,7 @@ class CachedGrant(Principal):
         first, self._directory_version = self._directory_version < 0, policy_directory.version
         if record.policy is None or record.tenant is None:
             return
-        version = policy_directory.edition(record.policy)
+        version = policy_directory.version_of(record.policy)
         if version == self._policy_version and not first:
             return
         self._policy_version, self._policy_problem = version, _LOST_POLICY
@@ -141,8 +141,8 @@ class CachedGrant(Principal):
             raise Denial(*_STOPPED[record.state])
         if self.dropped:
             raise Denial(*self.dropped)
-        if self.doubt:
-            raise Denial(*self.doubt)
+        if self.blocked:
+            raise Denial(*self.blocked)
         if not self._poller.readable:
             raise unconfirmed()
         if self._poller.clock() >= record.expires:
@@ -157,7 +157,7 @@ class CachedGrant(Principal):
     async def confirm(self) -> None:
         if not await self._poller.catch_up():
             raise unconfirmed()
-        self.asked = self._poller.clock()
+        self.last_access = self._poller.clock()
         try:
             self.check()
         except Denial:
@@ -166,5 +166,5 @@ class CachedGrant(Principal):
             # Another process may just have resumed it, extended it or given it a policy.
             await self._poller.refresh()
             self.check()
-        self.used = self.asked
+        self.used = self.last_access
         self._note_use(self)

@@ -109,7 +109,7 @@ class PolicyDirectory:
             raise UnknownPolicy(f"there is no policy {quoted(name)}: {hint}")
         return self._in_force[self._named[name]]
 
-    def edition(self, name: str) -> object:
+    def version_of(self, name: str) -> object:
         """Stays equal for as long as `bind` gives the same for this name."""
         path = self._named.get(name)
         return path and (self._in_force[path], self._guardrails)

@@ -23,7 +23,7 @@ class Principal:
         self.requests = 0
         """Those that are open now."""
         self.closers: set[Callable[[], None]] | None = None
-        """One for each connection, if `wind_down` may ever be called."""
+        """One for each connection, if `drain` may ever be called."""
         self.use(policy)
 
     def use(self, policy: Policy) -> None:
@@ -37,7 +37,7 @@ class Principal:
         self.credentials.use({})
         self._refusal = why
 
-    def wind_down(self) -> None:
+    def drain(self) -> None:
         """Has each of its connections close once the requests that have begun are over."""
         while self.closers:
             self.closers.pop()()
@@ -63,5 +63,5 @@ class ClientCredentials:
 
 
 class Identities(Protocol):
-    async def identify(self, proof: ClientCredentials) -> Principal:
-        """Raises Denial for a proof of no grant. One that has ended is left to `check`."""
+    async def identify(self, client: ClientCredentials) -> Principal:
+        """Raises Denial for credentials of no grant. One that has ended is left to `check`."""

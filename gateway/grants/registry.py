@@ -114,9 +114,9 @@ class Registry:
             cached.touch()
         return cached
 
-    def doubt(self, cached: CachedGrant, reason: Reason, detail: str) -> None:
-        """Stops its requests in this process, until `cached.doubt` is cleared."""
-        cached.doubt = reason, detail
+    def block(self, cached: CachedGrant, reason: Reason, detail: str) -> None:
+        """Stops its requests in this process, until `cached.blocked` is cleared."""
+        cached.blocked = reason, detail
         self._notify(cached)
 
     async def refresh(self) -> None:
@@ -154,8 +154,10 @@ class Registry:
         now = self.clock()
         for cached in list(self._index.by_id.values()):
             if cached.requests or cached.connections:
-                cached.asked = now
-            elif now - cached.asked > (_KEEP_ENDED if cached.record.has_ended else _KEEP_UNUSED):
+                cached.last_access = now
+            elif now - cached.last_access > (
+                _KEEP_ENDED if cached.record.has_ended else _KEEP_UNUSED
+            ):
                 self._drop(cached, _FORGOTTEN)
 
     async def rebind(self) -> None:

@@ -11,7 +11,7 @@ from tests.grants.world import OPEN
 OTHER = OPEN.replace("open.", "other.")
 
 
-def catalogue_of(directory, guardrails=None, keys=(), **options):
+def directory_of(directory, guardrails=None, keys=(), **options):
     return PolicyDirectory(
         directory, guardrails, keys, Limits(), **{"sleep": lambda _: None} | options
     )
@@ -39,7 +39,7 @@ def test_policies_are_the_visible_yaml_files_at_the_top_by_their_names(tmp_path)
     (tmp_path / "b.YML").write_text(OPEN + "name: bee\n")
     for name in (".#a.yaml", "a.yaml~", "notes.md"):
         (tmp_path / name).write_text("{")
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     assert (policy_directory.names(), policy_directory.credential_names()) == (
         ["a", "bee"],
         {"key"},
@@ -55,7 +55,7 @@ def test_a_config_map_that_is_swapped_takes_effect(tmp_path):
         (tmp_path / version / "a.yaml").write_text(text)
     (tmp_path / "..data").symlink_to("..1")
     (tmp_path / "a.yaml").symlink_to("..data/a.yaml")
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     (tmp_path / "..new").symlink_to("..2")
     (tmp_path / "..new").replace(tmp_path / "..data")
     assert poll(policy_directory) == [("policy_loaded", "a")]
@@ -64,7 +64,7 @@ def test_a_config_map_that_is_swapped_takes_effect(tmp_path):
 
 def test_a_broken_file_keeps_its_last_good_version_and_holds_no_other_up(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     (tmp_path / "a.yaml").write_text("alow: {")
     (tmp_path / "b.yaml").write_text(OTHER)
     assert poll(policy_directory) == [("policy_rejected", "a"), ("policy_loaded", "b")]
@@ -83,7 +83,7 @@ def at_the_start(policy_directory):
 def test_a_broken_file_is_reported_once_at_the_start_and_stops_no_other(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
     (tmp_path / "b.yaml").write_text("{")
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     assert at_the_start(policy_directory) == [("policy_loaded", "a"), ("policy_rejected", "b")]
     assert (poll(policy_directory), policy_directory.names(), policy_directory.in_sync) == (
         [],
@@ -91,12 +91,12 @@ def test_a_broken_file_is_reported_once_at_the_start_and_stops_no_other(tmp_path
         False,
     )
     with pytest.raises(PolicyError, match="cannot list"):
-        catalogue_of(tmp_path / "a.yaml")
+        directory_of(tmp_path / "a.yaml")
 
 
 def test_a_policy_whose_file_is_broken_is_not_called_missing(tmp_path):
     (tmp_path / "b.yaml").write_text("{")
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     with pytest.raises(UnknownPolicy, match="'b' does not load"):
         policy_directory.template("b")
     with pytest.raises(UnknownPolicy, match="add its file"):
@@ -107,7 +107,7 @@ def test_a_policy_whose_file_is_broken_is_not_called_missing(tmp_path):
 def test_no_file_gets_a_name_whose_owner_is_broken_or_in_doubt(tmp_path, file, text):
     (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
     (tmp_path / file).write_text(text)
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     assert at_the_start(policy_directory) == [
         ("policy_rejected", "a"),
         ("policy_rejected", file[0]),
@@ -117,11 +117,11 @@ def test_no_file_gets_a_name_whose_owner_is_broken_or_in_doubt(tmp_path, file, t
 
 def test_a_name_stays_with_its_file_until_that_goes(tmp_path):
     (tmp_path / "b.yaml").write_text(OPEN)
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     (tmp_path / "a.yaml").write_text(OTHER + "name: b\n")
     assert poll(policy_directory) == [("policy_rejected", "a")]
     assert not allows(policy_directory, "b", "other")
-    assert at_the_start(replica := catalogue_of(tmp_path))[1] == ("policy_rejected", "a")
+    assert at_the_start(replica := directory_of(tmp_path))[1] == ("policy_rejected", "a")
     assert not allows(replica, "b", "other")
     (tmp_path / "b.yaml").unlink()
     assert poll(policy_directory) + poll(policy_directory) == [
@@ -133,7 +133,7 @@ def test_a_name_stays_with_its_file_until_that_goes(tmp_path):
 
 def test_a_file_that_an_editor_moves_away_for_a_moment_stays_in_force(tmp_path):
     (file := tmp_path / "a.yaml").write_text(OPEN)
-    policy_directory = catalogue_of(tmp_path)
+    policy_directory = directory_of(tmp_path)
     file.unlink()
     assert poll(policy_directory) == []
     file.write_text(OPEN)
@@ -146,7 +146,7 @@ def test_a_file_that_an_editor_moves_away_for_a_moment_stays_in_force(tmp_path):
 
 def test_a_new_file_is_not_taken_while_it_is_being_written(tmp_path):
     file = tmp_path / "a.yaml"
-    policy_directory = catalogue_of(
+    policy_directory = directory_of(
         tmp_path, sleep=lambda _: file.write_text(file.read_text() + "#")
     )
     file.write_text(OPEN)
@@ -156,12 +156,12 @@ def test_a_new_file_is_not_taken_while_it_is_being_written(tmp_path):
 def test_guardrails_hold_over_every_policy_and_are_none_themselves(tmp_path):
     (tmp_path / "a.yaml").write_text(OPEN)
     (guardrails := tmp_path / "rails.yaml").write_text(OPEN)
-    policy_directory = catalogue_of(tmp_path, guardrails)
-    edition = policy_directory.edition("a")
+    policy_directory = directory_of(tmp_path, guardrails)
+    version = policy_directory.version_of("a")
     assert policy_directory.names() == ["a"] and allows(policy_directory, "a", "open")
     guardrails.write_text("version: 1\ndeny: [{hosts: [open.example.com]}]\n")
     assert poll(policy_directory) == [("policy_loaded", "rails")]
-    assert policy_directory.edition("a") != edition
+    assert policy_directory.version_of("a") != version
     guardrails.unlink()
     assert poll(policy_directory) + poll(policy_directory) == [("policy_rejected", "rails")]
     assert not allows(policy_directory, "a", "open")
@@ -171,7 +171,7 @@ def test_under_a_trust_key_a_new_file_waits_for_its_signature(tmp_path):
     private, public, file = tmp_path / "key.pem", tmp_path / "key.pub", tmp_path / "a.yaml"
     subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", private], check=True)
     subprocess.run(["openssl", "pkey", "-in", private, "-pubout", "-out", public], check=True)
-    policy_directory = catalogue_of(tmp_path, keys=[public])
+    policy_directory = directory_of(tmp_path, keys=[public])
     file.write_text(OPEN)
     assert (poll(policy_directory), policy_directory.names()) == ([("policy_rejected", "a")], [])
     subprocess.run([EXECUTABLE, "policy", "sign", file, "--key", private], check=True)

@@ -10,8 +10,8 @@ from tests.grants.world import OPEN, REPO, allows, in_a_world, refusal, until
 async def test_a_new_grant_works_at_once_and_then_costs_no_round_trip(world):
     assert await world.b.use(new_token()) == "unauthenticated"
     _, token = await world.a.create()
-    authority = await world.b.identify(token, "shared.example.com")
-    assert allows(authority, "/acme/shop") and not allows(authority, "/beta/shop")
+    principal = await world.b.identify(token, "shared.example.com")
+    assert allows(principal, "/acme/shop") and not allows(principal, "/beta/shop")
     reads = world.b.database.reads
     assert await world.b.use(token) == await world.b.use(token, "shared.example.com") == "allowed"
     for wrong in (None, "", "password", token + "\n", token[:-1]):
@@ -69,16 +69,16 @@ async def test_a_replaced_token_loses_its_open_connections_too(world):
 @in_a_world
 async def test_a_warm_grant_allows_nothing_until_it_is_updated_and_then_at_once(world):
     grant, token = await world.a.grants.create(actor="pool", idle=2)
-    authority = await world.b.identify(token)
-    assert refusal(authority) == "no_matching_rule"
+    principal = await world.b.identify(token)
+    assert refusal(principal) == "no_matching_rule"
     await world.pass_time(6)
     await world.a.grants.update(
         grant.id, policy="repo", tenant="beta", params={"repo": "x"}, actor="ann"
     )
     await world.pass_time(1)
-    await authority.confirm()
-    assert allows(authority, "/beta/x")
-    assert (authority.grant.tenant, authority.grant.params) == ("beta", {"repo": "x"})
+    await principal.confirm()
+    assert allows(principal, "/beta/x")
+    assert (principal.grant.tenant, principal.grant.params) == ("beta", {"repo": "x"})
 
 
 @in_a_world
@@ -87,10 +87,10 @@ async def test_use_in_any_worker_keeps_a_grant_awake_and_only_resume_wakes_it(wo
     for worker in (world.a, world.b, world.b):
         await world.pass_time(3)
         assert await worker.use(token) == "allowed"
-    authority = await world.b.identify(token)
-    authority.requests = 1
+    principal = await world.b.identify(token)
+    principal.requests = 1
     await world.pass_time(8)
-    authority.requests = 0
+    principal.requests = 0
     await world.pass_time(4)
     assert (await world.a.grants.get(grant.id)).state == "active"
     await world.a.grants.update(grant.id, ttl=7200, actor="heartbeat")
@@ -109,11 +109,11 @@ async def test_use_in_any_worker_keeps_a_grant_awake_and_only_resume_wakes_it(wo
 @in_a_world
 async def test_a_grant_expires_with_no_sweeper_and_is_recorded_once_with_two(world):
     grant, token = await world.a.create(ttl=10)
-    authority = await world.b.identify(token)
-    authority.requests = 1
+    principal = await world.b.identify(token)
+    principal.requests = 1
     world.now += 10
     world.b.registry.end_expired_streams()
-    assert (refusal(authority), world.b.told) == ("grant_expired", [authority])
+    assert (refusal(principal), world.b.told) == ("grant_expired", [principal])
     assert await world.a.use(token) == "grant_expired"
     await world.pass_time(2)
     assert world.history(grant)[1:] == [("grant_expired", "clock")]
@@ -140,23 +140,23 @@ async def test_none_of_many_concurrent_revocations_is_missed(world):
 @in_a_world
 async def test_a_process_that_stood_still_reads_before_it_allows(world):
     grant, token = await world.a.create()
-    authority = await world.b.identify(token)
+    principal = await world.b.identify(token)
     await world.a.grants.revoke(grant.id, "ann")
     world.now += 2
-    (denial,) = await asyncio.gather(authority.confirm(), return_exceptions=True)
+    (denial,) = await asyncio.gather(principal.confirm(), return_exceptions=True)
     assert denial.reason == "grant_revoked"
 
 
 @in_a_world
 async def test_an_unreadable_store_ends_streams_and_recovers_with_what_it_missed(world):
     (_, token), (other, others_token) = await world.a.create(), await world.a.create()
-    authority, revoked = await world.b.identify(token), await world.b.identify(others_token)
-    authority.requests = 1
+    principal, revoked = await world.b.identify(token), await world.b.identify(others_token)
+    principal.requests = 1
     running = asyncio.create_task(world.b.registry.run())
     world.b.database.down = True
     assert await world.b.use(new_token()) == "store_unavailable"
     await until(lambda: world.b.told)
-    assert (refusal(authority), world.b.told) == ("store_unavailable", [authority])
+    assert (refusal(principal), world.b.told) == ("store_unavailable", [principal])
     await world.a.grants.revoke(other.id, "ann")
     world.b.database.down = False
     await until(lambda: world.b.registry.readable)
@@ -177,7 +177,7 @@ async def test_wrong_tokens_are_looked_up_hundreds_at_a_time(world):
 
 
 @in_a_world
-async def test_ended_and_unused_authorities_are_forgotten_but_not_connected_ones(world):
+async def test_ended_and_unused_grants_are_forgotten_but_not_connected_ones(world):
     made = [await world.a.create() for _ in range(3)]
     ended, unused, connected = [await world.b.identify(token) for _, token in made]
     connected.connections = 1
@@ -208,25 +208,25 @@ async def test_a_reload_rebinds_the_busy_first_and_the_rest_when_used(world):
 
 @in_a_world
 async def test_a_policy_that_is_gone_or_no_longer_binds_allows_nothing_until_it_is_back(world):
-    authority = await world.b.identify((await world.a.create())[1])
+    principal = await world.b.identify((await world.a.create())[1])
     file = world.directory / "repo.yaml"
     for spoil in (file.unlink, lambda: file.write_text(OPEN)):
         spoil()
         world.b.reload()
-        assert refusal(authority) == "no_matching_rule"
-        assert not allows(authority, "/acme/shop")
+        assert refusal(principal) == "no_matching_rule"
+        assert not allows(principal, "/acme/shop")
         file.write_text(REPO)
         world.b.reload()
-        authority.check()
-        assert allows(authority, "/acme/shop")
+        principal.check()
+        assert allows(principal, "/acme/shop")
 
 
 @in_a_world
 async def test_a_bug_in_binding_denies_and_does_not_stop_a_reload(world):
-    authority = await world.b.identify((await world.a.create())[1])
-    authority.requests = 1
+    principal = await world.b.identify((await world.a.create())[1])
+    principal.requests = 1
     world.b.policy_directory.bind = lambda *_: 1 / 0
     (world.directory / "repo.yaml").write_text(REPO + "# changed")
     world.b.reload()
     await world.b.registry.rebind()
-    assert (refusal(authority), world.b.told) == ("no_matching_rule", [authority])
+    assert (refusal(principal), world.b.told) == ("no_matching_rule", [principal])

@@ -119,7 +119,7 @@ def test_a_new_key_is_found_and_a_withdrawn_one_is_dropped(verify):
 @pytest.mark.parametrize(
     ("keys", "verdict"), [(["first"], "unauthenticated"), (None, "identity_unavailable")]
 )
-def test_strangers_cause_one_fetch_in_ten_seconds(verify, keys, verdict):
+def test_unknown_keys_cause_one_fetch_in_ten_seconds(verify, keys, verdict):
     verify.issuer.keys = keys
 
     async def flood():
@@ -155,13 +155,13 @@ def sandbox(project, team="team_a1B2"):
 @pytest.mark.parametrize("saved", [bytes, lambda b: codecs.BOM_UTF8 + b.replace(b"\n", b"\r\n")])
 def test_the_manuals_file_lends_grants_to_one_project_and_makes_them_for_the_other(saved):
     listed = bindings(saved(re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1].encode()))
-    lender = listed.lender_to(sandbox("prj_harness"))
-    lent = [each for each in ("acme", "acme2", "trial-1", None) if lender.lends(each)]
+    lender = listed.tenants_binding_for(sandbox("prj_harness"))
+    lent = [each for each in ("acme", "acme2", "trial-1", None) if lender.admits(each)]
     assert lent == ["acme", "trial-1"]
-    assert listed.terms_for(sandbox("prj_nightly")).policy == "repo"
-    assert listed.terms_for(sandbox("prj_harness")) is None
-    assert listed.lender_to(sandbox("prj_nightly")) is None
-    assert listed.lender_to(sandbox("prj_harness", "team_a1b2")) is None
+    assert listed.spec_for(sandbox("prj_nightly")).policy == "repo"
+    assert listed.spec_for(sandbox("prj_harness")) is None
+    assert listed.tenants_binding_for(sandbox("prj_nightly")) is None
+    assert listed.tenants_binding_for(sandbox("prj_harness", "team_a1b2")) is None
 
 
 @pytest.mark.parametrize(

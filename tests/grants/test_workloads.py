@@ -16,7 +16,7 @@ from gateway.core.values import Limits
 from gateway.credentials.kill_switch import FREEZE, KillSwitch
 from gateway.grants.principal import ClientCredentials
 from gateway.grants.records import GrantError
-from gateway.grants.workloads.bindings_loader import load_roster
+from gateway.grants.workloads.bindings_loader import load_bindings
 from gateway.grants.workloads.sessions import WorkloadSessions
 from gateway.grants.workloads.subjects import (
     Subject,
@@ -29,7 +29,7 @@ from gateway.policy.load.errors import PolicyError
 from tests.grants.world import allows, in_a_world, refusal
 
 DAY = 86400
-ROSTER = """version: 1
+BINDINGS = """version: 1
 workloads:
   - kubernetes: {namespace: [agents, "team-*"], service_account: "*"}
     policy: repo
@@ -40,7 +40,7 @@ workloads:
 
 def bindings(text):
     data = text if isinstance(text, bytes) else text.encode()
-    return load_roster(Path("w.yaml"), Limits(), lambda *_: data)
+    return load_bindings(Path("w.yaml"), Limits(), lambda *_: data)
 
 
 def subject(pod="p", namespace="agents", expires=0):
@@ -77,13 +77,13 @@ class Platform:
 class Replica:
     def __init__(self, world, worker):
         self.world, self.platform = world, Platform()
-        self.file = SimpleNamespace(bindings=bindings(ROSTER))
-        verdicts = TokenCache([self.platform], world.clock)
-        self.attendance = WorkloadSessions(self.file, verdicts, worker.registry, worker.changes)
+        self.file = SimpleNamespace(bindings=bindings(BINDINGS))
+        tokens = TokenCache([self.platform], world.clock)
+        self.sessions = WorkloadSessions(self.file, tokens, worker.registry, worker.changes)
         self.closed = 0
 
     async def identify(self, pod="p"):
-        return await self.attendance.identify(
+        return await self.sessions.identify(
             ClientCredentials("a", token(pod, self.world.now + 600))
         )
 
@@ -96,7 +96,8 @@ class Replica:
     async def later(self, seconds):
         """One round of `WorkloadSessions.run`, to its end."""
         self.world.now += seconds
-        await asyncio.gather(*map(self.attendance._check, self.attendance._due()))
+        async with asyncio.TaskGroup() as tasks:
+            self.sessions.start_checks(tasks)
 
 
 def replicas(world):
@@ -124,7 +125,7 @@ async def test_neither_waiting_nor_a_new_tenant_undoes_a_revocation_or_suspensio
     await world.a.grants.suspend((await a.identify("q")).grant.id, "ann")
     world.now += 300 * DAY
     await world.pass_time(1)
-    b.file.bindings = bindings(ROSTER.replace("acme", "beta"))
+    b.file.bindings = bindings(BINDINGS.replace("acme", "beta"))
     assert refusal(await b.identify("p")) == "grant_revoked"
     moved = await b.identify("q")
     assert refusal(moved) == "grant_suspended"
@@ -137,7 +138,7 @@ async def test_neither_waiting_nor_a_new_tenant_undoes_a_revocation_or_suspensio
 async def test_an_admins_suspension_stays_an_admins_under_a_new_tenant(world):
     a, b = replicas(world)
     await world.a.grants.suspend((await a.identify()).grant.id, "ann", rank="admin")
-    b.file.bindings = bindings(ROSTER.replace("acme", "beta"))
+    b.file.bindings = bindings(BINDINGS.replace("acme", "beta"))
     moved = await b.identify()
     with pytest.raises(GrantError, match="suspended by an admin"):
         await world.a.grants.resume(moved.grant.id, "harness", confined_to="beta")
@@ -160,7 +161,7 @@ async def test_a_frozen_tenants_new_pod_gets_no_grant_until_the_thaw(world):
 async def test_open_connection_follows_the_file(world):
     a, _ = replicas(world)
     held = await a.connect()
-    a.file.bindings = bindings(ROSTER.replace("${service_account}", "docs"))
+    a.file.bindings = bindings(BINDINGS.replace("${service_account}", "docs"))
     await a.later(0)
     held.check()
     assert (allows(held, "/acme/docs"), allows(held, "/acme/shop")) == (True, False)
@@ -207,13 +208,13 @@ async def test_only_the_file_shapes_a_pods_grant_and_only_its_token_proves_it(wo
         await world.a.grants.update(held.grant.id, actor="ann", ttl=1)
 
 
-def test_reviews_are_shared_and_strangers_cannot_flood_or_crowd_out():
+def test_reviews_are_shared_and_bad_tokens_cannot_flood_or_crowd_out():
     platform, clock = Platform(), SimpleNamespace(now=0.0)
-    verdicts = TokenCache([platform], lambda: clock.now)
+    tokens = TokenCache([platform], lambda: clock.now)
 
     async def ask(token, address="a"):
         try:
-            return (await verdicts.subject(token, address))[0].id
+            return (await tokens.subject(token, address))[0].id
         except Denial as denial:
             return denial.reason
 
@@ -251,23 +252,23 @@ def test_reviews_are_shared_and_strangers_cannot_flood_or_crowd_out():
 )
 def test_fault_in_the_file_is_named_with_its_place(old, new, problem):
     with pytest.raises(PolicyError, match=r"w\.yaml:") as caught:
-        bindings(ROSTER.replace(old, new))
+        bindings(BINDINGS.replace(old, new))
     assert problem in str(caught.value)
 
 
 def test_first_matching_entry_applies_however_the_file_was_saved():
-    text = ROSTER + ROSTER.partition("workloads:\n")[2].replace("acme", "beta")
+    text = BINDINGS + BINDINGS.partition("workloads:\n")[2].replace("acme", "beta")
     saved = bindings(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
-    assert saved.terms_for(subject(namespace="team-a")).tenant == "acme"
-    assert [saved.terms_for(subject(namespace=n)) for n in ("agents2", "a-team-a")] == [None] * 2
+    assert saved.spec_for(subject(namespace="team-a")).tenant == "acme"
+    assert [saved.spec_for(subject(namespace=n)) for n in ("agents2", "a-team-a")] == [None] * 2
 
 
 @settings(max_examples=60)
-@given(st.integers(0, len(ROSTER)), st.integers(0, 12), st.text("{}[]:$*- \na", max_size=3))
+@given(st.integers(0, len(BINDINGS)), st.integers(0, 12), st.text("{}[]:$*- \na", max_size=3))
 def test_damaged_file_gives_terms_or_problems(at, cut, put):
     try:
-        terms = bindings(ROSTER[:at] + put + ROSTER[at + cut :]).terms_for(subject())
+        spec = bindings(BINDINGS[:at] + put + BINDINGS[at + cut :]).spec_for(subject())
     except PolicyError as error:
         assert error.problems
     else:
-        assert terms is None or terms.labels["pod"] == "p"
+        assert spec is None or spec.labels["pod"] == "p"

@@ -77,10 +77,10 @@ class Worker:
         given = None if token is None else token.encode()
         return await self.registry.identify(ClientCredentials(address, given, names))
 
-    async def use(self, *proof, **where):
+    async def use(self, *credentials, **where):
         """The reason that a request would get, short of the policy."""
         try:
-            await (await self.identify(*proof, **where)).confirm()
+            await (await self.identify(*credentials, **where)).confirm()
         except Denial as denial:
             return denial.reason
         return "allowed"
@@ -136,13 +136,13 @@ def in_a_world(test):
     return wrapper
 
 
-def allows(authority, path, host="api.example.com"):
-    return authority.policy.decide(Request("GET", "https", host, 443, path)).allowed
+def allows(principal, path, host="api.example.com"):
+    return principal.policy.decide(Request("GET", "https", host, 443, path)).allowed
 
 
-def refusal(authority):
+def refusal(principal):
     with pytest.raises(Denial) as caught:
-        authority.check()
+        principal.check()
     return caught.value.reason
 
 

@@ -1,4 +1,4 @@
-"""The operator's file: which subjects get a grant, and on what terms."""
+"""The operator's file: which subjects get a grant, and with what policy, tenant and labels."""
 
 import re
 from collections.abc import Mapping
@@ -18,8 +18,8 @@ class PlatformKind:
     spelling: str
     exact: tuple[str, ...] = ()
     """The attributes in whose patterns no `*` may stand."""
-    lends: bool = False
-    """Whether an entry may give `tenants` in place of terms."""
+    takes_tenants: bool = False
+    """Whether an entry may give `tenants` in place of a `GrantSpec`."""
 
 
 KINDS = {
@@ -35,7 +35,7 @@ KINDS = {
         re.compile(r"(?:team_|prj_|\*)[A-Za-z0-9_*-]{0,123}"),
         "the form of Vercel's ids, which start with team_ or prj_",
         exact=("team",),  # Every customer of Vercel has validly signed tokens.
-        lends=True,
+        takes_tenants=True,
     ),
 }
 
@@ -52,14 +52,14 @@ class GrantSpec:
 class WorkloadBinding:
     kind: str
     patterns: Mapping[str, tuple[str, ...]]
-    terms: GrantSpec | None
+    spec: GrantSpec | None
     """With `${attribute}` still in them."""
     place: str = ""
     """Of its policy's name in the file."""
     tenants: tuple[str, ...] = ()
-    """In place of terms: patterns for the tenants whose grants, made by a harness, it may use."""
+    """In place of `spec`: patterns for the tenants whose grants, made by a harness, it may use."""
 
-    def lends(self, tenant: str | None) -> bool:
+    def admits(self, tenant: str | None) -> bool:
         return tenant is not None and any(fnmatchcase(tenant, each) for each in self.tenants)
 
     def matches(self, subject: Subject) -> bool:
@@ -75,18 +75,20 @@ class WorkloadBindings:
     digest: str = ""
     entries: tuple[WorkloadBinding, ...] = ()
 
-    def lender_to(self, subject: Subject) -> WorkloadBinding | None:
+    def tenants_binding_for(self, subject: Subject) -> WorkloadBinding | None:
         return next((each for each in self.entries if each.tenants and each.matches(subject)), None)
 
-    def terms_for(self, subject: Subject) -> GrantSpec | None:
-        terms = next((e.terms for e in self.entries if e.terms and e.matches(subject)), None)
-        if terms is None:
+    def spec_for(self, subject: Subject) -> GrantSpec | None:
+        spec = next((e.spec for e in self.entries if e.spec and e.matches(subject)), None)
+        if spec is None:
             return None
         values = subject.attributes
-        params = {name: _filled(text, values) for name, text in terms.params.items()}
-        labels = {name: _filled(text, values) for name, text in terms.labels.items()}
-        return GrantSpec(terms.policy, _filled(terms.tenant, values), params, {**labels, **values})
+        params = {name: _substituted(text, values) for name, text in spec.params.items()}
+        labels = {name: _substituted(text, values) for name, text in spec.labels.items()}
+        return GrantSpec(
+            spec.policy, _substituted(spec.tenant, values), params, {**labels, **values}
+        )
 
 
-def _filled(text: str, values: Mapping[str, str]) -> str:
-    return BLANK.sub(lambda blank: values[blank[1]] if blank[1] else "${", text)
+def _substituted(text: str, values: Mapping[str, str]) -> str:
+    return BLANK.sub(lambda reference: values[reference[1]] if reference[1] else "${", text)

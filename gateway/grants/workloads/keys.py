@@ -1,4 +1,4 @@
-"""An OIDC issuer's signing keys (RFC 7517), fetched no more often than a stranger may cause."""
+"""An OIDC issuer's signing keys (RFC 7517), fetched at a limited rate whatever clients send."""
 
 import asyncio
 import json

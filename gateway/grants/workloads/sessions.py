@@ -14,7 +14,7 @@ from gateway.grants.records import TOKEN_PREFIX, GrantError, TenantFrozen
 from gateway.grants.registry import Registry
 from gateway.grants.workloads.bindings import GrantSpec, WorkloadBindings
 from gateway.grants.workloads.enrolment import LIFETIME, enrol, identity_of, is_settled
-from gateway.grants.workloads.subjects import Subject, Vouching
+from gateway.grants.workloads.subjects import Subject, TokenAuthenticator
 from gateway.grants.workloads.token_cache import TRUSTED_FOR, UNVERIFIABLE
 from gateway.grants.workloads.watching import BindingsFile
 from gateway.storage.errors import StoreError
@@ -47,7 +47,7 @@ class WorkloadSessions:
     def __init__(
         self,
         file: BindingsFile,
-        tokens: Vouching,
+        tokens: TokenAuthenticator,
         registry: Registry,
         changes: Changes,
     ) -> None:
@@ -73,12 +73,12 @@ class WorkloadSessions:
         if (session := self._sessions.get(identity)) is None:
             session = self._sessions[identity] = _Session(subject, token, address, verified)
         elif subject.expires >= session.subject.expires or (
-            session.cached and session.cached.doubt
+            session.cached and session.cached.blocked
         ):
             session.subject, session.token = subject, token
         session.verified = max(session.verified, verified)
         cached = await self._grant_of(session)
-        cached.doubt = None
+        cached.blocked = None
         return cached
 
     async def run(self) -> None:
@@ -86,11 +86,11 @@ class WorkloadSessions:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 await asyncio.sleep(_INTERVAL)
-                for session in self._due():
-                    session.check = tasks.create_task(self._check(session))
+                self.start_checks(tasks)
 
-    def _due(self) -> list[_Session]:
-        now, due = self._clock(), []
+    def start_checks(self, tasks: asyncio.TaskGroup) -> None:
+        """Checks again each connected subject whose verification or binding is out of date."""
+        now = self._clock()
         for identity, session in list(self._sessions.items()):
             cached, is_stale = session.cached, not 0 <= now - session.verified < TRUSTED_FOR
             if session.lock.locked() or (session.check and not session.check.done()):
@@ -99,12 +99,11 @@ class WorkloadSessions:
                 if is_stale:
                     del self._sessions[identity]
             elif (is_stale and session.token) or session.bindings is not self._file.bindings:
-                due.append(session)
+                session.check = tasks.create_task(self._check(session))
             if cached is not None and now >= session.subject.expires:
                 # Nothing can vouch for these connections now. New ones bring the next token.
                 session.token = b""
-                cached.wind_down()
-        return due
+                cached.drain()
 
     async def _check(self, session: _Session) -> None:
         """A tunnel shows its token only once, so its subject is looked at again from here."""
@@ -135,7 +134,7 @@ class WorkloadSessions:
                 return cached
             session.settled = 0.0
             try:
-                spec = bindings.terms_for(session.subject)
+                spec = bindings.spec_for(session.subject)
                 if spec is None:
                     session.bindings = bindings
                     raise Denial(Reason.NO_MATCHING_RULE, _unlisted(session.subject))
@@ -144,7 +143,7 @@ class WorkloadSessions:
                 self._stop(session, denial.reason, denial.detail)
                 raise
             if session.cached is not None and session.cached is not cached:
-                session.cached.wind_down()  # So that clients come back, and get the new grant.
+                session.cached.drain()  # So that clients come back, and get the new grant.
             if cached.closers is None:
                 cached.closers = set()
             session.cached, session.bindings, session.settled = cached, bindings, now
@@ -170,8 +169,8 @@ class WorkloadSessions:
 
     def _stop(self, session: _Session, reason: Reason, detail: str) -> None:
         if session.cached is not None:
-            self._registry.doubt(session.cached, reason, detail)
-            session.cached.wind_down()
+            self._registry.block(session.cached, reason, detail)
+            session.cached.drain()
 
 
 def _unlisted(subject: Subject) -> str:

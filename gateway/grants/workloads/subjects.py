@@ -13,7 +13,7 @@ _JWT = re.compile(rb"[\w-]{1,2048}\.([\w-]{1,12288})\.[\w-]{1,2048}")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Subject:
     kind: str
-    """The key under which the roster's entries match it."""
+    """The key under which bindings match it."""
     id: str
     """Never that of another sandbox of its kind, and the same for all of its tokens."""
     attributes: Mapping[str, str]
@@ -40,7 +40,7 @@ class Verifier(Protocol):
         """Raises TokenRejected or Unverifiable. A `known` one was good before, and goes first."""
 
 
-class Vouching(Protocol):
+class TokenAuthenticator(Protocol):
     async def subject(self, token: bytes, address: str) -> tuple[Subject, float]:
         """Whose token it is, and when that was verified. Raises Denial."""
 

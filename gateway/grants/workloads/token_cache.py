@@ -1,4 +1,4 @@
-"""Verifies each token seldom, and strangers' tokens only so fast."""
+"""Caches the result of verifying each token, and limits the rate at which new ones are checked."""
 
 import asyncio
 import hashlib
@@ -57,10 +57,10 @@ class TokenCache:
                 raise _denial(Reason.OVERLOADED, detail)
             charged = None if good else address
             self._asking[key] = asyncio.create_task(self._verify(verifier, token, key, charged))
-        verdict = await asyncio.shield(self._asking[key])
-        if not isinstance(verdict, Subject):
-            raise _denial(*verdict)
-        return verdict, now
+        result = await asyncio.shield(self._asking[key])
+        if not isinstance(result, Subject):
+            raise _denial(*result)
+        return result, now
 
     def _verifier_of(self, token: bytes, now: float) -> Verifier:
         claims = unverified_claims(token)
@@ -82,10 +82,10 @@ class TokenCache:
         except TokenRejected as error:
             self._good.pop(key, None)
             self._note(None)
-            lasts, verdict = _REFUSED_FOR, (Reason.UNAUTHENTICATED, str(error))
+            lasts, result = _REFUSED_FOR, (Reason.UNAUTHENTICATED, str(error))
         except Exception as error:  # Also a bug, whose text might quote the token.
             self._note(str(error) if isinstance(error, Unverifiable) else type(error).__name__)
-            lasts, verdict = _UNVERIFIABLE_FOR, (Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE)
+            lasts, result = _UNVERIFIABLE_FOR, (Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE)
         else:
             self._note(None)
             if charged is not None:  # Many good sandboxes may share one address.
@@ -94,8 +94,8 @@ class TokenCache:
             return subject
         finally:
             del self._asking[key]
-        self._bad[key] = (began, self._clock() + lasts, *verdict)
-        return verdict
+        self._bad[key] = (began, self._clock() + lasts, *result)
+        return result
 
     def _note(self, cause: str | None) -> None:
         if cause is not None and cause != self._cause:

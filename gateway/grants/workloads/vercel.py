@@ -43,10 +43,10 @@ class Vercel:
             now = self._registry.clock()
             return await self._sessions.open(subject, client.token, client.address, now)
         # First, so that other teams can neither cause a read of the store nor learn of a grant.
-        if (entry := self._file.bindings.lender_to(subject)) is None:
+        if (entry := self._file.bindings.tenants_binding_for(subject)) is None:
             who = f"team {subject.attributes['team']}, project {subject.attributes['project']}"
             raise unauthenticated(f"no `tenants` entry of the workloads file matches {who}")
         cached = await self._registry.by_hash(route.removeprefix(_GRANT), client.address)
-        if cached is None or not entry.lends(cached.record.tenant):
+        if cached is None or not entry.admits(cached.record.tenant):
             raise unauthenticated("the forwardURL names no grant that this project may use")
         return cached

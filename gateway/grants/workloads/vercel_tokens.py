@@ -28,7 +28,7 @@ _CLAIMS = {"team": "team_id", "project": "project_id", "sandbox": "sandbox_id"}
 
 
 class VercelTokens:
-    """No verdict is kept or rationed: a check is one local RSA operation, less than a handshake."""
+    """With no cache or rate limit: a check is one local RSA operation, less than a handshake."""
 
     def __init__(
         self, settings: VercelSettings, http: HttpClient, clock: Callable[[], float]

@@ -1,4 +1,4 @@
-"""The roster that is in force, kept up to date with its file."""
+"""The workload bindings that are in force, kept up to date with their file."""
 
 import logging
 from collections.abc import Callable, Collection
@@ -9,7 +9,7 @@ from gateway.core.values import Limits
 from gateway.core.watcher import follow
 from gateway.grants.records import Record
 from gateway.grants.workloads.bindings import WorkloadBindings
-from gateway.grants.workloads.bindings_loader import load_roster
+from gateway.grants.workloads.bindings_loader import load_bindings
 from gateway.policy.load.errors import PolicyError, quoted
 from gateway.policy.load.watcher import problems_of, watcher_of
 
@@ -21,13 +21,13 @@ class BindingsFile:
         self.bindings = WorkloadBindings()
         self.in_sync = True
         self.loaded = self.rejected = 0
-        self._watcher = watcher_of(path, load_roster, limits)
+        self._watcher = watcher_of(path, load_bindings, limits)
         try:
             self.bindings = self._watcher.load()
         except PolicyError:
             if strict:
                 raise
-            self._watcher, self.in_sync = watcher_of(path, load_roster, limits), False
+            self._watcher, self.in_sync = watcher_of(path, load_bindings, limits), False
 
     async def watch(self, record: Record, policies: Callable[[], Collection[str]]) -> None:
         """Until cancelled."""
@@ -49,8 +49,8 @@ class BindingsFile:
         event(logging.INFO, "workloads_loaded", digest=self.bindings.digest)
         # No error, since the policy's file may be about to arrive.
         for entry in self.bindings.entries:
-            if entry.terms and entry.terms.policy not in policies:
-                problem = f"{entry.place}: there is no policy {quoted(entry.terms.policy)}"
+            if entry.spec and entry.spec.policy not in policies:
+                problem = f"{entry.place}: there is no policy {quoted(entry.spec.policy)}"
                 event(logging.WARNING, "workloads_policy_missing", problem=problem)
 
     def _reject(self, error: Exception, record: Record) -> None:

@@ -16,7 +16,7 @@ from gateway.core.values import Limits
 from gateway.core.watcher import Watcher, follow, watcher_by_paths
 from gateway.credentials.placeholders import placeholders
 from gateway.grants.workloads.bindings import WorkloadBindings
-from gateway.grants.workloads.bindings_loader import load_roster
+from gateway.grants.workloads.bindings_loader import load_bindings
 from gateway.grants.workloads.subjects import Subject
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.loader import load_template
@@ -178,23 +178,23 @@ class Placeholders:
         # A controller's pod has no name yet, and placeholders do not depend on it.
         name = part(pod, "metadata").get("name") or "pod"
         attributes = {"namespace": namespace, "service_account": account, "pod": name}
-        bindings: WorkloadBindings = self._load(workloads, load_roster)
-        terms = bindings.terms_for(
+        bindings: WorkloadBindings = self._load(workloads, load_bindings)
+        spec = bindings.spec_for(
             Subject(kind="kubernetes", id="", attributes=attributes, expires=0)
         )
-        if terms is None:
+        if spec is None:
             raise PlaceholdersUnknown(
                 f"the fleet has no policy for the service account {namespace}/{account}, and will "
                 "refuse its requests. The gateway's operator can add it to the workloads."
             )
         # A fleet knows a policy by the name in it, which is mostly that of its file.
-        for path in sorted(policies.iterdir(), key=lambda path: path.stem != terms.policy):
+        for path in sorted(policies.iterdir(), key=lambda path: path.stem != spec.policy):
             if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith("."):
                 template: Template | None = None
                 with suppress(PolicyError):
                     template = self._load(path, load_template)
-                if template and template.name == terms.policy:
-                    return placeholders(template.bind(terms.params, terms.tenant).credentials)
+                if template and template.name == spec.policy:
+                    return placeholders(template.bind(spec.params, spec.tenant).credentials)
         raise PolicyError([])
 
     def _load(self, path: Path, load: Callable[..., Any]) -> Any:

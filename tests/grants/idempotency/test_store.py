@@ -10,8 +10,12 @@ import pytest
 
 from gateway.core.errors import Denial, Reason
 from gateway.core.values import End, Grant, Limits, Request, ResponseHead
-from gateway.grants.idempotency.locks import LEASE
-from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
+from gateway.grants.idempotency.store import (
+    LEASE,
+    IdempotencyLock,
+    IdempotencyStore,
+    StoredResponse,
+)
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 
@@ -163,7 +167,7 @@ def test_claim_that_waits_for_hours_stays_its_own_while_its_process_lives(run):
         one, other = fleet.start(), fleet.start()
         claim = await fleet.ask(one)
         fleet.now += 2 * HOUR
-        await one.beat()
+        await one.renew_locks()
         assert (await fleet.ask(other)).reason is Reason.REPEAT_IN_PROGRESS
         await answer(claim)
         assert body_of(await fleet.ask(other)) == b"made"
@@ -328,7 +332,7 @@ def test_failed_database_denies_and_the_response_is_stored_when_it_is_back(run):
         await claim.complete()
         assert (await fleet.ask(repeats, body=b"2")).reason is Reason.STORE_UNAVAILABLE
         fleet.databases[0].down = False
-        await repeats.beat()
+        await repeats.renew_locks()
         assert body_of(await fleet.ask(fleet.start())) == b"made"
         assert isinstance(await fleet.ask(repeats, body=b"2"), IdempotencyLock)
 

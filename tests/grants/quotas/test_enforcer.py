@@ -45,10 +45,10 @@ class Fleet:
 
     def start(self, *, skew=0, running=True):
         self.databases.append(Watched(self._database.open(patience=60)))
-        meter = QuotaEnforcer(self.databases[-1], lambda: self.now + skew)
+        enforcer = QuotaEnforcer(self.databases[-1], lambda: self.now + skew)
         if running:
-            self.tasks.append(asyncio.create_task(meter.run()))
-        return meter
+            self.tasks.append(asyncio.create_task(enforcer.run()))
+        return enforcer
 
 
 @asynccontextmanager
@@ -73,31 +73,31 @@ def run(database):
     return lambda scenario: asyncio.run(within(scenario))
 
 
-async def refusal(meter, *quotas, grant=GRANT, size=None):
+async def refusal(enforcer, *quotas, grant=GRANT, size=None):
     try:
-        (await meter.admit(grant, quotas, size)).close()
+        (await enforcer.admit(grant, quotas, size)).close()
     except Denial as denial:
         return denial
     return None
 
 
-async def reason(meter, *quotas, **options):
-    denial = await refusal(meter, *quotas, **options)
+async def reason(enforcer, *quotas, **options):
+    denial = await refusal(enforcer, *quotas, **options)
     return denial.reason if denial else Reason.ALLOWED
 
 
-async def send(meter, quotas, direction, chunks):
+async def send(enforcer, quotas, direction, chunks):
     """How many bytes passed."""
     passed = 0
     try:
-        allowance = await meter.admit(GRANT, quotas, None)
+        reservation = await enforcer.admit(GRANT, quotas, None)
         try:
             for chunk in chunks:
-                await allowance.spend(direction, chunk)
+                await reservation.spend(direction, chunk)
                 passed += chunk
                 await asyncio.sleep(0)
         finally:
-            allowance.close()
+            reservation.close()
     except Denial as denial:
         assert denial.reason is Reason.BUDGET_EXHAUSTED
     return passed
@@ -105,10 +105,10 @@ async def send(meter, quotas, direction, chunks):
 
 def test_budget_of_100_admits_exactly_100_of_1000_in_few_transactions(run):
     async def scenario(fleet):
-        meters, quota = [fleet.start(), fleet.start()], Quota("q", requests=100)
+        enforcers, quota = [fleet.start(), fleet.start()], Quota("q", requests=100)
         for watched in fleet.databases:  # Slow commits, so that the two overlap.
             watched.delay = 0.3
-        reasons = await asyncio.gather(*(reason(meters[n % 2], quota) for n in range(1000)))
+        reasons = await asyncio.gather(*(reason(enforcers[n % 2], quota) for n in range(1000)))
         assert Counter(reasons) == {Reason.ALLOWED: 100, Reason.BUDGET_EXHAUSTED: 900}
         assert fleet.transactions == 2
 
@@ -118,10 +118,10 @@ def test_budget_of_100_admits_exactly_100_of_1000_in_few_transactions(run):
 @pytest.mark.parametrize("limit", [{"requests": 1}, {"rate": (1, 60)}, {"upload": 15}], ids="".join)
 def test_flood_of_refused_requests_costs_few_transactions(run, limit):
     async def scenario(fleet):
-        meter, quota = fleet.start(), Quota("q", **limit)
-        assert await send(meter, [quota], "upload", [10]) == 10
+        enforcer, quota = fleet.start(), Quota("q", **limit)
+        assert await send(enforcer, [quota], "upload", [10]) == 10
         for _ in range(500):
-            assert await refusal(meter, quota, size=10)
+            assert await refusal(enforcer, quota, size=10)
         assert fleet.transactions < 10
 
     run(scenario)
@@ -154,18 +154,18 @@ def test_retry_after_is_neither_early_nor_late_for_all_rates_together(run):
 
 def test_long_pause_saves_up_no_more_than_one_burst(run):
     async def scenario(fleet):
-        meter, quota = fleet.start(), Quota("q", rate=(7, 1))
-        await refusal(meter, quota)
+        enforcer, quota = fleet.start(), Quota("q", rate=(7, 1))
+        await refusal(enforcer, quota)
         fleet.now += 3600
-        assert [await reason(meter, quota) for _ in range(20)].count(Reason.ALLOWED) == 7
+        assert [await reason(enforcer, quota) for _ in range(20)].count(Reason.ALLOWED) == 7
 
     run(scenario)
 
 
 def test_replicas_whose_clocks_differ_gain_nothing_by_taking_turns(run):
     async def scenario(fleet):
-        meters, quota = [fleet.start(skew=5), fleet.start()], Quota("q", rate=(4, 4))
-        reasons = [await reason(meters[n % 2], quota) for n in range(20)]
+        enforcers, quota = [fleet.start(skew=5), fleet.start()], Quota("q", rate=(4, 4))
+        reasons = [await reason(enforcers[n % 2], quota) for n in range(20)]
         assert reasons.count(Reason.ALLOWED) == 4
 
     run(scenario)
@@ -173,9 +173,9 @@ def test_replicas_whose_clocks_differ_gain_nothing_by_taking_turns(run):
 
 def test_spent_budget_is_told_before_a_rate_since_waiting_will_not_help(run):
     async def scenario(fleet):
-        meter, quota = fleet.start(), Quota("q", rate=(1, 60), requests=1)
-        await refusal(meter, quota)
-        denial = await refusal(meter, quota)
+        enforcer, quota = fleet.start(), Quota("q", rate=(1, 60), requests=1)
+        await refusal(enforcer, quota)
+        denial = await refusal(enforcer, quota)
         assert (denial.reason, denial.retry_after) == (Reason.BUDGET_EXHAUSTED, None)
 
     run(scenario)
@@ -183,11 +183,11 @@ def test_spent_budget_is_told_before_a_rate_since_waiting_will_not_help(run):
 
 def test_request_that_one_quota_refuses_counts_against_none(run):
     async def scenario(fleet):
-        meter, wide = fleet.start(), Quota("wide", requests=3)
+        enforcer, wide = fleet.start(), Quota("wide", requests=3)
         narrow = Quota("narrow", requests=1)
-        await asyncio.gather(*(refusal(meter, wide, narrow) for _ in range(5)))
-        assert await refusal(meter, wide, Quota("bytes", upload=5), size=6)
-        assert [await reason(meter, wide) for _ in range(5)].count(Reason.ALLOWED) == 2
+        await asyncio.gather(*(refusal(enforcer, wide, narrow) for _ in range(5)))
+        assert await refusal(enforcer, wide, Quota("bytes", upload=5), size=6)
+        assert [await reason(enforcer, wide) for _ in range(5)].count(Reason.ALLOWED) == 2
 
     run(scenario)
 
@@ -195,21 +195,21 @@ def test_request_that_one_quota_refuses_counts_against_none(run):
 @pytest.mark.parametrize(("per", "shared"), [("grant", False), ("tenant", True)])
 def test_counts_are_a_grants_or_its_tenants(run, per, shared):
     async def scenario(fleet):
-        meter, quota = fleet.start(), Quota("q", per=per, requests=1)
-        assert await refusal(meter, quota) is None
-        assert bool(await refusal(meter, quota, grant=Grant("g2", "acme"))) is shared
-        assert await refusal(meter, quota, grant=Grant("g3", "g1")) is None
+        enforcer, quota = fleet.start(), Quota("q", per=per, requests=1)
+        assert await refusal(enforcer, quota) is None
+        assert bool(await refusal(enforcer, quota, grant=Grant("g2", "acme"))) is shared
+        assert await refusal(enforcer, quota, grant=Grant("g3", "g1")) is None
 
     run(scenario)
 
 
 def test_changed_limit_holds_at_once_against_what_was_used(run):
     async def scenario(fleet):
-        meter, before = fleet.start(), Quota("q", requests=1, rate=(1, 86400))
-        assert [bool(await refusal(meter, before)) for _ in range(2)] == [False, True]
+        enforcer, before = fleet.start(), Quota("q", requests=1, rate=(1, 86400))
+        assert [bool(await refusal(enforcer, before)) for _ in range(2)] == [False, True]
         fleet.now += 1
         after = Quota("q", requests=3, rate=(100, 1))
-        assert [bool(await refusal(meter, after)) for _ in range(3)] == [False, False, True]
+        assert [bool(await refusal(enforcer, after)) for _ in range(3)] == [False, False, True]
 
     run(scenario)
 
@@ -217,8 +217,8 @@ def test_changed_limit_holds_at_once_against_what_was_used(run):
 @pytest.mark.parametrize("direction", ["upload", "download"])
 def test_streams_on_two_processes_pass_the_total_and_no_more(run, direction):
     async def scenario(fleet):
-        meters, quotas = [fleet.start(), fleet.start()], [Quota("q", **{direction: 50 * MIB})]
-        streams = (send(meters[n % 2], quotas, direction, [MIB // 16] * 400) for n in range(6))
+        enforcers, quotas = [fleet.start(), fleet.start()], [Quota("q", **{direction: 50 * MIB})]
+        streams = (send(enforcers[n % 2], quotas, direction, [MIB // 16] * 400) for n in range(6))
         assert sum(await asyncio.gather(*streams)) == 50 * MIB
         assert fleet.transactions < 100
 
@@ -227,10 +227,10 @@ def test_streams_on_two_processes_pass_the_total_and_no_more(run, direction):
 
 def test_many_small_requests_that_just_fit_all_pass(run):
     async def scenario(fleet):
-        meters, quotas = [fleet.start(), fleet.start()], [Quota("q", download=50_000)]
-        requests = (send(meters[n % 2], quotas, "download", [100]) for n in range(500))
+        enforcers, quotas = [fleet.start(), fleet.start()], [Quota("q", download=50_000)]
+        requests = (send(enforcers[n % 2], quotas, "download", [100]) for n in range(500))
         assert await asyncio.gather(*requests) == [100] * 500
-        assert await reason(meters[0], *quotas) is Reason.BUDGET_EXHAUSTED
+        assert await reason(enforcers[0], *quotas) is Reason.BUDGET_EXHAUSTED
 
     run(scenario)
 
@@ -247,9 +247,9 @@ def test_what_an_idle_stream_holds_goes_to_the_process_that_needs_it(run):
 
 def test_bytes_that_one_total_refuses_are_spent_from_none(run):
     async def scenario(fleet):
-        meter, wide = fleet.start(), Quota("wide", upload=100)
-        assert await send(meter, [wide, Quota("narrow", upload=50)], "upload", [40, 40]) == 40
-        assert await send(meter, [wide], "upload", [60, 1]) == 60
+        enforcer, wide = fleet.start(), Quota("wide", upload=100)
+        assert await send(enforcer, [wide, Quota("narrow", upload=50)], "upload", [40, 40]) == 40
+        assert await send(enforcer, [wide], "upload", [60, 1]) == 60
 
     run(scenario)
 
@@ -279,13 +279,16 @@ def test_loan_of_a_process_that_died_counts_as_spent(run):
 
 def test_sweep_drops_only_the_counts_of_grants_that_have_ended(run):
     async def scenario(fleet):
-        meter, quotas = fleet.start(), [Quota("q", requests=1), Quota("q", None, "tenant", None, 9)]
+        enforcer, quotas = (
+            fleet.start(),
+            [Quota("q", requests=1), Quota("q", None, "tenant", None, 9)],
+        )
         grants = Grants(fleet.databases[0].database, None, Noted(fleet.databases[0].database))
         ended, live = [(await grants.create(actor="test"))[0].id for _ in range(2)]
         for name in (ended, live, "unstored"):
-            await refusal(meter, *quotas, grant=Grant(name, "acme"))
+            await refusal(enforcer, *quotas, grant=Grant(name, "acme"))
         await grants.revoke(ended, "test")
-        await meter.sweep()
+        await enforcer.sweep()
         query = "SELECT grant_id FROM counters"
         rows = await fleet.databases[0].transaction(lambda db: db.execute(query).fetchall())
         assert {name for (name,) in rows} == {live, "unstored", None}
@@ -295,12 +298,12 @@ def test_sweep_drops_only_the_counts_of_grants_that_have_ended(run):
 
 def test_failed_database_denies_and_then_recovers_with_nothing_lost(run):
     async def scenario(fleet):
-        meter, quota = fleet.start(running=False), Quota("q", requests=2, upload=1000)
-        await send(meter, [quota], "upload", [100])
+        enforcer, quota = fleet.start(running=False), Quota("q", requests=2, upload=1000)
+        await send(enforcer, [quota], "upload", [100])
         fleet.databases[0].down = True
-        assert await reason(meter, quota) is Reason.STORE_UNAVAILABLE
-        assert await reason(meter, quota, size=900) is Reason.STORE_UNAVAILABLE
+        assert await reason(enforcer, quota) is Reason.STORE_UNAVAILABLE
+        assert await reason(enforcer, quota, size=900) is Reason.STORE_UNAVAILABLE
         fleet.databases[0].down = False
-        assert await send(meter, [quota], "upload", [900, 1]) == 900
+        assert await send(enforcer, [quota], "upload", [900, 1]) == 900
 
     run(scenario)
