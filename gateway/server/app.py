@@ -12,10 +12,17 @@ from gateway.audit.write.changes import Changes
 from gateway.audit.write.outbox import Relay
 from gateway.audit.write.recorder import Recorder
 from gateway.audit.write.stdout import PrintingStore
+from gateway.core.http_client import HttpClient
 from gateway.core.logs import event
 from gateway.core.memory_budget import MemoryBudget
+from gateway.credentials.cache import SecretCache, steady_clock
 from gateway.credentials.disabled import Disabled
+from gateway.credentials.keyring import Keyring
 from gateway.credentials.kill_switch import KillSwitch
+from gateway.credentials.sources import oauth2_refreshing
+from gateway.credentials.sources.registry import SourceRegistry
+from gateway.credentials.sources.service import Check
+from gateway.credentials.sources.vault_session import VaultSession
 from gateway.grants.approvals.pending import Approvals
 from gateway.grants.approvals.webhook import ApprovalWebhook
 from gateway.grants.idempotency.store import IdempotencyStore
@@ -33,17 +40,55 @@ from gateway.proxy.pipeline import Pipeline
 from gateway.proxy.source_requests import SourceRequests
 from gateway.proxy.steps import Approvals as ApprovalStep
 from gateway.proxy.steps import Idempotency, Quotas
+from gateway.proxy.upstream.connector import verifying_context
 from gateway.server import startup
-from gateway.server.modes import MultiGrantMode, SinglePolicyMode
-from gateway.server.secrets import Secrets, check_reserved
+from gateway.server.modes import MultiGrantMode, SinglePolicyMode, Workloads
 from gateway.server.settings import Settings, StartError
-from gateway.server.telemetry.tracing.starting import tracer_for
-from gateway.server.workloads import Workloads
+from gateway.storage.database import Database
+from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Store
 from gateway.storage.opening import open_gauge, open_store, open_stores, refuse_other_keys
 from gateway.storage.space import Space
 from gateway.storage.state import StateError
+
+
+class Secrets:
+    """The secret cache, with what its sources need: routing, Vault and the store."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        environ: Mapping[str, str],
+        database: Database,
+        budget: MemoryBudget,
+        check: Check,
+    ) -> None:
+        routing, state = settings.routing, settings.state
+        routes = {(r.host, r.port): (r.address, r.address_port) for r in routing.connect_to}
+        self.http = HttpClient(routes, routing.upstream_ca, routing.proxy, verifying_context)
+        self.encryptor = Encryptor(state.sealing_key())
+        self._vault = VaultSession(settings.vault, environ, self.http, steady_clock)
+        reserved = settings.reserved(environ)
+        readable = {k: v for k, v in environ.items() if not reserved.has_variable(k)}
+        sources = SourceRegistry(
+            readable,
+            steady_clock,
+            http=self.http,
+            database=database,
+            encryptor=self.encryptor,
+            vault=self._vault,
+            reserved=reserved,
+            check=check,
+        )
+        self._cache = SecretCache(state.fingerprint_key(), sources)
+        self.keyring = Keyring(self._cache, budget)
+
+    async def close(self) -> None:
+        """Revoke what was minted. The database must still be open."""
+        await self._cache.close()
+        await oauth2_refreshing.settle()
+        await self._vault.close()
 
 
 class Service:
@@ -67,7 +112,7 @@ class Service:
         self.settings = settings
         self.on_reloaded: Callable[[], None] | None = None
         self._vault_problem = settings.vault.problem(environ)
-        self._vet_more = vet
+        self._validate_more = vet
         state, limits = settings.state, settings.limits
         with startup.explained():
             self._reserved = settings.reserved(environ)
@@ -79,10 +124,7 @@ class Service:
             operators_ca = startup.operators_ca(settings)
             also_trusted = startup.also_trusted(settings)
             startup.check_keys(settings)
-            try:
-                self._tracer = tracer_for(settings.tracing)
-            except ValueError as error:
-                raise StartError(str(error)) from None
+            self._tracer = startup.tracer_for(settings.tracing)
             state.create()
             if lasting:
                 state.note_keys()
@@ -115,58 +157,58 @@ class Service:
             self.secrets = Secrets(settings, environ, self.database, budget, check)
             self._webhook = self._webhook_if_any()
         database, encryptor, record = self.database, self.secrets.encryptor, self.recorder.change
-        self.switches = KillSwitch(database)
+        self.kill_switch = KillSwitch(database)
         notify = self._webhook.post if self._webhook else None
         self.approvals = Approvals(
             database, encryptor, self.changes, limits, notify, key=key, space=self.space
         )
-        self._meter = QuotaEnforcer(database)
-        self._repeats = IdempotencyStore(database, encryptor, key, limits, space=self.space)
+        self._quotas = QuotaEnforcer(database)
+        self._idempotency = IdempotencyStore(database, encryptor, key, limits, space=self.space)
 
         authorizer = Authorizer(limits, report=settings.report)
         # Enough for one body as it came and as it was narrowed.
         share = max(limits.held_total // 4, 2 * limits.held_body) if settings.many else budget.left
-        self.traffic = ActiveRequests(
-            authorizer, self.switches, self.dialler, limits, budget, share
+        self.active_requests = ActiveRequests(
+            authorizer, self.kill_switch, self.dialler, limits, budget, share
         )
         keyring = self.secrets.keyring
-        self.audience: SinglePolicyMode | MultiGrantMode
+        self.mode: SinglePolicyMode | MultiGrantMode
         if isinstance(policies, PolicyDirectory):
-            self.audience = MultiGrantMode(
+            self.mode = MultiGrantMode(
                 policies,
                 database,
                 self.changes,
                 keyring,
-                self.traffic,
+                self.active_requests,
                 record,
                 workloads,
                 self.secrets.http,
             )
-            self.audience.registry.on_ended = self.recorder.grant_ended
+            self.mode.registry.on_ended = self.recorder.grant_ended
         else:
             tenant, lasting_key = settings.policy.tenant, key if lasting else None
-            self.audience = SinglePolicyMode(
+            self.mode = SinglePolicyMode(
                 policies,
                 tenant,
                 lasting_key,
                 keyring,
-                self.traffic,
+                self.active_requests,
                 record,
-                self._vet_reloaded,
+                self._validate,
                 settings.tracing.traceparent,
             )
         pipeline = Pipeline(
-            active_requests=self.traffic,
+            active_requests=self.active_requests,
             authorizer=authorizer,
             space=self.space,
-            idempotency=Idempotency(self._repeats, limits),
+            idempotency=Idempotency(self._idempotency, limits),
             approvals=ApprovalStep(self.approvals, limits),
-            quotas=Quotas(self._meter),
+            quotas=Quotas(self._quotas),
             auditor=RequestAuditor(self.recorder, observer, self._tracer),
             dialler=self.dialler,
             limits=limits,
         )
-        authenticator = Authenticator(self.audience.default, self.audience.identities, limits)
+        authenticator = Authenticator(self.mode.default, self.mode.identities, limits)
         self.listener = Listener(
             pipeline=pipeline, authenticator=authenticator, ca=self.ca, tls=tls, limits=limits
         )
@@ -174,11 +216,11 @@ class Service:
     @property
     def policy(self) -> Policy:
         """Of a gateway for one sandbox."""
-        return self.audience.default.policy
+        return self.mode.default.policy
 
     def record(self, event: str, actor: str, **fields: object) -> None:
         """Add an event about the one sandbox's grant to the audit log."""
-        self.recorder.change(event, actor=actor, grant=self.audience.default.grant.id, **fields)
+        self.recorder.change(event, actor=actor, grant=self.mode.default.grant.id, **fields)
 
     def announce_again(self) -> None:
         try:
@@ -194,7 +236,7 @@ class Service:
             with startup.explained():
                 await self._open(stack)
                 self._publish_ca()
-                self.audience.start(stack, self._on_loaded)
+                self.mode.start(stack, self._on_loaded)
                 await self.listener.adopt(listener)
                 stack.push_async_callback(self.listener.drain, 0)
             if self.settings.report:
@@ -207,10 +249,9 @@ class Service:
         source, limits = self.settings.policy, self.settings.limits
         if self.settings.many:
             files = source.path, source.guardrails, source.trust_keys
-            return PolicyDirectory(*files, limits, vet=self._vet_reloaded)
+            return PolicyDirectory(*files, limits, vet=self._validate)
         watcher = PolicyWatcher(source, limits)
-        startup.check_vault(watcher.policy, self._vault_problem)
-        check_reserved(watcher.policy, self._reserved)
+        startup.check_credentials(watcher.policy, self._vault_problem, self._reserved)
         return watcher
 
     def _webhook_if_any(self) -> ApprovalWebhook | None:
@@ -221,11 +262,10 @@ class Service:
         except ValueError as error:
             raise StartError(str(error)) from None
 
-    def _vet_reloaded(self, policy: Policy) -> None:
-        startup.check_vault(policy, self._vault_problem)
-        check_reserved(policy, self._reserved)
-        if self._vet_more is not None:
-            self._vet_more(policy)
+    def _validate(self, policy: Policy) -> None:
+        startup.check_credentials(policy, self._vault_problem, self._reserved)
+        if self._validate_more is not None:
+            self._validate_more(policy)
 
     async def _open(self, stack: AsyncExitStack) -> None:
         if self._tracer is not None:
@@ -245,8 +285,8 @@ class Service:
         await stack.enter_async_context(relay.running())
         for close in (
             self.secrets.close,
-            self._meter.close,
-            self._repeats.close,
+            self._quotas.close,
+            self._idempotency.close,
             self.approvals.close,
         ):
             stack.push_async_callback(close)
@@ -256,10 +296,10 @@ class Service:
         await self._note_credentials()
         await self.space.measure()
         stack.callback(asyncio.create_task(self.space.run()).cancel)
-        await self.switches.read()
-        self._on_switched()
-        watching = self.switches.watch(self._on_switched)
-        for job in (watching, self.approvals.run(), self._meter.run(), self._repeats.run()):
+        await self.kill_switch.read()
+        self._on_kill_switch()
+        watching = self.kill_switch.watch(self._on_kill_switch)
+        for job in (watching, self.approvals.run(), self._quotas.run(), self._idempotency.run()):
             stack.callback(asyncio.create_task(job).cancel)
 
     def _open_log(self) -> Store:
@@ -268,19 +308,19 @@ class Service:
         return PrintingStore(store, settings.audit_outlet) if settings.audit_outlet else store
 
     async def _on_loaded(self) -> None:
-        if self.switches.disabled or self.switches.of_tenants:
-            self._on_switched()  # A disabled name may have another source now.
+        if self.kill_switch.disabled or self.kill_switch.of_tenants:
+            self._on_kill_switch()  # A disabled name may have another source now.
         self.announce_again()
         await self._note_credentials()
         await self._warn_of_missing_secrets()
 
-    def _on_switched(self) -> None:
-        self.secrets.keyring.disable(Disabled(self.switches, self.audience.loaded_credentials))
-        self.traffic.reauthorize()
+    def _on_kill_switch(self) -> None:
+        self.secrets.keyring.disable(Disabled(self.kill_switch, self.mode.loaded_credentials))
+        self.active_requests.reauthorize()
 
     async def _note_credentials(self) -> None:
         try:
-            await self.switches.note(self.audience.credential_names(), self.audience.tenant_names())
+            await self.kill_switch.note(self.mode.credential_names(), self.mode.tenant_names())
         except StoreError as error:
             event(logging.WARNING, "credential_names_not_stored", detail=str(error))
 
@@ -296,5 +336,5 @@ class Service:
         startup.fill_trust_dir(self.settings, self.trusted)
 
     async def _warn_of_missing_secrets(self) -> None:
-        for problem in await self.audience.default.credentials.problems():
+        for problem in await self.mode.default.credentials.problems():
             event(logging.WARNING, "credential_unavailable", detail=problem)

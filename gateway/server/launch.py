@@ -5,9 +5,10 @@ Light to import: the server is loaded once the sockets are bound and the collect
 
 import gc
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gateway.core import process
@@ -31,47 +32,36 @@ class Launch:
     def run(self, workers: int) -> None:
         """Raises StartError. Otherwise the process ends here."""
         if workers == 1:
-            self._alone()
-        else:
-            self._supervise(workers)
-
-    def _alone(self) -> None:
-        with self.logging_to() as log:
-
-            async def main() -> None:
-                from gateway.server.serve import Server
-
-                server = Server(self.settings, self.listeners, os.environ, log)
-                with process.stop_signals() as signals:
-                    async with server.serving():
-                        process.freeze_heap()
-                        if self.greeting:
-                            log.say(self.greeting)
-                        await signals.get()
-                        await process.first_of(server.drain(self.drain_timeout), signals.get())
-                process.exit_now(0, log.finish)
-
-            process.run(main)
-
-    def _supervise(self, workers: int) -> None:
+            return self._serve(None)
         gc.disable()  # A collection would write to pages that the workers could have shared.
-        from gateway.server.serve import Server
+        import_module("gateway.server.serve")  # Before the fork, so that they share it too.
         from gateway.server.workers import Supervisor
 
-        def work(worker: "Worker") -> None:
-            with self.logging_to() as log:
-
-                async def main() -> None:
-                    server = Server(self.settings, self.listeners, os.environ, log, worker)
-                    async with server.serving():
-                        process.freeze_heap()
-                        await worker.order()
-                        await process.first_of(server.drain(self.drain_timeout), worker.order())
-                    process.exit_now(0, log.finish)
-
-                process.run(main)
-
         process.freeze_heap()
-        supervisor = Supervisor(workers, self.listeners, self.settings.state, work, self.logging_to)
-        patience = self.settings.drain_delay + self.drain_timeout
-        raise SystemExit(supervisor.run(patience, self.greeting))
+        state, timeout = self.settings.state, self.settings.drain_delay + self.drain_timeout
+        supervisor = Supervisor(workers, self.listeners, state, self._serve, self.logging_to)
+        raise SystemExit(supervisor.run(timeout, self.greeting))
+
+    def _serve(self, worker: "Worker | None") -> None:
+        """The first request to stop starts the drain, and the second ends it."""
+
+        async def main() -> None:
+            from gateway.server.serve import Server
+
+            server = Server(self.settings, self.listeners, os.environ, log, worker)
+            async with AsyncExitStack() as stack:
+                stop: Callable[[], Coroutine[None, None, object]]
+                if worker is None:
+                    stop = stack.enter_context(process.stop_signals()).get
+                else:
+                    stop = worker.wait_for_stop
+                await stack.enter_async_context(server.serving())
+                process.freeze_heap()
+                if self.greeting and worker is None:
+                    log.say(self.greeting)
+                await stop()
+                await process.first_of(server.drain(self.drain_timeout), stop())
+            process.exit_now(0, log.finish)
+
+        with self.logging_to() as log:
+            process.run(main)

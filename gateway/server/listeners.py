@@ -16,10 +16,10 @@ _TRIES_FOR_A_FREE_PORT = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Door:
-    """An entrance, bound: a TCP socket, and perhaps a UDP one on the same port."""
+class BoundListener:
+    """Any other listener: a TCP socket, and perhaps a UDP one on the same port."""
 
-    listener_kind: ListenerKind
+    kind: ListenerKind
     address: ListenAddress
     sockets: tuple[socket.socket, ...]
 
@@ -31,18 +31,22 @@ class Listeners:
     address: ListenAddress
     admin_address: ListenAddress
     tls: ssl.SSLContext | None
-    doors: tuple[Door, ...] = ()
+    extra: tuple[BoundListener, ...] = ()
 
     def fields(self) -> dict[str, list[str]]:
-        """The doors, for the `ready` line, under the names of their flags."""
+        """The extra listeners, for the `ready` line, under the names of their flags."""
         fields: dict[str, list[str]] = {}
-        for door in self.doors:
-            name = door.listener_kind.flag.removeprefix("--").replace("-", "_")
-            fields.setdefault(name, []).append(door.listener_kind.describe(str(door.address)))
+        for listener in self.extra:
+            name = listener.kind.flag.removeprefix("--").replace("-", "_")
+            fields.setdefault(name, []).append(listener.kind.describe(str(listener.address)))
         return fields
 
     def close(self) -> None:
-        for each in (self.proxy, self.admin, *(s for door in self.doors for s in door.sockets)):
+        for each in (
+            self.proxy,
+            self.admin,
+            *(s for listener in self.extra for s in listener.sockets),
+        ):
             each.close()
 
     @property
@@ -59,8 +63,8 @@ def listen(
     """Raises StartError."""
     admin, proxy = bind("--admin-listen", admin_address), bind("--listen", address)
     addresses = (ListenAddress(*each.getsockname()[:2]) for each in (proxy, admin))
-    doors = tuple(_door(*wanted) for wanted in listener_kinds)
-    return Listeners(proxy, admin, next(addresses), next(addresses), tls, doors)
+    extra = tuple(_bind_extra(*wanted) for wanted in listener_kinds)
+    return Listeners(proxy, admin, next(addresses), next(addresses), tls, extra)
 
 
 def server_tls(
@@ -107,13 +111,13 @@ def bind(flag: str, address: ListenAddress) -> socket.socket:
     return bound
 
 
-def _door(
-    listener_kind: ListenerKind, address: ListenAddress, tries: int = _TRIES_FOR_A_FREE_PORT
-) -> Door:
-    stream = bind(listener_kind.flag, address)
+def _bind_extra(
+    kind: ListenerKind, address: ListenAddress, tries: int = _TRIES_FOR_A_FREE_PORT
+) -> BoundListener:
+    stream = bind(kind.flag, address)
     found = ListenAddress(*stream.getsockname()[:2])
-    if not listener_kind.udp:
-        return Door(listener_kind, found, (stream,))
+    if not kind.udp:
+        return BoundListener(kind, found, (stream,))
     datagrams = socket.socket(stream.family, socket.SOCK_DGRAM)
     try:
         if stream.family == socket.AF_INET6:  # As for TCP, so that 0.0.0.0 can have the port too.
@@ -122,9 +126,9 @@ def _door(
     except OSError as error:
         with stream, datagrams:
             if address.port == 0 and error.errno == errno.EADDRINUSE and tries:
-                return _door(listener_kind, address, tries - 1)
-        raise _cannot_listen(listener_kind.flag, f"{address} (UDP)", error) from None
-    return Door(listener_kind, found, (stream, datagrams))
+                return _bind_extra(kind, address, tries - 1)
+        raise _cannot_listen(kind.flag, f"{address} (UDP)", error) from None
+    return BoundListener(kind, found, (stream, datagrams))
 
 
 def _cannot_listen(flag: str, where: str, error: OSError) -> StartError:

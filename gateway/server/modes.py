@@ -3,16 +3,14 @@
 import asyncio
 import hmac
 import json
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
 
 from gateway.audit.write.changes import Changes
 from gateway.core.http_client import HttpClient
 from gateway.core.ids import new_id
-from gateway.core.values import Grant
+from gateway.core.values import Grant, Limits
 from gateway.credentials.disabled import ANY_TENANT
 from gateway.credentials.keyring import Keyring
 from gateway.grants.policy_directory import PolicyDirectory
@@ -20,42 +18,53 @@ from gateway.grants.principal import Identities, Principal
 from gateway.grants.records import Record
 from gateway.grants.registry import Registry
 from gateway.grants.store import Grants
+from gateway.grants.workloads.sessions import WorkloadSessions
+from gateway.grants.workloads.settings import WorkloadSettings
+from gateway.grants.workloads.token_cache import TokenCache
+from gateway.grants.workloads.token_review import TokenReview
+from gateway.grants.workloads.vercel import Vercel
+from gateway.grants.workloads.vercel_tokens import VercelTokens
+from gateway.grants.workloads.watching import BindingsFile
 from gateway.policy.eval.credential import Credential
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.watcher import PolicyWatcher
 from gateway.proxy.active_requests import ActiveRequests
-from gateway.server.reload import Reloader
-from gateway.server.workloads import Job, Workloads
+from gateway.server.reload import PolicyReloader
+from gateway.server.settings import StartError
 from gateway.storage.database import Database
 
 type OnLoaded = Callable[[], Awaitable[None]]
+type Reloader = PolicyReloader | PolicyDirectory | BindingsFile
+type Job = Callable[[], Coroutine[None, None, None]]
 
 
-class Reloads(Protocol):
-    @property
-    def in_sync(self) -> bool: ...
-    @property
-    def loaded(self) -> int: ...
-    @property
-    def rejected(self) -> int: ...
+class Workloads:
+    """What `--workloads` names, read and checked. Raises StartError."""
 
+    def __init__(self, settings: WorkloadSettings, limits: Limits, *, strict: bool) -> None:
+        self._vercel = settings.vercel
+        try:
+            self.file = BindingsFile(settings.file, limits, strict=strict)
+            server = settings.api_server
+            self._verifiers = [TokenReview(server, settings.audience)] if server else []
+        except PolicyError as error:
+            raise StartError(f"--workloads cannot be used.\n{error}") from None
+        except ValueError as error:
+            raise StartError(f"{error}.") from None
 
-@dataclass(frozen=True, slots=True)
-class _AllReloads:
-    parts: tuple[Reloads, ...]
-
-    @property
-    def in_sync(self) -> bool:
-        return all(part.in_sync for part in self.parts)
-
-    @property
-    def loaded(self) -> int:
-        return sum(part.loaded for part in self.parts)
-
-    @property
-    def rejected(self) -> int:
-        return sum(part.rejected for part in self.parts)
+    def identities(
+        self, registry: Registry, changes: Changes, http: HttpClient
+    ) -> tuple[Identities, list[Job]]:
+        """With the jobs that have to run for as long as they are used."""
+        token_cache = TokenCache(self._verifiers, registry.clock)
+        pods = WorkloadSessions(self.file, token_cache, registry, changes)
+        if self._vercel is None:
+            return pods, [pods.run]
+        tokens = VercelTokens(self._vercel, http, registry.clock)
+        sandboxes = WorkloadSessions(self.file, tokens, registry, changes)
+        vercel = Vercel(self._vercel.url, tokens, self.file, sandboxes, registry, pods)
+        return vercel, [pods.run, sandboxes.run]
 
 
 class SinglePolicyMode:
@@ -70,7 +79,7 @@ class SinglePolicyMode:
         tenant: str,
         key: bytes | None,
         keyring: Keyring,
-        traffic: ActiveRequests,
+        active_requests: ActiveRequests,
         record: Record,
         vet: Callable[[Policy], None],
         traceparent: str | None = None,
@@ -80,8 +89,8 @@ class SinglePolicyMode:
         grant_id = new_id() if key is None else hmac.digest(key, named, "sha256")[:16].hex()
         grant = Grant(grant_id, tenant, policy.params, traceparent=traceparent)
         self.default = Principal(grant, policy, keyring.for_a_grant())
-        self._reloader = Reloader(watcher, self.default, traffic, record, vet)
-        self.reloads: Reloads = self._reloader
+        self._reloader = PolicyReloader(watcher, self.default, active_requests, record, vet)
+        self.reloaders: list[Reloader] = [self._reloader]
 
     @property
     def credentials(self) -> Mapping[str, Credential]:
@@ -112,16 +121,16 @@ class MultiGrantMode:
         database: Database,
         changes: Changes,
         keyring: Keyring,
-        traffic: ActiveRequests,
+        active_requests: ActiveRequests,
         record: Record,
         workloads: Workloads | None,
         http: HttpClient,
     ) -> None:
         self.policy_directory = policy_directory
-        self.reloads: Reloads = policy_directory
+        self.reloaders: list[Reloader] = [policy_directory]
         self.grants = Grants(database, policy_directory, changes)
         self.registry = Registry(
-            database, policy_directory, keyring.for_a_grant, traffic.reauthorize, changes
+            database, policy_directory, keyring.for_a_grant, active_requests.reauthorize, changes
         )
         self.identities: Identities | None = self.registry
         self.default = self.registry.stranger
@@ -130,7 +139,7 @@ class MultiGrantMode:
         self._jobs: list[Job] = []
         if workloads is not None:
             self.identities, self._jobs = workloads.identities(self.registry, changes, http)
-            self.reloads = _AllReloads((policy_directory, workloads.file))
+            self.reloaders.append(workloads.file)
             self._jobs.append(partial(workloads.file.watch, record, policy_directory.names))
 
     @property

@@ -1,14 +1,16 @@
-"""Puts one sandbox's changed policy and guardrails in force, or says why it does not.
+"""Reloads one sandbox's policy and guardrails, and the listeners' certificates, as they change.
 
 Guardrails that load always take effect. Under them goes the newest policy that fits them, or else
 the one in force. If neither fits, nothing is allowed.
 """
 
 import logging
-from collections.abc import Awaitable, Callable
+import ssl
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
 
 from gateway.core.logs import event
-from gateway.core.watcher import follow
+from gateway.core.watcher import follow, watcher_by_paths
 from gateway.grants.principal import Principal
 from gateway.grants.records import Record
 from gateway.policy.eval.policy import Policy
@@ -17,6 +19,7 @@ from gateway.policy.load.guardrails import Guardrails
 from gateway.policy.load.template import Template
 from gateway.policy.load.watcher import Changes, PolicyWatcher, problems_of
 from gateway.proxy.active_requests import ActiveRequests
+from gateway.server.settings import StartError
 
 _ACTOR = "file"
 _UNFIT = (
@@ -26,14 +29,14 @@ _UNFIT = (
 _log = logging.getLogger(__name__)
 
 
-class Reloader:
+class PolicyReloader:
     """`vet` may refuse a policy that loads, by raising PolicyError."""
 
     def __init__(
         self,
         watcher: PolicyWatcher,
-        authority: Principal,
-        traffic: ActiveRequests,
+        principal: Principal,
+        active_requests: ActiveRequests,
         record: Record,
         vet: Callable[[Policy], None],
     ) -> None:
@@ -43,18 +46,18 @@ class Reloader:
         self._guardrails = watcher.guardrails
         self._policy_loads = self._guardrails_load = self._fits = True
         self._watcher = watcher
-        self._authority = authority
-        self._traffic = traffic
+        self._principal = principal
+        self._active_requests = active_requests
         self._record = record
-        self._vet = vet
+        self._validate = vet
 
     def fields(self) -> dict[str, object]:
         """What names the policy in force."""
-        policy = self._authority.policy
+        policy = self._principal.policy
         return {"policy": policy.name, "policy_digest": policy.digest}
 
     def record_loaded(self) -> None:
-        self._record("policy_loaded", actor=_ACTOR, grant=self._authority.grant.id, **self.fields())
+        self._record("policy_loaded", actor=_ACTOR, grant=self._principal.grant.id, **self.fields())
 
     async def watch(self, on_loaded: Callable[[], Awaitable[None]]) -> None:
         async def apply(changes: Changes) -> None:
@@ -86,9 +89,9 @@ class Reloader:
         loaded = self._use_first(candidates, errors)
         if new_guardrails and not loaded:
             self._fits = False
-            self._authority.allow_nothing(_UNFIT)
+            self._principal.allow_nothing(_UNFIT)
         if loaded or new_guardrails:
-            self._traffic.reauthorize(self._authority)
+            self._active_requests.reauthorize(self._principal)
         current = self._fits and self._in_force is self._newest
         self.in_sync = current and self._policy_loads and self._guardrails_load
         return loaded, errors
@@ -97,8 +100,8 @@ class Reloader:
         for template in templates:
             try:
                 policy = self._watcher.bind(template, self._guardrails)
-                self._vet(policy)
-                self._authority.use(policy)
+                self._validate(policy)
+                self._principal.use(policy)
             except Exception as error:  # Not even a bug may keep the old guardrails in force.
                 errors.append(error)
             else:
@@ -111,7 +114,7 @@ class Reloader:
     def _reject(self, error: Exception) -> None:
         self.rejected += 1
         fields = self.fields() | {"problems": problems_of(error)}
-        self._record("policy_rejected", actor=_ACTOR, grant=self._authority.grant.id, **fields)
+        self._record("policy_rejected", actor=_ACTOR, grant=self._principal.grant.id, **fields)
         fields["detail"] = (
             "The last good policy stays in force."
             if self._fits
@@ -119,3 +122,47 @@ class Reloader:
         )
         bug = None if isinstance(error, PolicyError) else error
         _log.error("policy_rejected", extra={"fields": fields}, exc_info=bug)
+
+
+class CertificateReloader:
+    """New connections to `listening` get what `load` last made of the files.
+
+    `load` raises ValueError or StartError. A context of its own is made each time: loading into
+    the one in use would break it if the key did not fit, and keep an old key of another type.
+    """
+
+    def __init__(
+        self,
+        flag: str,
+        listening: ssl.SSLContext,
+        files: Iterable[Path | None],
+        load: Callable[[], ssl.SSLContext],
+        on_renewal: Callable[[ssl.SSLContext], None] = lambda context: None,
+    ) -> None:
+        self._on_renewal = on_renewal
+        self._flag = flag
+        self._watcher = watcher_by_paths(list(filter(None, files)), load)
+        self._current = listening
+        listening.sni_callback = self._choose  # It is called with no server name too.
+        try:  # A replaced worker inherits the certificate of the first start.
+            self._current = self._watcher.load(0)
+        except (ValueError, OSError, StartError) as error:
+            self._reject(error)
+
+    async def watch(self, renewed: Callable[[], None]) -> None:
+        def apply(found: ssl.SSLContext | Exception) -> None:
+            if isinstance(found, Exception):
+                self._reject(found)
+            else:
+                self._current = found
+                self._on_renewal(found)
+                event(logging.INFO, "certificate_renewed", flag=self._flag)
+                renewed()
+
+        await follow(self._watcher.poll, apply)
+
+    def _reject(self, error: Exception) -> None:
+        event(logging.WARNING, "certificate_not_renewed", flag=self._flag, detail=str(error))
+
+    def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+        connection.context = self._current

@@ -12,22 +12,21 @@ from gateway.core.logs import LogWriter, event
 from gateway.credentials.placeholders import placeholders, secret_variables
 from gateway.proxy.downstream.listener_kinds import ForwardedListener
 from gateway.server import startup
-from gateway.server.admin import tls
 from gateway.server.admin.access import StateToken
 from gateway.server.admin.audit_log import AuditLog
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.credential_admin import CredentialAdmin
-from gateway.server.admin.gate import Gate
 from gateway.server.admin.listener import application, listening
+from gateway.server.admin.middleware import AuthMiddleware
 from gateway.server.admin.tokens import StoredTokens
 from gateway.server.app import Service
-from gateway.server.certificate_renewal import Renewal
 from gateway.server.environment.client_environment import ClientEnvironment
 from gateway.server.heap import Heap
 from gateway.server.listeners import Listeners, server_tls
 from gateway.server.modes import MultiGrantMode
-from gateway.server.settings import Settings, StartError
-from gateway.server.telemetry.metrics import RequestMetrics, Status
+from gateway.server.reload import CertificateReloader
+from gateway.server.settings import Settings
+from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics, Status, samples_of
 from gateway.server.telemetry.reporter import Reporter
 from gateway.server.workers import Worker
 from gateway.storage.state import Running
@@ -53,13 +52,10 @@ class Server:
         self._log_writer = log
         self._draining = False
         self._proxy_url = settings.admin.proxy_url or listeners.proxy_url
-        try:
-            self._tls = tls.load(*settings.admin.tls) if settings.admin.tls else None
-        except ValueError as error:
-            raise StartError(str(error)) from None
+        self._tls = startup.admin_tls(*settings.admin.tls) if settings.admin.tls else None
         self._admin_context = self._tls.context if self._tls else None
-        self._traffic = RequestMetrics()
-        self._reporter = Reporter(self._traffic)
+        self._metrics = RequestMetrics()
+        self._reporter = Reporter(self._metrics)
         self._service = Service(
             settings,
             environ,
@@ -75,19 +71,17 @@ class Server:
         async with AsyncExitStack() as stack:
             stack.callback(self._flush)
             # Commands on this machine know the admin listener by its announced certificate.
-            for renewal in self._renewals():
-                stack.callback(asyncio.create_task(renewal.watch(service.announce_again)).cancel)
-            service.dialler.forbid(*listeners.address)
-            service.dialler.forbid(*listeners.admin_address)
-            for door in listeners.doors:
-                service.dialler.forbid(*door.address)
+            for reloader in self._certificate_reloaders():
+                stack.callback(asyncio.create_task(reloader.watch(service.announce_again)).cancel)
+            extra = (listener.address for listener in listeners.extra)
+            for address in (listeners.address, listeners.admin_address, *extra):
+                service.dialler.forbid(*address)
             await stack.enter_async_context(service.serving_on(listeners.proxy))
-            for door in listeners.doors:
-                for bound in door.sockets:
-                    await service.listener.adopt(bound, door.listener_kind)
+            for listener in listeners.extra:
+                for bound in listener.sockets:
+                    await service.listener.adopt(bound, listener.kind)
             with startup.explained():
-                summing = worker.share.of_all if worker else None
-                admin = application(self._traffic, self._status, self._api(), summing)
+                admin = application(self._status, self._metrics_registry(), self._api())
                 context = self._admin_context
                 await stack.enter_async_context(listening(admin, listeners.admin, context))
                 announce: Callable[[Running], None]
@@ -105,7 +99,7 @@ class Server:
                 "admin_listen": str(listeners.admin_address),
                 **listeners.fields(),
                 "state": str(self._settings.state.path),
-                **service.audience.fields(),
+                **service.mode.fields(),
             }
             if worker is None:
                 event(logging.INFO, "ready", **fields)
@@ -123,10 +117,15 @@ class Server:
             event(logging.INFO, "drain_delayed", delay=delay)
             self._service.listener.start_draining()
             await asyncio.sleep(delay)
-        event(logging.INFO, "draining", open_requests=len(self._service.traffic), timeout=timeout)
+        event(
+            logging.INFO,
+            "draining",
+            open_requests=len(self._service.active_requests),
+            timeout=timeout,
+        )
         await self._service.listener.drain(timeout)
 
-    def _renewals(self) -> Iterator[Renewal]:
+    def _certificate_reloaders(self) -> Iterator[CertificateReloader]:
         files, admin_files = self._settings.listener_tls, self._settings.admin.tls
         if self._listeners.tls is not None and files[0] is not None:
 
@@ -135,47 +134,50 @@ class Server:
                 assert context is not None
                 return context
 
-            def check_clients(context: ssl.SSLContext) -> None:
-                self._service.listener.check_clients(context)
-
-            yield Renewal("--tls-cert", self._listeners.tls, files, load, check_clients)
+            check_clients = self._service.listener.check_clients
+            yield CertificateReloader("--tls-cert", self._listeners.tls, files, load, check_clients)
         if self._admin_context is not None and admin_files is not None:
 
             def load_admin() -> ssl.SSLContext:
-                self._tls = tls.load(*admin_files)
+                self._tls = startup.admin_tls(*admin_files)
                 return self._tls.context
 
-            yield Renewal("--admin-tls-cert", self._admin_context, admin_files, load_admin)
+            yield CertificateReloader(
+                "--admin-tls-cert", self._admin_context, admin_files, load_admin
+            )
 
-    def _api(self) -> Gate:
-        service = self._service
-        many = service.audience if isinstance(service.audience, MultiGrantMode) else None
-        state, tokens = (
-            self._settings.state,
-            StoredTokens(service.database, service.changes),
+    def _metrics_registry(self) -> MetricsRegistry:
+        samples = self._worker.metrics.aggregate if self._worker else samples_of
+        return MetricsRegistry(
+            lambda: samples(self._metrics, self._status()), single_process=self._worker is None
         )
+
+    def _api(self) -> AuthMiddleware:
+        service = self._service
+        many = service.mode if isinstance(service.mode, MultiGrantMode) else None
+        state, tokens = self._settings.state, StoredTokens(service.database, service.changes)
         backend = Backend(
             credentials=CredentialAdmin(
-                service.switches,
+                service.kill_switch,
                 service.changes,
                 service.secrets.keyring,
-                loaded=service.audience.credential_names,
-                bound=service.audience.loaded_credentials,
+                loaded=service.mode.credential_names,
+                bound=service.mode.loaded_credentials,
             ),
             tokens=tokens,
             approvals=service.approvals,
             space=service.space,
             audit=AuditLog(self._settings.database, state, service.secrets.encryptor),
-            handout=ClientEnvironment(state, service.trusted, self._proxy_url),
+            environment=ClientEnvironment(state, service.trusted, self._proxy_url),
             grants=many.grants if many else None,
             policy_directory=many.policy_directory if many else None,
             registry=many.registry if many else None,
-            sole=None if many else service.audience.default,
+            single_sandbox=None if many else service.mode.default,
         )
-        return Gate(StateToken(state.admin_token(), tokens), backend)
+        return AuthMiddleware(StateToken(state.admin_token(), tokens), backend)
 
     def _running(self) -> Running:
-        credentials = self._service.audience.credentials
+        credentials = self._service.mode.credentials
         hidden = secret_variables(credentials) | self._settings.secret_variables
         url = self._listeners.admin_address.url
         return Running(
@@ -193,28 +195,28 @@ class Server:
         while True:
             await asyncio.sleep(_FLUSH_INTERVAL)
             self._flush()
-            heap.look(len(self._service.traffic), self._traffic.requests.total())
+            heap.check(len(self._service.active_requests), self._metrics.requests.total())
 
     def _flush(self) -> None:
         self._reporter.flush()
         if self._worker is not None:
-            self._worker.share.publish(self._traffic, self._status())
+            self._worker.metrics.publish(self._metrics, self._status())
 
     def _status(self) -> Status:
         service = self._service
-        reloads = service.audience.reloads
+        reloaders = service.mode.reloaders
         return Status(
-            open_requests=len(service.traffic),
+            open_requests=len(service.active_requests),
             open_connections=service.listener.connections,
             draining=self._draining,
             starting=self._worker is not None and not self._worker.all_serve(),
             audit_healthy=service.recorder.healthy,
-            policy_in_sync=reloads.in_sync,
-            reloads_ok=reloads.loaded,
-            reloads_failed=reloads.rejected,
+            policy_in_sync=all(each.in_sync for each in reloaders),
+            reloads_ok=sum(each.loaded for each in reloaders),
+            reloads_failed=sum(each.rejected for each in reloaders),
             ca_expires=service.ca.expires,
             log_lines_dropped=self._log_writer.dropped,
-            switches_readable=service.switches.readable and service.audience.readable,
+            switches_readable=service.kill_switch.readable and service.mode.readable,
             audit_lag=service.recorder.lag,
             store_used=service.space.used_ratio,
             awaiting_approval=service.approvals.waiting,
@@ -230,9 +232,9 @@ class Server:
             risks[listeners.address] = "use what the policy allows, with its credentials"
         elif listeners.tls is None:
             risks[listeners.address] = "try tokens, which travel unencrypted without --tls-cert"
-        for door in listeners.doors:
-            if not (listeners.tls and isinstance(door.listener_kind, ForwardedListener)):
-                risks[door.address] = door.listener_kind.risk
+        for listener in listeners.extra:
+            if not (listeners.tls and isinstance(listener.kind, ForwardedListener)):
+                risks[listener.address] = listener.kind.risk
         for address, risk in risks.items():
             if not address.is_loopback:
                 detail = f"Whoever can reach {address} can {risk}."

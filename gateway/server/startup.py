@@ -1,14 +1,25 @@
 """Reads what the operator gave, and turns each way in which that can fail into a StartError."""
 
+import logging
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from gateway.core import closed_files
+from gateway.core.logs import event
 from gateway.policy.eval.credential import VaultSource, nested
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError, Problem
+from gateway.policy.load.reserved import Reserved
+from gateway.policy.load.template import LoadedPolicy
 from gateway.proxy.tls.ca import (
     CertificateAuthority,
     UnusableAuthority,
@@ -18,8 +29,12 @@ from gateway.proxy.tls.ca import (
 from gateway.proxy.upstream.dialler import UpstreamDialler
 from gateway.server.environment.trust import write_trust_dir
 from gateway.server.settings import Settings, StartError
+from gateway.server.telemetry.tracing.settings import TracingSettings
 from gateway.storage.errors import StoreError
 from gateway.storage.state import StateError, mounted_keys
+
+if TYPE_CHECKING:
+    from gateway.server.telemetry.tracing.spans import Spans
 
 _LARGEST_PEM = 1024 * 1024
 
@@ -43,12 +58,28 @@ def dialler_for(settings: Settings) -> UpstreamDialler:
         raise StartError(f"cannot use --upstream-ca: {error}") from None
 
 
-def check_vault(policy: Policy, problem: str | None) -> None:
-    """Refuses a policy that uses Vault while the settings for it have this problem."""
+def tracer_for(settings: TracingSettings) -> "Spans | None":
+    for warning in settings.warnings:
+        event(logging.WARNING, "tracing_problem", detail=warning)
+    if settings.url is None:
+        return None
+    from gateway.server.telemetry.tracing.spans import Spans  # OpenTelemetry is slow to load.
+
+    try:
+        return Spans(settings)
+    except ValueError as error:
+        raise StartError(str(error)) from None
+
+
+def check_credentials(policy: Policy, vault_problem: str | None, reserved: Reserved) -> None:
+    """Refuses a policy that needs Vault while that is not set up, or names a reserved secret."""
     for name, credential in policy.credentials.items():
-        if problem and any(isinstance(each, VaultSource) for each in nested(credential.source)):
-            message = f"the credential {name} needs Vault, but {problem}"
+        sources = list(nested(credential.source))
+        if vault_problem and any(isinstance(each, VaultSource) for each in sources):
+            message = f"the credential {name} needs Vault, but {vault_problem}"
             raise PolicyError([Problem(str(policy.files[0]), 1, 1, message)])
+        for problem in filter(None, map(reserved.problem, sources)):
+            raise PolicyError([LoadedPolicy.of(policy).origins[name].problem(problem, "source")])
 
 
 def operators_ca(settings: Settings) -> CertificateAuthority | None:
@@ -74,12 +105,12 @@ def own_ca(settings: Settings) -> CertificateAuthority:
         return CertificateAuthority(pem, pem, leaf_lifetime=settings.leaf_lifetime)
     except UnusableAuthority as error:
         path = state.file_of("ca.key")
-        cure = (
+        fix = (
             "Move the file away to have a new CA made, which clients must then be given."
             if path.parent == state.path
             else "It must hold the CA's key, with its certificate there too or in ca.crt beside it."
         )
-        raise StartError(f"cannot use the CA in {path}: {error}. {cure}") from None
+        raise StartError(f"cannot use the CA in {path}: {error}. {fix}") from None
 
 
 def check_keys(settings: Settings) -> None:
@@ -123,3 +154,40 @@ def _read(flag: str, path: Path) -> bytes:
         return closed_files.read(path, _LARGEST_PEM)
     except OSError as error:
         raise StartError(f"cannot read {flag} {path}: {error.strerror}.") from None
+
+
+@dataclass(frozen=True, slots=True)
+class AdminTls:
+    context: ssl.SSLContext
+    certificate: str
+    """In PEM, without the chain or a key that its file may also hold."""
+
+
+def admin_tls(certificate: Path, key: Path) -> AdminTls:
+    content = _read("--admin-tls-cert", certificate)
+    if b"PRIVATE KEY-----" not in _read("--admin-tls-key", key):
+        raise StartError(f"--admin-tls-key {key} holds no private key in PEM, saved as ASCII.")
+    try:
+        leaf = x509.load_pem_x509_certificates(content)[0]
+    except ValueError:
+        raise StartError(
+            f"--admin-tls-cert {certificate} holds no certificate in PEM, saved as ASCII."
+        ) from None
+    if leaf.not_valid_after_utc < datetime.now(UTC):
+        ended = f"{leaf.not_valid_after_utc:%Y-%m-%d}"
+        raise StartError(f"--admin-tls-cert {certificate} expired on {ended}. Renew it.")
+
+    def no_password() -> str:  # OpenSSL would ask on the terminal, and wait.
+        raise StartError(f"--admin-tls-key {key} has a password. Give a copy without one.")
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    try:
+        context.load_cert_chain(certificate, key, no_password)
+    except OSError as error:
+        raise StartError(
+            f"--admin-tls-key {key} cannot be used with the first certificate in {certificate} "
+            f"({getattr(error, 'reason', None) or error.strerror}). Give a pair that belongs "
+            "together, with the chain after the certificate."
+        ) from None
+    return AdminTls(context, leaf.public_bytes(Encoding.PEM).decode())

@@ -21,13 +21,13 @@ from gateway.core.logs import LogWriter, event
 from gateway.server import startup
 from gateway.server.listeners import Listeners
 from gateway.server.settings import StartError
-from gateway.server.telemetry.shared_metrics import Share, Totals
+from gateway.server.telemetry.shared_metrics import SharedMetrics, WorkerMetrics
 from gateway.storage.state import Running, State, StateError
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
+_MIN_BACKOFF, _MAX_BACKOFF = 0.1, 10.0
 _STEADY_AFTER = 30.0
-_LAST_SECONDS = 30
+_EXIT_TIMEOUT = 30
 """How long a worker has to store its records, once the wait for its requests is over."""
 
 
@@ -38,8 +38,8 @@ class Worker:
     number: int
     replacement: bool
     supervisor: int
-    share: Share
-    _line: Connection
+    metrics: WorkerMetrics
+    _pipe: Connection
     _started: mmap.mmap
 
     def all_serve(self) -> bool:
@@ -47,37 +47,37 @@ class Worker:
         return bool(self._started[0])
 
     def announce(self, running: Running) -> None:
-        self._say(running)
+        self._send(running)
 
     def ready(self, fields: Mapping[str, object]) -> None:
-        self._say(dict(fields))
+        self._send(dict(fields))
 
     def failed(self, error: StartError) -> None:
-        self._say(str(error))
+        self._send(str(error))
 
-    async def order(self) -> None:
+    async def wait_for_stop(self) -> None:
         """Wait to be told to stop. Once the supervisor is gone, every call returns at once."""
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._line.fileno(), readable.set)
+        loop.add_reader(self._pipe.fileno(), readable.set)
         try:
             await readable.wait()
         finally:
-            loop.remove_reader(self._line.fileno())
+            loop.remove_reader(self._pipe.fileno())
         try:
-            self._line.recv_bytes()
+            self._pipe.recv_bytes()
         except (EOFError, OSError):
-            signal.alarm(_LAST_SECONDS)  # Nobody is left to kill it, should it hang.
+            signal.alarm(_EXIT_TIMEOUT)  # Nobody is left to kill it, should it hang.
 
-    def _say(self, message: object) -> None:
-        with suppress(OSError):  # `order` notices that the supervisor is gone.
-            self._line.send(message)
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # `wait_for_stop` notices that the supervisor is gone.
+            self._pipe.send(message)
 
 
 @dataclass(slots=True)
 class _Child:
     number: int
     pid: int
-    born: float
+    started: float
     ready: bool = False
     problem: str | None = None
 
@@ -98,18 +98,18 @@ class Supervisor:
         self._state = state
         self._work = work
         self._logging_to = logging_to
-        self._totals = Totals(count)
+        self._metrics = SharedMetrics(count)
         self._children: dict[Connection, _Child] = {}
         self._due: dict[int, float] = {}
-        self._pauses = [_FIRST_PAUSE] * count
+        self._backoffs = [_MIN_BACKOFF] * count
         self._signals, self._wakeup = socket.socketpair()
-        self._note = ExitStack()
+        self._announcement = ExitStack()
         self._announce: Callable[[Running], None] | None = None
         self._running: Running | None = None
         self._fields: dict[str, object] = {}
         self._serving = False
         self._started = mmap.mmap(-1, 1)
-        self._orders = 0
+        self._stop_requests = 0
 
     def run(self, drain_timeout: float, greeting: str | None) -> int:
         """Serve until told to stop, and return the exit status. Raises StartError."""
@@ -118,10 +118,10 @@ class Supervisor:
         for number in _SIGNALS:
             # Not SIG_IGN, which the commands that workers run would inherit.
             signal.signal(number, lambda *_: None)
-        with self._note:
+        with self._announcement:
             try:
                 self._start(greeting)
-                while not self._orders:
+                while not self._stop_requests:
                     self._replace()
             except BaseException:
                 self._stop(0)
@@ -139,14 +139,14 @@ class Supervisor:
             except OSError as error:
                 raise StartError(f"cannot start a worker: {error.strerror}.") from None
             while not all(child.ready for child in self._children.values()):
-                ended = self._listen(None)
-                if self._orders:
+                ended = self._poll(None)
+                if self._stop_requests:
                     return
                 for child, status in ended:
                     raise StartError(child.problem or f"a worker ended at its start ({status}).")
         assert self._running is not None
         with startup.explained():
-            self._announce = self._note.enter_context(self._state.announce(self._running))
+            self._announce = self._announcement.enter_context(self._state.announce(self._running))
         self._serving = True
         self._started[0] = 1
         pids = [child.pid for child in self._children.values()]
@@ -157,12 +157,12 @@ class Supervisor:
 
     def _replace(self) -> None:
         timeout = max(0, min(self._due.values()) - time.monotonic()) if self._due else None
-        for child, status in self._listen(timeout):
-            if time.monotonic() - child.born > _STEADY_AFTER:
-                self._pauses[child.number] = _FIRST_PAUSE
+        for child, status in self._poll(timeout):
+            if time.monotonic() - child.started > _STEADY_AFTER:
+                self._backoffs[child.number] = _MIN_BACKOFF
             self._try_later(child.number, pid=child.pid, status=status, detail=child.problem)
         for number, due in list(self._due.items()):
-            if due <= time.monotonic() and not self._orders:
+            if due <= time.monotonic() and not self._stop_requests:
                 del self._due[number]
                 try:
                     self._fork(number)
@@ -170,28 +170,30 @@ class Supervisor:
                     self._try_later(number, detail=f"cannot start a worker: {error.strerror}.")
 
     def _try_later(self, number: int, **fields: object) -> None:
-        pause = self._pauses[number]
-        self._pauses[number] = min(2 * pause, _LONGEST_PAUSE)
-        self._due[number] = time.monotonic() + pause
-        self._log(logging.ERROR, "worker_died", worker=number, **fields, retry_in=pause)
+        backoff = self._backoffs[number]
+        self._backoffs[number] = min(2 * backoff, _MAX_BACKOFF)
+        self._due[number] = time.monotonic() + backoff
+        self._log(logging.ERROR, "worker_died", worker=number, **fields, retry_in=backoff)
 
     def _stop(self, timeout: float) -> bool:
         """Whether every worker ended of itself, and well."""
         self._serving = False
         # While any process holds the socket, the kernel goes on taking connections for it.
         self._listeners.close()
-        if not self._orders:
-            self._order()
+        if not self._stop_requests:
+            self._request_stop()
         clean, deadline = True, time.monotonic() + timeout
-        while self._children and self._orders < 2 and (left := deadline - time.monotonic()) > 0:
-            clean &= self._ended_well(self._listen(min(left, 3600)))
-        self._order()
-        deadline = time.monotonic() + _LAST_SECONDS
+        while (
+            self._children and self._stop_requests < 2 and (left := deadline - time.monotonic()) > 0
+        ):
+            clean &= self._ended_well(self._poll(min(left, 3600)))
+        self._request_stop()
+        deadline = time.monotonic() + _EXIT_TIMEOUT
         while self._children:
             if time.monotonic() > deadline:
                 for child in self._children.values():
                     os.kill(child.pid, signal.SIGKILL)
-            clean &= self._ended_well(self._listen(1))
+            clean &= self._ended_well(self._poll(1))
         return clean
 
     def _ended_well(self, ended: list[tuple[_Child, str]]) -> bool:
@@ -202,21 +204,21 @@ class Supervisor:
             )
         return not bad
 
-    def _order(self) -> None:
-        """The first order starts the drain, and the second ends it."""
-        self._orders += 1
-        if self._orders <= 2:
-            for line in self._children:
+    def _request_stop(self) -> None:
+        """The first request starts the drain, and the second ends it."""
+        self._stop_requests += 1
+        if self._stop_requests <= 2:
+            for pipe in self._children:
                 with suppress(OSError):  # It has just died.
-                    line.send_bytes(b"stop")
+                    pipe.send_bytes(b"stop")
 
-    def _listen(self, timeout: float | None) -> list[tuple[_Child, str]]:
+    def _poll(self, timeout: float | None) -> list[tuple[_Child, str]]:
         """Take in what has happened. Returns the workers that have ended, and how."""
         ended = []
         for source in wait([self._signals, *self._children], timeout):
             if not isinstance(source, Connection):
                 self._signals.recv(1)
-                self._order()
+                self._request_stop()
                 continue
             child = self._children[source]
             try:
@@ -225,13 +227,13 @@ class Supervisor:
                 del self._children[source]
                 source.close()
                 code = os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1])
-                self._totals.vacate(child.number, died=not self._orders)
+                self._metrics.worker_ended(child.number, died=not self._stop_requests)
                 ended.append((child, f"exit {code}" if code >= 0 else f"signal {-code}"))
             else:
-                self._hear(child, message)
+                self._on_message(child, message)
         return ended
 
-    def _hear(self, child: _Child, message: Running | dict[str, object] | str) -> None:
+    def _on_message(self, child: _Child, message: Running | dict[str, object] | str) -> None:
         if isinstance(message, str):
             child.problem = message
         elif isinstance(message, dict):
@@ -252,19 +254,19 @@ class Supervisor:
             supervisor = os.getpid()
             if (pid := os.fork()) == 0:
                 ours.close()
-                self._become(number, supervisor, theirs)
+                self._run_worker(number, supervisor, theirs)
         self._children[ours] = _Child(number, pid, time.monotonic())
 
-    def _become(self, number: int, supervisor: int, line: Connection) -> NoReturn:
+    def _run_worker(self, number: int, supervisor: int, pipe: Connection) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             self._signals.close()
             self._wakeup.close()
-            # A worker that held another's line open would hide the supervisor's death from it.
+            # A worker that held another's pipe open would hide the supervisor's death from it.
             for inherited in self._children:
                 inherited.close()
-            share = self._totals.share(number)
-            worker = Worker(number, self._serving, supervisor, share, line, self._started)
+            metrics = self._metrics.for_worker(number)
+            worker = Worker(number, self._serving, supervisor, metrics, pipe, self._started)
             try:
                 self._work(worker)
             except StartError as error:

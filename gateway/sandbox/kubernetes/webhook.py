@@ -147,7 +147,7 @@ class AdmissionWebhook:
         tls = self._tls.value
         tls.sni_callback = self._use_newest_certificate
         app = Starlette(routes=routes)
-        return _Server(app, tls, keep_alive=_KEEP_ALIVE, last_wait=_LONGEST_CALL)
+        return _Server(app, tls, keep_alive=_KEEP_ALIVE, shutdown_timeout=_LONGEST_CALL)
 
     def _use_newest_certificate(
         self, connection: ssl.SSLObject | ssl.SSLSocket, *_: object

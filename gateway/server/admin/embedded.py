@@ -9,10 +9,15 @@ from starlette.types import ASGIApp
 
 
 class EmbeddedServer(uvicorn.Server):
-    """`keep_alive` and `last_wait` are seconds: for an idle connection, and for calls at a stop."""
+    """`keep_alive` is for an idle connection, and `shutdown_timeout` for open calls. In seconds."""
 
     def __init__(
-        self, app: ASGIApp, tls: ssl.SSLContext | None, *, keep_alive: int = 5, last_wait: int
+        self,
+        app: ASGIApp,
+        tls: ssl.SSLContext | None,
+        *,
+        keep_alive: int = 5,
+        shutdown_timeout: int,
     ) -> None:
         config = uvicorn.Config(
             app,
@@ -25,7 +30,7 @@ class EmbeddedServer(uvicorn.Server):
             server_header=False,
             workers=1,
             timeout_keep_alive=keep_alive,
-            timeout_graceful_shutdown=last_wait,
+            timeout_graceful_shutdown=shutdown_timeout,
         )
         config.load()
         config.ssl = tls

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -15,17 +15,10 @@ from starlette.types import ASGIApp
 
 from gateway.server.admin.console import pages
 from gateway.server.admin.embedded import EmbeddedServer
-from gateway.server.telemetry.metrics import Metrics, RequestMetrics, Status, Summing
+from gateway.server.telemetry.metrics import MetricsRegistry, Status
 
 
-def application(
-    traffic: RequestMetrics,
-    status: Callable[[], Status],
-    api: ASGIApp,
-    summing: Summing | None = None,
-) -> Starlette:
-    metrics = Metrics(traffic, status, summing)
-
+def application(status: Callable[[], Status], metrics: MetricsRegistry, api: ASGIApp) -> Starlette:
     # These are coroutines so that they run on the event loop, which owns what they read.
     async def healthz(request: Request) -> Response:
         return PlainTextResponse("ok\n")
@@ -43,7 +36,7 @@ def application(
         return PlainTextResponse("ready\n")
 
     async def scrape(request: Request) -> Response:
-        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(generate_latest(metrics), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return Starlette(
         routes=[
@@ -62,7 +55,7 @@ async def listening(
     app: Starlette, bound: socket.socket, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
     """Serve `app` on this event loop."""
-    server = EmbeddedServer(app, tls, last_wait=1)
+    server = EmbeddedServer(app, tls, shutdown_timeout=1)
     task = asyncio.create_task(server.serve([bound]))
     try:
         yield

@@ -1,0 +1,1 @@
+"""Metrics, request log lines and traces. None of them affects a decision."""

@@ -1,13 +1,17 @@
-"""What one process counts, and its answer to a scrape."""
+"""Every metric, what one process counts, and its answer to a scrape. The names are public.
+
+All label values are listed here, so neither a sandbox nor a policy can add a series.
+"""
 
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, product
+from typing import Literal
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -17,14 +21,105 @@ from prometheus_client.core import (
 
 from gateway.core.errors import Reason
 from gateway.core.values import Outcome
-from gateway.server.telemetry.metric_families import (
-    ADDED,
-    DURATION,
-    FAMILIES,
+from gateway.credentials.fetches import KINDS
+from gateway.grants.approvals.answers import STEPS
+
+type Series = tuple[str, ...]
+"""A family's name, and then its labels' values. A histogram has each bucket's bound, and `sum`."""
+type Samples = dict[Series, float]
+
+SLOW = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0, 600.0)
+QUICK = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Family:
+    kind: Literal["counter", "gauge", "histogram"]
+    name: str
+    """Without `gateway_`."""
+    text: str
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    bounds: tuple[float, ...] = ()
+    combine: Callable[[Iterable[float]], float] = sum
+    """Combines the workers' values into one."""
+
+    def series(self) -> list[Series]:
+        if self.kind == "histogram":
+            return [(self.name, cell) for cell in (*map(str, self.bounds), "+Inf", "sum")]
+        return [(self.name, *values) for values in product(*self.labels.values())]
+
+
+REQUESTS = Family(
+    "counter",
+    "requests_total",
+    "Requests and tunnels that have ended.",
+    {"decision": ("allow", "deny", "report"), "reason": tuple(each.value for each in Reason)},
+)
+DURATION = Family(
+    "histogram",
+    "request_duration_seconds",
+    "From the start to the end of each request that the policy allowed.",
+    bounds=SLOW,
+)
+ADDED = Family(
+    "histogram",
+    "added_latency_seconds",
+    "How long the gateway itself held back each request that it sent.",
+    bounds=QUICK,
+)
+UPSTREAM = Family(
+    "histogram",
+    "upstream_duration_seconds",
+    "The lookup, the dial and the wait for the head of each upstream's answer.",
+    bounds=SLOW,
+)
+FAMILIES = (
     REQUESTS,
+    DURATION,
+    ADDED,
     UPSTREAM,
-    Family,
-    Figures,
+    Family(
+        "counter",
+        "transferred_bytes_total",
+        "Bytes of bodies and tunnels that have ended. Up is from the sandbox.",
+        {"direction": ("up", "down")},
+    ),
+    Family("counter", "redactions_total", "Secrets masked in responses."),
+    Family(
+        "counter",
+        "credential_fetches_total",
+        "Reads of a secret's variable or file, and calls to the service that gives it.",
+        {"source": KINDS, "result": ("ok", "failed")},
+    ),
+    Family("counter", "approvals_total", "Steps in the lives of approvals.", {"event": STEPS}),
+    Family(
+        "counter",
+        "policy_reloads_total",
+        "Changes to the policy file since the start.",
+        {"result": ("ok", "failed")},
+        combine=max,  # Every worker sees each change.
+    ),
+    Family(
+        "counter",
+        "log_lines_dropped_total",
+        "Log lines dropped because standard error was not read.",
+    ),
+    Family("counter", "cpu_seconds_total", "Processor time that the workers have used."),
+    Family("counter", "worker_deaths_total", "Workers that ended without being told to."),
+    Family("gauge", "workers", "Processes now serving."),
+    Family("gauge", "open_requests", "Requests and tunnels now open."),
+    Family("gauge", "open_connections", "Connections from sandboxes now open."),
+    Family("gauge", "requests_awaiting_approval", "Requests now waiting for a person's answer."),
+    Family("gauge", "draining", "1 once the gateway has been told to stop.", combine=max),
+    Family("gauge", "audit_healthy", "1 while the audit log can be written.", combine=min),
+    Family(
+        "gauge", "audit_lag_seconds", "The age of the oldest event not yet stored.", combine=max
+    ),
+    Family(
+        "gauge", "store_used_ratio", "How full the database is. At 1, all is refused.", combine=max
+    ),
+    Family("gauge", "policy_in_sync", "1 while the policy on disk is in force.", combine=min),
+    Family("gauge", "ca_expiry_timestamp_seconds", "When the CA's chain expires.", combine=min),
 )
 
 # A series that first appears at 1 has no rate, so all start at 0 but rare pairs such as an allowed
@@ -70,12 +165,12 @@ class _Histogram:
         self._counts[bisect_left(self._family.bounds, seconds)] += 1
         self._sum += seconds
 
-    def figures(self) -> Figures:
+    def samples(self) -> Samples:
         return dict(zip(self._family.series(), (*self._counts, self._sum), strict=True))
 
 
 class RequestMetrics:
-    """Totals over the requests that have ended.
+    """SharedMetrics over the requests that have ended.
 
     They are plain numbers, since prometheus_client's own counters take a lock for each change.
     """
@@ -98,17 +193,17 @@ class RequestMetrics:
                 self.upstream.observe(outcome.upstream_seconds)
 
 
-def figures_of(traffic: RequestMetrics, status: Status) -> Figures:
+def samples_of(metrics: RequestMetrics, status: Status) -> Samples:
     """This process's own. A series that is left out stands at 0."""
     fetches = status.credential_fetches
     return {
-        **{("requests_total", *labels): n for labels, n in traffic.requests.items()},
-        **traffic.duration.figures(),
-        **traffic.added.figures(),
-        **traffic.upstream.figures(),
-        ("transferred_bytes_total", "up"): traffic.bytes_up,
-        ("transferred_bytes_total", "down"): traffic.bytes_down,
-        ("redactions_total",): traffic.redactions,
+        **{("requests_total", *labels): n for labels, n in metrics.requests.items()},
+        **metrics.duration.samples(),
+        **metrics.added.samples(),
+        **metrics.upstream.samples(),
+        ("transferred_bytes_total", "up"): metrics.bytes_up,
+        ("transferred_bytes_total", "down"): metrics.bytes_down,
+        ("redactions_total",): metrics.redactions,
         **{("credential_fetches_total", *labels): n for labels, n in fetches.items()},
         **{("approvals_total", step): n for step, n in status.approvals.items()},
         ("policy_reloads_total", "ok"): status.reloads_ok,
@@ -128,33 +223,24 @@ def figures_of(traffic: RequestMetrics, status: Status) -> Figures:
     }
 
 
-type Summing = Callable[[RequestMetrics, Status], Figures]
-"""From one worker's figures to those of all."""
+class MetricsRegistry(CollectorRegistry):
+    """`samples` is called for each scrape."""
 
-
-class Metrics:
-    def __init__(
-        self, traffic: RequestMetrics, status: Callable[[], Status], summing: Summing | None = None
-    ) -> None:
-        self._summing = summing or figures_of
-        self._traffic = traffic
-        self._status = status
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        if summing is None:  # Otherwise each scrape would describe another process.
-            ProcessCollector(registry=self._registry)
-
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+    def __init__(self, samples: Callable[[], Samples], *, single_process: bool) -> None:
+        super().__init__()
+        self._samples = samples
+        if single_process:  # Otherwise each scrape would describe another process.
+            ProcessCollector(registry=self)
 
     def collect(self) -> Iterator[Metric]:
-        figures = self._summing(self._traffic, self._status())
-        return (_metric(family, figures) for family in FAMILIES)
+        samples = self._samples()
+        yield from (_metric(family, samples) for family in FAMILIES)
+        yield from super().collect()
 
 
-def _metric(family: Family, figures: Figures) -> Metric:
+def _metric(family: Family, samples: Samples) -> Metric:
     name = f"gateway_{family.name}"
-    values = {series: float(figures.get(series, 0)) for series in family.series()}
+    values = {series: float(samples.get(series, 0)) for series in family.series()}
     if family.kind == "histogram":
         total = values.pop((family.name, "sum"))
         buckets = zip((bound for _, bound in values), accumulate(values.values()), strict=True)

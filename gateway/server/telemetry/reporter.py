@@ -26,9 +26,9 @@ class Reporter:
     """The pipeline's observer. A sandbox that floods it with denials cannot flood the log."""
 
     def __init__(
-        self, traffic: RequestMetrics, clock: Callable[[], float] = time.monotonic
+        self, metrics: RequestMetrics, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._traffic = traffic
+        self._metrics = metrics
         self._clock = clock
         self._lines = TokenBucket(_BURST, _LINES_PER_SECOND)
         self._unlogged = 0
@@ -38,7 +38,7 @@ class Reporter:
     ) -> None:
         denial = outcome.denial if outcome else None
         label, reason = verdict(decision, outcome)
-        self._traffic.count(label, reason, outcome)
+        self._metrics.count(label, reason, outcome)
 
         refused = outcome is not None and not denial and outcome.status in (401, 403)
         if refused and "login_dropped" in decision.details and self._may_log():

@@ -6,15 +6,14 @@ aligned double that means something alone, so nobody needs a lock, which could d
 
 import mmap
 
-from gateway.server.telemetry.metric_families import FAMILIES, Figures
-from gateway.server.telemetry.metrics import RequestMetrics, Status, figures_of
+from gateway.server.telemetry.metrics import FAMILIES, RequestMetrics, Samples, Status, samples_of
 
 _FAMILIES = {series: family for family in FAMILIES for series in family.series()}
 _CELLS = {series: cell for cell, series in enumerate(_FAMILIES)}
 _ALIVE, _DEATHS = _CELLS["workers",], _CELLS["worker_deaths_total",]
 
 
-class Totals:
+class SharedMetrics:
     """Made before the workers are forked. It writes to a row only while that has no worker."""
 
     def __init__(self, workers: int) -> None:
@@ -22,16 +21,16 @@ class Totals:
         cells = memoryview(mmap.mmap(-1, 8 * width * workers)).cast("d")
         self._rows = [cells[n * width : (n + 1) * width] for n in range(workers)]
 
-    def share(self, worker: int) -> "Share":
-        return Share(self._rows[worker], self._rows)
+    def for_worker(self, worker: int) -> "WorkerMetrics":
+        return WorkerMetrics(self._rows[worker], self._rows)
 
-    def vacate(self, worker: int, *, died: bool) -> None:
+    def worker_ended(self, worker: int, *, died: bool) -> None:
         """The worker has ended: its counters stay, and its gauges go."""
         self._rows[worker][_ALIVE] = 0
         self._rows[worker][_DEATHS] += died
 
 
-class Share:
+class WorkerMetrics:
     def __init__(self, own: "memoryview[float]", rows: "list[memoryview[float]]") -> None:
         self._own = own
         self._rows = rows
@@ -40,16 +39,16 @@ class Share:
             for series, family in _FAMILIES.items()
         }
 
-    def publish(self, traffic: RequestMetrics, status: Status) -> None:
-        for series, value in figures_of(traffic, status).items():
+    def publish(self, metrics: RequestMetrics, status: Status) -> None:
+        for series, value in samples_of(metrics, status).items():
             self._own[_CELLS[series]] = self._inherited[series] + value
 
-    def of_all(self, traffic: RequestMetrics, status: Status) -> Figures:
+    def aggregate(self, metrics: RequestMetrics, status: Status) -> Samples:
         # Published first: what one scrape has shown, no later one may lack.
-        self.publish(traffic, status)
+        self.publish(metrics, status)
         alive = [row for row in self._rows if row[_ALIVE]]
         return {
-            series: family.join(
+            series: family.combine(
                 row[_CELLS[series]] for row in (alive if family.kind == "gauge" else self._rows)
             )
             for series, family in _FAMILIES.items()

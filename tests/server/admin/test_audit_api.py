@@ -4,17 +4,16 @@ import asyncio
 import threading
 import time
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from gateway.audit.query import query, tail
 from gateway.core.values import Grant
-from gateway.server.admin import audit_log
 from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.api.application import application
 from gateway.server.admin.audit_log import AuditLog, Busy
-from gateway.server.admin.backend import Backend
 from gateway.storage.deadline import TooSlow
 from gateway.storage.encryption import Encryptor
 from gateway.storage.state import State
@@ -35,17 +34,18 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT co
 
 class Api:
     def __init__(self, app, database, **options):
+        options.setdefault("cooldown", lambda _: 0)
         self.database = database
         url = database.parsed if database.url else None
         self.log = AuditLog(url, State(database.state), Encryptor(bytes(32)), **options)
         self._app = app
 
     async def call(self, caller, path, **params):
-        async def gate(scope, receive, send):
-            self._app.state.backend = Backend(None, audit=self.log)
+        async def as_caller(scope, receive, send):
+            self._app.state.backend = SimpleNamespace(audit=self.log)
             await self._app(scope | {"state": {"principal": caller}}, receive, send)
 
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(gate)) as http:
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(as_caller)) as http:
             return await http.get(f"http://admin/v1/audit/{path}", params=params)
 
     async def get(self, caller, path, **params):
@@ -98,8 +98,7 @@ def written(request, tmp_path_factory):
 
 
 @pytest.fixture
-def api(app, written, monkeypatch):
-    monkeypatch.setattr(audit_log, "_REST_FACTOR", 0)
+def api(app, written):
     return Api(app, written)
 
 
@@ -190,7 +189,7 @@ async def test_events_are_those_of_the_callers_tenant_and_role(api):
 
 async def test_a_tail_passes_over_other_tenants_and_its_cursor_tells_nothing(api, monkeypatch):
     monkeypatch.setattr(tail, "SPAN", 2)
-    monkeypatch.setattr("gateway.server.admin.api.audit._CATCH_UP_SECONDS", 60)
+    monkeypatch.setattr("gateway.server.admin.api.audit.CATCH_UP_SECONDS", 60)
     start, idle = await api.get(CONFINED, "tail"), await api.get(CONFINED, "tail")
     assert start["items"] == [] and start["cursor"] != idle["cursor"]
     async with recording_at(api.database, 86400) as recorder:
@@ -232,19 +231,17 @@ async def test_bad_input_is_told_its_cause(api):
 
 
 async def test_the_database_stops_a_query_at_its_time_limit(api, app):
-    hasty = Api(app, api.database, patience=0.1)
+    hasty = Api(app, api.database, timeout=0.1)
     with pytest.raises(TooSlow):
         await hasty.log.read(AUDITOR, lambda sources: sources.reader.fetch(ENDLESS, {}))
-    hasty.log.patience = 1e-9
+    hasty.log.timeout = 1e-9
     assert (await hasty.refusal(AUDITOR, "requests"))[:2] == (504, "query_timeout")
-    hasty.log.patience = 60
+    hasty.log.timeout = 60
     assert await hasty.items(AUDITOR, "requests")
 
 
-async def test_a_tenant_rests_after_a_costly_query_and_an_investigator_not(api, app, monkeypatch):
-    monkeypatch.setattr(audit_log, "_REST_FACTOR", 1e6)
-    monkeypatch.setattr(audit_log, "_LONGEST_REST", 600)
-    log = Api(app, api.database, patience=60).log
+async def test_a_tenant_waits_after_a_costly_query_and_an_investigator_not(api, app):
+    log = Api(app, api.database, timeout=60, cooldown=lambda cpu_seconds: cpu_seconds * 1e6).log
 
     def costly(_):
         end = time.thread_time() + 0.001
@@ -253,13 +250,13 @@ async def test_a_tenant_rests_after_a_costly_query_and_an_investigator_not(api, 
 
     for caller in (CONFINED, AUDITOR, AUDITOR, AUDITOR):
         await log.read(caller, costly)
-    log.patience = 0.05
+    log.timeout = 0.05
     with pytest.raises(Busy):
         await log.read(CONFINED, costly)
 
 
 async def test_busy_tenants_leave_turns_to_each_other_and_to_an_investigator(api, app):
-    api, release, running = Api(app, api.database, patience=60), threading.Event(), []
+    api, release, running = Api(app, api.database, timeout=60), threading.Event(), []
 
     def hold(tenant):
         def work(_):
@@ -275,7 +272,7 @@ async def test_busy_tenants_leave_turns_to_each_other_and_to_an_investigator(api
         held += [hold(name) for name in "abcd"]
         await until(lambda: len(running) == 2)
         assert await api.items(AUDITOR, "requests")
-        api.log.patience = 0.01
+        api.log.timeout = 0.01
         assert (await api.refusal(CONFINED, "requests"))[:2] == (429, "too_many_queries")
         with pytest.raises(Busy):
             await hold("rival")

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from gateway.core.errors import Reason
 from gateway.core.values import Outcome
 from gateway.server.admin.listener import application, listening
-from gateway.server.telemetry.metrics import RequestMetrics, Status
+from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics, Status, samples_of
 from tests.checkout import ROOT
 
 FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True)
@@ -21,7 +21,9 @@ FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True)
 def get(path, status=FINE, traffic=None):
     async def ask():
         handler = signal.getsignal(signal.SIGTERM)
-        app = application(traffic or RequestMetrics(), lambda: status, api=Response())
+        samples = samples_of(traffic or RequestMetrics(), status)
+        metrics = MetricsRegistry(lambda: samples, single_process=True)
+        app = application(lambda: status, metrics, api=Response())
         bound = socket.create_server(("127.0.0.1", 0))
         host, port = bound.getsockname()
         async with (

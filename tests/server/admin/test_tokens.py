@@ -1,12 +1,12 @@
 import asyncio
 import functools
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from gateway.server.admin.access import AdminPrincipal, Role, StateToken
-from gateway.server.admin.backend import Backend
-from gateway.server.admin.gate import Gate
+from gateway.server.admin.middleware import AuthMiddleware
 from gateway.server.admin.problems import ApiProblem
 from gateway.server.admin.tokens import StoredTokens
 from tests.audit.changes import Noted
@@ -27,10 +27,10 @@ class World:
         return await self.tokens.create(name, role, tenant, ttl, "token:admin")
 
     async def ask(self, token, method="GET", **options):
-        gate = Gate(StateToken("state", self.tokens), Backend(None, self.tokens))
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(gate)) as client:
+        app = AuthMiddleware(StateToken("state", self.tokens), SimpleNamespace(tokens=self.tokens))
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-            return await client.request(method, "http://gate/v1/tokens", headers=headers, **options)
+            return await client.request(method, "http://app/v1/tokens", headers=headers, **options)
 
 
 def in_a_world(test):

@@ -3,7 +3,7 @@ from dataclasses import replace
 from gateway.core.errors import Reason
 from gateway.core.values import Outcome
 from gateway.server.telemetry.metrics import RequestMetrics, Status
-from gateway.server.telemetry.shared_metrics import Totals
+from gateway.server.telemetry.shared_metrics import SharedMetrics
 
 FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True, 0.25, 1, {"used": 2})
 AILING = replace(FINE, draining=True, audit_healthy=False, audit_lag=1.5, ca_expires=1e8)
@@ -11,37 +11,37 @@ GAUGES = ("workers", "open_requests", "draining", "audit_healthy", "audit_lag_se
 
 
 def one_request():
-    traffic = RequestMetrics()
-    traffic.count("allow", Reason.ALLOWED, Outcome(added_seconds=0.001, upstream_seconds=0.2))
-    return traffic
+    metrics = RequestMetrics()
+    metrics.count("allow", Reason.ALLOWED, Outcome(added_seconds=0.001, upstream_seconds=0.2))
+    return metrics
 
 
 def test_gauges_show_the_worst_living_worker():
-    totals = Totals(2)
-    totals.share(1).publish(RequestMetrics(), AILING)
-    figures = totals.share(0).of_all(RequestMetrics(), FINE)
-    assert [figures[name,] for name in GAUGES] == [2, 6, 1, 0, 1.5]
-    assert figures["ca_expiry_timestamp_seconds",] == 1e8
-    totals.vacate(1, died=True)
-    figures = totals.share(0).of_all(RequestMetrics(), FINE)
-    assert [figures[name,] for name in GAUGES] == [1, 3, 0, 1, 0.25]
+    totals = SharedMetrics(2)
+    totals.for_worker(1).publish(RequestMetrics(), AILING)
+    samples = totals.for_worker(0).aggregate(RequestMetrics(), FINE)
+    assert [samples[name,] for name in GAUGES] == [2, 6, 1, 0, 1.5]
+    assert samples["ca_expiry_timestamp_seconds",] == 1e8
+    totals.worker_ended(1, died=True)
+    samples = totals.for_worker(0).aggregate(RequestMetrics(), FINE)
+    assert [samples[name,] for name in GAUGES] == [1, 3, 0, 1, 0.25]
 
 
 def test_a_replacement_counts_on_and_starts_its_gauges_afresh():
-    totals = Totals(1)
-    totals.share(0).publish(one_request(), FINE)
-    totals.vacate(0, died=True)
-    share = totals.share(0)
+    totals = SharedMetrics(1)
+    totals.for_worker(0).publish(one_request(), FINE)
+    totals.worker_ended(0, died=True)
+    share = totals.for_worker(0)
     share.publish(one_request(), FINE)
-    figures = share.of_all(one_request(), FINE)
-    assert figures["requests_total", "allow", "allowed"] == 2
-    assert figures["added_latency_seconds", "0.001"] == 2
-    assert figures["upstream_duration_seconds", "sum"] == 0.4
-    assert figures["approvals_total", "used"] == 4
-    assert (figures["worker_deaths_total",], figures["open_requests",]) == (1, 3)
+    samples = share.aggregate(one_request(), FINE)
+    assert samples["requests_total", "allow", "allowed"] == 2
+    assert samples["added_latency_seconds", "0.001"] == 2
+    assert samples["upstream_duration_seconds", "sum"] == 0.4
+    assert samples["approvals_total", "used"] == 4
+    assert (samples["worker_deaths_total",], samples["open_requests",]) == (1, 3)
 
 
 def test_a_worker_that_was_told_to_stop_has_not_died():
-    totals = Totals(2)
-    totals.vacate(1, died=False)
-    assert totals.share(0).of_all(RequestMetrics(), FINE)["worker_deaths_total",] == 0
+    totals = SharedMetrics(2)
+    totals.worker_ended(1, died=False)
+    assert totals.for_worker(0).aggregate(RequestMetrics(), FINE)["worker_deaths_total",] == 0

@@ -1,4 +1,1 @@
-"""The routes under `/v1`. Only this package imports FastAPI, and it loads on first use.
-
-resource  one module with a `router`, named once in `application.py`
-"""
+"""The routes under `/v1`, each with its models. Only this package imports FastAPI, on first use."""

@@ -10,6 +10,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from gateway.grants.approvals.answers import ApprovalError
 from gateway.grants.records import GrantError, TenantFrozen
 from gateway.server.admin.api import (
     approvals,
@@ -20,15 +21,15 @@ from gateway.server.admin.api import (
     rules,
     tenants,
     tokens,
-    whoami,
 )
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.credential_admin import UnknownName
 from gateway.server.admin.problems import MEDIA_TYPE, ApiProblem, internal_error
 from gateway.storage.errors import StoreError
 
-_RESOURCES = (grants, policies, whoami, rules, approvals, credentials, tenants, tokens, audit)
-_MOST_FAULTS = 5
+_RESOURCES = (grants, policies, rules, approvals, credentials, tenants, tokens, audit)
+_MOST_ERRORS = 5
+_APPROVAL_REASONS = {404: "unknown_approval", 409: "approval_not_pending", 422: "invalid_value"}
 _GRANT_REASONS = {403: "forbidden", 404: "unknown_grant", 409: "conflict", 422: "invalid_value"}
 
 
@@ -54,7 +55,7 @@ def application(backend: Backend) -> FastAPI:
         # FastAPI would export the messages of exceptions, which may quote a secret.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         responses={"default": problem},
-        # For the OpenAPI document only: the gate has checked the token.
+        # For the OpenAPI document only: the middleware has checked the token.
         dependencies=[Depends(HTTPBearer(scheme_name="token", auto_error=False))],
         generate_unique_id_function=lambda route: route.name,
     )
@@ -63,6 +64,7 @@ def application(backend: Backend) -> FastAPI:
         app.include_router(resource.router, prefix="/v1")
     for kind in (
         ApiProblem,
+        ApprovalError,
         GrantError,
         UnknownName,
         StoreError,
@@ -88,6 +90,8 @@ def _as_problem(error: Exception) -> ApiProblem:
             return ApiProblem(error.status, "tenant_frozen", error.message)
         case GrantError():
             return ApiProblem(error.status, _GRANT_REASONS[error.status], error.message)
+        case ApprovalError():
+            return ApiProblem(error.status, _APPROVAL_REASONS[error.status], error.message)
         case StoreError():
             return ApiProblem(503, "store_unavailable", str(error))
         case RequestValidationError(body=bytes()):
@@ -95,8 +99,8 @@ def _as_problem(error: Exception) -> ApiProblem:
             return ApiProblem(400, "malformed_request", detail)
         case RequestValidationError():
             # Without the values, which FastAPI's own answer would repeat.
-            faults = error.errors()[:_MOST_FAULTS]
-            told = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in faults)
+            errors = error.errors()[:_MOST_ERRORS]
+            told = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors)
             return ApiProblem(400, "malformed_request", "; ".join(told))
         case HTTPException():
             status = HTTPStatus(error.status_code)

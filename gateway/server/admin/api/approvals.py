@@ -1,21 +1,24 @@
 """`/v1/approvals`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from gateway.grants.approvals.answers import LONGEST_COMMENT, Answers, ApprovalError
-from gateway.server.admin.api.context import After, Approver, Caller, Gateway, Limit, no_other_query
-from gateway.server.admin.api.values import Time
-from gateway.server.admin.problems import ApiProblem
+from gateway.grants.approvals.answers import LONGEST_COMMENT
+from gateway.server.admin.api.context import (
+    After,
+    Approver,
+    Caller,
+    Gateway,
+    Limit,
+    Time,
+    no_other_query,
+)
 from gateway.storage.repositories.approvals import State
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
-_REASONS = {404: "unknown_approval", 409: "approval_not_pending", 422: "invalid_value"}
 _Filter = Annotated[str | None, Query(max_length=256)]
 
 
@@ -91,23 +94,16 @@ async def list_approvals(
     limit: Limit = 100,
 ) -> ApprovalList:
     """Oldest first."""
-    with _answers(gateway) as answers:
-        found, following = await answers.list(
-            state=state,
-            tenant=tenant,
-            grant=grant,
-            after=after,
-            limit=limit,
-            confined_to=caller.tenant,
-        )
+    found, following = await gateway.approvals.list(
+        state=state, tenant=tenant, grant=grant, after=after, limit=limit, confined_to=caller.tenant
+    )
     return ApprovalList(items=[Approval(**each.described()) for each in found], next=following)
 
 
 @router.get("/{id}")
 async def get_approval(id: str, caller: Caller, gateway: Gateway) -> ApprovalWithRequest:
     """With the request as it will be sent, but for its credential."""
-    with _answers(gateway) as answers:
-        found, contents = await answers.get(id, caller.tenant)
+    found, contents = await gateway.approvals.get(id, caller.tenant)
     return ApprovalWithRequest(**found.described(), request=HeldRequest(**contents))
 
 
@@ -116,11 +112,9 @@ async def approve_request(
     id: str, caller: Approver, gateway: Gateway, answer: ApprovalAnswer | None = None
 ) -> Approval:
     """Let this one request through, once."""
-    with _answers(gateway) as answers:
-        comment = answer.comment if answer else None
-        return Approval(
-            **(await answers.approve(id, caller.actor, caller.tenant, comment)).described()
-        )
+    comment = answer.comment if answer else None
+    found = await gateway.approvals.approve(id, caller.actor, caller.tenant, comment)
+    return Approval(**found.described())
 
 
 @router.post("/{id}/deny")
@@ -128,18 +122,6 @@ async def deny_request(
     id: str, caller: Approver, gateway: Gateway, answer: ApprovalAnswer | None = None
 ) -> Approval:
     """Refuse it and its retries, or take back a yes that has not been used."""
-    with _answers(gateway) as answers:
-        comment = answer.comment if answer else None
-        return Approval(
-            **(await answers.deny(id, caller.actor, caller.tenant, comment)).described()
-        )
-
-
-@contextmanager
-def _answers(gateway: Gateway) -> Iterator[Answers]:
-    if gateway.approvals is None:
-        raise ApiProblem(404, "not_found", "this gateway holds no approvals.")
-    try:
-        yield gateway.approvals
-    except ApprovalError as error:
-        raise ApiProblem(error.status, _REASONS[error.status], error.message) from None
+    comment = answer.comment if answer else None
+    found = await gateway.approvals.deny(id, caller.actor, caller.tenant, comment)
+    return Approval(**found.described())

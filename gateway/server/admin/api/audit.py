@@ -1,25 +1,27 @@
-"""`/v1/audit`."""
+"""`/v1/audit`. Every selection stays within the caller's tenant, if it is confined to one."""
 
+import base64
 import json
 import math
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from gateway.audit.query import events, gaps, query, tail
+from gateway.audit.query import events, gaps, query, tail, times
 from gateway.audit.query.cursors import Cursor
 from gateway.server.admin.access import AdminPrincipal, Role
-from gateway.server.admin.api import audit_models as models
-from gateway.server.admin.api.audit_cursors import Cursors
-from gateway.server.admin.api.audit_filters import Filtered, Moment, Values, explained, period
-from gateway.server.admin.api.context import Gateway, Limit, LogReader, no_other_query
+from gateway.server.admin.api.context import Gateway, Limit, LogReader, Time, no_other_query
 from gateway.server.admin.audit_log import AuditLog, Busy, Sources
 from gateway.server.admin.problems import ApiProblem
 from gateway.storage.deadline import TooSlow
+from gateway.storage.encryption import DecryptionError, Encryptor
 from gateway.storage.interface import Selection
 
 router = APIRouter(prefix="/audit", tags=["audit"])
@@ -28,18 +30,185 @@ _REPEATABLE = ("tenant", "grant", "host", "decision", "where", "event")
 _FILTERS = ("since", "until", "tenant", "grant", "host", "decision", "where")
 # The others tell of tokens, credentials and policy files, which not every caller may list.
 _OF_SANDBOXES = [name for name in events.NAMES if name.startswith(("grant_", "approval_", "run_"))]
-_CATCH_UP_SECONDS = 1.0
+CATCH_UP_SECONDS = 1.0
 
 _After = Annotated[str | None, Query(max_length=1024, description="From the answer before.")]
+# Cursors are padded, or the length would give away the position's number of digits.
+_BLOCK = 128
+_Moment = Annotated[
+    str | None, Query(max_length=64, description="2h, yesterday, 2026-03-31 or RFC 3339.")
+]
+_Values = Annotated[
+    tuple[Annotated[str, StringConstraints(max_length=2048)], ...], Query(max_length=100)
+]
 
 
-async def _log(gateway: Gateway) -> AuditLog:
-    if gateway.audit is None:
-        raise ApiProblem(404, "not_found", "this gateway does not serve its audit log.")
-    return gateway.audit
+class AuditRow(BaseModel):
+    """One request. The sandbox wrote much of its text."""
+
+    id: str
+    time: Time
+    tenant: str | None
+    grant: str | None
+    labels: dict[str, str]
+    params: dict[str, str]
+    client_address: str | None
+    policy: str | None
+    policy_digest: str | None
+    decision: Literal["allow", "deny", "report"]
+    reason: str
+    rule: str | None
+    enforced: bool
+    method: str | None
+    scheme: str | None
+    host: str | None
+    port: int | None
+    path: str | None
+    query_keys: list[str]
+    address: str | None
+    credential: str | None
+    credential_fingerprint: str | None
+    status: int | None
+    bytes_up: int | None
+    bytes_down: int | None
+    duration_ms: float | None
+    redactions: int | None
+    approval: str | None
+    details: dict[str, Any]
+    trace_id: str | None
 
 
-_Log = Annotated[AuditLog, Depends(_log)]
+class AuditRows(BaseModel):
+    items: list[AuditRow]
+    next: str | None
+    notes: list[str] = Field(description="On the first page: why a match may be missing.")
+
+
+class AuditTail(BaseModel):
+    items: list[AuditRow]
+    cursor: str = Field(description="The next call's `after`.")
+
+
+class AuditGroup(BaseModel):
+    value: Any
+    count: int
+
+
+class AuditGroups(BaseModel):
+    items: list[AuditGroup]
+    more: bool = Field(description="Whether `limit` left out rarer values.")
+    notes: list[str] = Field(description="Why a match may be missing.")
+
+
+class AuditBucket(BaseModel):
+    time: Time = Field(description="Its start.")
+    allow: int
+    deny: int
+    report: int
+
+
+class AuditTimeline(BaseModel):
+    step_seconds: int
+    items: list[AuditBucket]
+
+
+class AuditEvent(BaseModel):
+    """Its own fields stand beside these."""
+
+    model_config = ConfigDict(extra="allow")
+
+    time: Time
+    event: str
+    actor: str | None
+    grant: str | None
+
+
+class AuditEvents(BaseModel):
+    items: list[AuditEvent]
+    next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Filters:
+    since: datetime | None
+    until: datetime | None
+    filters: Sequence[query.Filter]
+    confined_to: str | None
+
+    def select(self, limit: int | None = None) -> Selection:
+        with _explained():
+            return query.select(self.filters, self.since, self.until, limit, self.confined_to)
+
+
+async def _filters(
+    caller: LogReader,
+    since: _Moment = None,
+    until: _Moment = None,
+    tenant: _Values = (),
+    grant: _Values = (),
+    host: _Values = (),
+    decision: _Values = (),
+    where: _Values = (),
+) -> _Filters:
+    named = {"tenant": tenant, "grant": grant, "host": host, "decision": decision}
+    filters: list[query.Filter] = [(name, "=", v) for name in named for v in named[name]]
+    with _explained():
+        filters += map(query.parse_filter, where)
+        return _Filters(*_period(since, until), filters, caller.tenant)
+
+
+_Filtered = Annotated[_Filters, Depends(_filters)]
+
+
+def _period(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+    now = datetime.now(UTC)
+    return (
+        None if since is None else times.parse(since, now),
+        None if until is None else times.parse(until, now, end=True),
+    )
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OverflowError:
+        raise ApiProblem(400, "malformed_request", "a time is out of range.") from None
+    except ValueError as error:
+        # The messages were written for the command line.
+        detail = re.sub(r"--(?=since|until|where|after)", "", str(error))
+        raise ApiProblem(400, "malformed_request", detail) from None
+
+
+class _Cursors:
+    """The cursors of one route and one tenant, encrypted.
+
+    A plain position would tell one tenant how busy the others are.
+    """
+
+    def __init__(self, encryptor: Encryptor, route: str, caller: AdminPrincipal) -> None:
+        self._encryptor = encryptor
+        self._context = f"audit cursor 1 {route} {caller.tenant or ''}".encode()
+
+    def encrypt(self, cursor: str | None) -> str | None:
+        if cursor is None:
+            return None
+        plain = cursor.encode()
+        sealed = self._encryptor.seal(plain + bytes(-len(plain) % _BLOCK), self._context)
+        return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
+
+    def decrypt(self, after: str | None) -> str | None:
+        if after is None:
+            return None
+        try:
+            plain = self._encryptor.open(base64.urlsafe_b64decode(after + "=="), self._context)
+        except (ValueError, DecryptionError):
+            detail = (
+                "`after` is not a cursor that this route gave out. Pass it on unchanged, or leave "
+                "it out to start again."
+            )
+            raise ApiProblem(400, "malformed_request", detail) from None
+        return plain.rstrip(b"\0").decode()
 
 
 def _route(path: str, model: type, *parameters: str) -> Callable[[Any], Any]:
@@ -47,24 +216,28 @@ def _route(path: str, model: type, *parameters: str) -> Callable[[Any], Any]:
     return router.get(path, response_model=model, dependencies=[known])
 
 
-@_route("/requests", models.AuditRows, *_FILTERS, "after", "limit")
+@_route("/requests", AuditRows, *_FILTERS, "after", "limit")
 async def list_audit_requests(
-    caller: LogReader, log: _Log, filters: Filtered, after: _After = None, limit: Limit = 100
+    caller: LogReader,
+    gateway: Gateway,
+    filters: _Filtered,
+    after: _After = None,
+    limit: Limit = 100,
 ) -> Response:
     """Newest first."""
-    cursors = Cursors(log.encryptor, "requests", caller)
-    selection, place = filters.select(limit), cursors.open(after)
+    cursors = _Cursors(gateway.audit.encryptor, "requests", caller)
+    selection, place = filters.select(limit), cursors.decrypt(after)
 
     def read(sources: Sources) -> str:
         rows, last = query.page(sources.reader, selection, place)
         notes = [] if after else list(gaps.counted(sources.reader, selection))
-        return _listing(rows, next=cursors.seal(last), notes=notes)
+        return _listing(rows, next=cursors.encrypt(last), notes=notes)
 
-    return await _answer(log, caller, read)
+    return await _answer(gateway.audit, caller, read)
 
 
-@_route("/requests/{id}", models.AuditRow)
-async def get_audit_request(id: str, caller: LogReader, log: _Log) -> Response:
+@_route("/requests/{id}", AuditRow)
+async def get_audit_request(id: str, caller: LogReader, gateway: Gateway) -> Response:
     selection = Selection({"id": [id.strip().lower()]}, limit=1, tenant=caller.tenant)
 
     def read(sources: Sources) -> str:
@@ -73,20 +246,20 @@ async def get_audit_request(id: str, caller: LogReader, log: _Log) -> Response:
         detail = "there is no request with this id. To search by an id's start, use where=id=START."
         raise ApiProblem(404, "unknown_request", detail)
 
-    return await _answer(log, caller, read)
+    return await _answer(gateway.audit, caller, read)
 
 
-@_route("/groups", models.AuditGroups, *_FILTERS, "by", "limit")
+@_route("/groups", AuditGroups, *_FILTERS, "by", "limit")
 async def count_audit_requests(
     caller: LogReader,
-    log: _Log,
-    filters: Filtered,
+    gateway: Gateway,
+    filters: _Filtered,
     by: Annotated[str, Query(max_length=256, description="A field, or such as labels.KEY.")],
     limit: Limit = 100,
 ) -> Response:
     """Commonest first."""
     selection = filters.select(limit + 1)
-    with explained():
+    with _explained():
         name = query.field(by)
 
     def read(sources: Sources) -> str:
@@ -95,18 +268,18 @@ async def count_audit_requests(
         notes = list(gaps.counted(sources.reader, selection))
         return _listing(items[:limit], more=len(items) > limit, notes=notes)
 
-    return await _answer(log, caller, read)
+    return await _answer(gateway.audit, caller, read)
 
 
-@_route("/timeline", models.AuditTimeline, *_FILTERS, "buckets")
+@_route("/timeline", AuditTimeline, *_FILTERS, "buckets")
 async def get_audit_timeline(
     caller: LogReader,
-    log: _Log,
-    filters: Filtered,
+    gateway: Gateway,
+    filters: _Filtered,
     buckets: Annotated[int, Query(ge=1, le=1000)] = 48,
 ) -> Response:
     """Oldest first, by default of the last 24 hours. The first and last steps may be partial."""
-    with explained():
+    with _explained():
         until = filters.until or datetime.now(UTC)
         since = filters.since or until - timedelta(hours=24)
     selection = replace(filters, since=since, until=until).select()
@@ -124,51 +297,53 @@ async def get_audit_timeline(
             items.append({"time": name, "allow": allow, "deny": deny, "report": report})
         return _listing(items, step_seconds=step)
 
-    return await _answer(log, caller, read)
+    return await _answer(gateway.audit, caller, read)
 
 
-@_route("/tail", models.AuditTail, *_FILTERS, "after", "limit")
+@_route("/tail", AuditTail, *_FILTERS, "after", "limit")
 async def follow_audit_requests(
-    caller: LogReader, log: _Log, filters: Filtered, after: _After = None, limit: Limit = 100
+    caller: LogReader,
+    gateway: Gateway,
+    filters: _Filtered,
+    after: _After = None,
+    limit: Limit = 100,
 ) -> Response:
     """What was recorded after the cursor, oldest first. Without one, only the present cursor.
 
     A request may come twice, when decided and when ended. The later row replaces the earlier.
     """
-    cursors = Cursors(log.encryptor, "tail", caller)
-    selection, place = filters.select(), cursors.open(after)
+    cursors = _Cursors(gateway.audit.encryptor, "tail", caller)
+    selection, place = filters.select(), cursors.decrypt(after)
 
     def read(sources: Sources) -> str:
-        feed, end = sources.feed, time.monotonic() + _CATCH_UP_SECONDS
+        feed, end = sources.feed, time.monotonic() + CATCH_UP_SECONDS
         present = feed.last().position
         rows, cursor = tail.poll(feed, selection, place, limit)
         # A poll looks at few events, and a narrow filter must keep up with a busy log.
         while not rows and Cursor.parse(cursor).read.position < present and time.monotonic() < end:
             rows, cursor = tail.poll(feed, selection, cursor, limit)
-        return _listing(rows, cursor=cursors.seal(cursor))
+        return _listing(rows, cursor=cursors.encrypt(cursor))
 
-    return await _answer(log, caller, read)
+    return await _answer(gateway.audit, caller, read)
 
 
-@_route(
-    "/events", models.AuditEvents, "since", "until", "tenant", "grant", "event", "after", "limit"
-)
+@_route("/events", AuditEvents, "since", "until", "tenant", "grant", "event", "after", "limit")
 async def list_audit_events(
     caller: LogReader,
-    log: _Log,
-    since: Moment = None,
-    until: Moment = None,
-    tenant: Values = (),
-    grant: Values = (),
-    event: Values = (),
+    gateway: Gateway,
+    since: _Moment = None,
+    until: _Moment = None,
+    tenant: _Values = (),
+    grant: _Values = (),
+    event: _Values = (),
     after: _After = None,
     limit: Limit = 100,
 ) -> Response:
     """Newest first. A harness or a confined token gets those of grants, approvals and runs."""
-    cursors = Cursors(log.encryptor, "events", caller)
-    place = cursors.open(after)
-    with explained():
-        selection = events.select(event, grant, *period(since, until), limit, tenant)
+    cursors = _Cursors(gateway.audit.encryptor, "events", caller)
+    place = cursors.decrypt(after)
+    with _explained():
+        selection = events.select(event, grant, *_period(since, until), limit, tenant)
     if caller.tenant is not None or caller.role is Role.HARNESS:
         names = [name for name in _OF_SANDBOXES if name in selection.where.get("event", [name])]
         where = {**selection.where, "event": names}
@@ -176,9 +351,9 @@ async def list_audit_events(
 
     def read(sources: Sources) -> str:
         rows, last = events.page(sources.reader, selection, place)
-        return _listing(rows, next=cursors.seal(last))
+        return _listing(rows, next=cursors.encrypt(last))
 
-    return await _answer(log, caller, read)
+    return await _answer(gateway.audit, caller, read)
 
 
 def _listing(items: Sequence[Mapping[str, object]], **more: object) -> str:
@@ -190,14 +365,14 @@ async def _answer(
     log: AuditLog, caller: AdminPrincipal, read: Callable[[Sources], str]
 ) -> Response:
     try:
-        with explained():
+        with _explained():
             return Response(await log.read(caller, read), media_type="application/json")
     except Busy:
         detail = "other queries are taking all the turns. Ask fewer at once, and try again."
         raise ApiProblem(429, "too_many_queries", detail, {"Retry-After": "5"}) from None
     except TooSlow:
         detail = (
-            f"the query was stopped after {log.patience:g} seconds. Narrow it with since, grant or "
+            f"the query was stopped after {log.timeout:g} seconds. Narrow it with since, grant or "
             "host, or use `gateway audit`, which has no time limit."
         )
         raise ApiProblem(504, "query_timeout", detail) from None

@@ -1,10 +1,13 @@
-"""What a route may ask for in its parameters."""
+"""What the routes share: the backend, the caller with its role checked, and common field types."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Request
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from gateway.audit.write.encoding import timestamp
+from gateway.core.units import parse_duration
 from gateway.policy.load.errors import quoted, suggestion
 from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.backend import Backend
@@ -63,7 +66,7 @@ def no_other_query(
     return check
 
 
-def part[T](found: T | None) -> T:
+def required[T](found: T | None) -> T:
     """A field of the backend, which a gateway for one sandbox may lack."""
     if found is None:
         detail = (
@@ -86,3 +89,26 @@ LogReader = Annotated[AdminPrincipal, Depends(with_role(Role.ADMIN, Role.AUDITOR
 
 After = Annotated[str | None, Query(max_length=256, description="`next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+
+
+def _seconds(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+Duration = Annotated[
+    float,
+    Field(allow_inf_nan=False, strict=True),
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": ["number", "string"], "examples": [3600, "1h"]}),
+]
+Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+
+
+class RequestModel(BaseModel):
+    """A mistyped key would leave a grant or token wider than was meant, so it is an error."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+def time_or_none(seconds: float | None) -> str | None:
+    return None if seconds is None else timestamp(seconds)

@@ -1,10 +1,12 @@
 """`/v1/grants`."""
 
 import hashlib
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from gateway.audit.write.encoding import timestamp
 from gateway.core.http.traceparent import tidied
 from gateway.credentials.placeholders import placeholders
 from gateway.grants.policy_directory import UnknownPolicy
@@ -13,23 +15,19 @@ from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.api.context import (
     After,
     Caller,
+    Duration,
     Gateway,
     Harness,
     Limit,
+    RequestModel,
+    Time,
     no_other_query,
-    part,
-)
-from gateway.server.admin.api.grant_models import (
-    CreatedGrant,
-    Grant,
-    GrantChange,
-    GrantPage,
-    NewGrant,
-    UpdatedGrant,
-    fields,
+    required,
+    time_or_none,
 )
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
+from gateway.server.settings import parse_proxy_url
 from gateway.storage.repositories.grants import GrantRecord, Rank, State
 
 router = APIRouter(prefix="/grants", tags=["grants"])
@@ -46,6 +44,104 @@ _Parents = Annotated[
     list[str] | None,
     Header(description="The grant's, if the body has none. A malformed one is ignored."),
 ]
+_LONGEST_PATH = 1024
+
+
+def _absolute(path: str) -> str:
+    if not (path.startswith("/") and path.isprintable() and len(path) <= _LONGEST_PATH):
+        raise ValueError("expected an absolute path as the sandbox sees it, such as /etc/gateway")
+    return path
+
+
+class GrantChange(RequestModel):
+    """A field that is null or left out stays as it is."""
+
+    policy: str | None = None
+    """A policy's name. A grant without one allows nothing."""
+    tenant: str | None = None
+    """Set once."""
+    params: dict[str, str] | None = None
+    """All of the policy's parameters."""
+    labels: dict[str, str] | None = None
+    """All of the grant's labels."""
+    ttl: Duration | None = None
+    """How long it lasts from now. At first an hour."""
+    idle: Duration | None = None
+    """It suspends itself after this long without traffic. 0 is never."""
+    traceparent: str | None = None
+    """The W3C trace context of those of its requests that bring none. Empty is none."""
+
+
+class NewGrant(GrantChange):
+    """A grant without a policy is for a warm pool."""
+
+    source: str | None = None
+    """The address or range (CIDR) that the sandbox must connect from."""
+    identity: str | None = None
+    """A URI or DNS name in the sandbox's client certificate."""
+    trust_dir: Annotated[str, AfterValidator(_absolute)] | None = None
+    """Where the sandbox will have the files of `/v1/ca`. By default the state directory's."""
+    proxy_url: Annotated[str, AfterValidator(parse_proxy_url)] | None = None
+    """The gateway's address as the sandbox sees it. By default that of --proxy-url."""
+
+
+class Grant(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    id: str
+    tenant: str | None
+    policy: str | None
+    params: dict[str, str]
+    labels: dict[str, str]
+    state: State
+    suspended_by: Rank
+    """Set if only such an admin can resume or change it."""
+    created: Time
+    expires: Time
+    idle: float | None
+    """In seconds."""
+    last_used: Time | None
+    source: str | None
+    identity: str | None
+    traceparent: str | None
+
+
+class CreatedGrant(Grant):
+    token: str
+    """The proxy password. It cannot be had again."""
+    env: dict[str, str]
+    """The sandbox's variables: the proxy with the token, trust, and placeholders."""
+    ca: str
+    """The CA's certificate, in PEM."""
+
+
+class UpdatedGrant(Grant):
+    placeholders: dict[str, str]
+    """The variables that its policy has the sandbox get in place of secrets."""
+
+
+class GrantPage(BaseModel):
+    items: list[Grant]
+    next: str | None
+
+
+def _fields(grant: GrantRecord) -> dict[str, Any]:
+    return {
+        "id": grant.id,
+        "tenant": grant.tenant,
+        "policy": grant.policy,
+        "params": grant.params,
+        "labels": grant.labels,
+        "state": grant.state,
+        "suspended_by": grant.suspended_by,
+        "created": timestamp(grant.created),
+        "expires": timestamp(grant.expires),
+        "idle": grant.idle,
+        "last_used": time_or_none(grant.last_used),
+        "source": None if grant.source is None else str(grant.source),
+        "identity": grant.identity,
+        "traceparent": grant.traceparent,
+    }
 
 
 @router.post("", status_code=201)
@@ -57,7 +153,7 @@ async def create_grant(
     traceparent: _Parents = None,
 ) -> CreatedGrant:
     """Give one sandbox its authority."""
-    grants, handout = part(gateway.grants), part(gateway.handout)
+    grants, environment = required(gateway.grants), gateway.environment
     if caller.tenant is not None and body.tenant not in (None, caller.tenant):
         raise ApiProblem(404, "unknown_tenant", f"this token has only the tenant {caller.tenant}.")
     if caller.tenant is not None and body.identity is not None:
@@ -67,7 +163,7 @@ async def create_grant(
         body.traceparent = tidied(traceparent[0])
     tenant = caller.tenant or body.tenant or "default"
     _check_room(gateway, tenant)
-    await handout.trust_files()  # What can fail comes first, so that it leaves no grant behind.
+    await environment.trust_files()  # What can fail comes first, so that it leaves no grant behind.
     grant, token = await grants.create(
         **body.model_dump(exclude={"trust_dir", "proxy_url"}),
         idempotency_key=_own(idempotency_key, caller),
@@ -77,9 +173,10 @@ async def create_grant(
     )
     size = 4 * len(body.model_dump_json())  # Rows, indexes and event.
     gateway.space.spend(grant.tenant or "", size)
-    env = await handout.env(token, _placeholders(gateway, grant), body.trust_dir, body.proxy_url)
-    await part(gateway.registry).refresh()
-    return CreatedGrant(**fields(grant), token=token, env=dict(env), ca=handout.ca)
+    variables = _placeholders(gateway, grant)
+    env = await environment.env(token, variables, body.trust_dir, body.proxy_url)
+    await required(gateway.registry).refresh()
+    return CreatedGrant(**_fields(grant), token=token, env=dict(env), ca=environment.ca)
 
 
 @router.get(
@@ -107,14 +204,14 @@ async def list_grants(
         if not equals or where.setdefault(f"labels.{name}", value) != value:
             detail = f"label: expected NAME=VALUE, and one value for {quoted(name)}."
             raise ApiProblem(400, "malformed_request", detail)
-    page = await part(gateway.grants).list(where, after, limit, confined_to=caller.tenant)
-    return GrantPage(items=[Grant(**fields(grant)) for grant in page.items], next=page.next)
+    page = await required(gateway.grants).list(where, after, limit, confined_to=caller.tenant)
+    return GrantPage(items=[Grant(**_fields(grant)) for grant in page.items], next=page.next)
 
 
 @router.get("/{id}")
 async def get_grant(id: str, caller: Caller, gateway: Gateway) -> Grant:
     """One grant, without its token."""
-    return Grant(**fields(await part(gateway.grants).get(id, confined_to=caller.tenant)))
+    return Grant(**_fields(await required(gateway.grants).get(id, confined_to=caller.tenant)))
 
 
 @router.patch("/{id}")
@@ -123,17 +220,17 @@ async def update_grant(
 ) -> UpdatedGrant:
     """Change a grant. Open streams that it no longer allows are reset."""
     _check_room(gateway, caller.tenant)
-    grant = await part(gateway.grants).update(
+    grant = await required(gateway.grants).update(
         id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
-    await part(gateway.registry).refresh()
-    return UpdatedGrant(**fields(grant), placeholders=_placeholders(gateway, grant))
+    await required(gateway.registry).refresh()
+    return UpdatedGrant(**_fields(grant), placeholders=_placeholders(gateway, grant))
 
 
 @router.post("/{id}/suspend")
 async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """Deny its requests and end its streams, until it is resumed."""
-    grant = await part(gateway.grants).suspend(
+    grant = await required(gateway.grants).suspend(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     return await _in_force(gateway, grant)
@@ -143,7 +240,7 @@ async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
 async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """Undo `suspend`, or wake a grant that went idle. Only an admin lifts an admin's suspension."""
     _check_room(gateway, caller.tenant)
-    grant = await part(gateway.grants).resume(
+    grant = await required(gateway.grants).resume(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     return await _in_force(gateway, grant)
@@ -152,15 +249,15 @@ async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
 @router.post("/{id}/revoke")
 async def revoke_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """End it for good. A grant that has already ended stays as it is."""
-    grant = await part(gateway.grants).revoke(
+    grant = await required(gateway.grants).revoke(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     return await _in_force(gateway, grant)
 
 
 async def _in_force(gateway: Backend, grant: GrantRecord) -> Grant:
-    await part(gateway.registry).refresh()
-    return Grant(**fields(grant))
+    await required(gateway.registry).refresh()
+    return Grant(**_fields(grant))
 
 
 def _rank(caller: AdminPrincipal) -> Rank:
@@ -187,7 +284,7 @@ def _placeholders(gateway: Backend, grant: GrantRecord) -> dict[str, str]:
     if grant.policy is None or grant.tenant is None:
         return {}
     try:
-        policy = part(gateway.policy_directory).bind(grant.policy, grant.params, grant.tenant)
+        policy = required(gateway.policy_directory).bind(grant.policy, grant.params, grant.tenant)
     except (UnknownPolicy, PolicyError):  # Its file has changed, and the grant allows nothing.
         return {}
     return placeholders(policy.credentials)

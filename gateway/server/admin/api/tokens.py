@@ -11,12 +11,14 @@ from gateway.server.admin.api.context import (
     Admin,
     AdminOrAuditor,
     After,
+    Duration,
     Gateway,
     Limit,
+    RequestModel,
+    Time,
     no_other_query,
-    part,
+    time_or_none,
 )
-from gateway.server.admin.api.values import Duration, RequestModel, Time, time_or_none
 from gateway.server.admin.tokens import TokenRecord, TokenState
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
@@ -55,7 +57,7 @@ class TokenPage(BaseModel):
 @router.post("", status_code=201)
 async def create_token(caller: Admin, gateway: Gateway, body: NewToken) -> CreatedToken:
     """Make a token for this API."""
-    made, token = await part(gateway.tokens).create(**body.model_dump(), actor=caller.actor)
+    made, token = await gateway.tokens.create(**body.model_dump(), actor=caller.actor)
     return CreatedToken(**_fields(made), token=token)
 
 
@@ -64,14 +66,14 @@ async def list_tokens(
     caller: AdminOrAuditor, gateway: Gateway, after: After = None, limit: Limit = 100
 ) -> TokenPage:
     """Oldest first, without the state directory's."""
-    items, next = await part(gateway.tokens).page(after, limit)
+    items, next = await gateway.tokens.page(after, limit)
     return TokenPage(items=[Token(**_fields(item)) for item in items], next=next)
 
 
 @router.post("/{id}/revoke")
 async def revoke_token(id: str, caller: Admin, gateway: Gateway) -> Token:
     """End a token, by its id or name. The grants and tokens that it made live on."""
-    return Token(**_fields(await part(gateway.tokens).revoke(id, caller.actor)))
+    return Token(**_fields(await gateway.tokens.revoke(id, caller.actor)))
 
 
 def _fields(token: TokenRecord) -> dict[str, Any]:

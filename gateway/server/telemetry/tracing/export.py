@@ -20,8 +20,8 @@ from gateway.core.logs import event
 from gateway.server.telemetry.tracing.settings import TracingSettings
 
 _NAME = "sandbox-gateway"
-_LAST_WAIT = 2.0
-_QUIET_FOR = 60.0
+_SHUTDOWN_TIMEOUT = 2.0
+_LOG_INTERVAL = 60.0
 
 
 class SpanQueue:
@@ -42,11 +42,11 @@ class SpanQueue:
             raise ValueError(f"an OTEL_ variable has a value that is refused: {error}") from None
         self.tracer = self._provider.get_tracer(_NAME, release)
 
-    async def close(self, patience: float = _LAST_WAIT) -> None:
+    async def close(self, timeout: float = _SHUTDOWN_TIMEOUT) -> None:
         """Sends what is queued, but does not wait for a collector that fails or is slow."""
         # Not in the loop's pool, whose threads are waited for at exit.
         closing = threading.Thread(target=self._provider.shutdown, daemon=True)
-        failures, deadline = self._session.failures, monotonic() + patience
+        failures, deadline = self._session.failures, monotonic() + timeout
         closing.start()
         while closing.is_alive() and self._session.failures == failures and monotonic() < deadline:
             await asyncio.sleep(0.005)
@@ -73,7 +73,7 @@ class _Session(requests.Session):
                 cause = type(error).__name__
                 timed_out = isinstance(error, requests.Timeout)
                 unreached = isinstance(error, requests.ConnectionError)
-                _let_go(error)
+                _clear_frames(error)
                 if unreached and not timed_out and not is_last:
                     continue  # A kept connection may have gone stale.
                 response = requests.Response()
@@ -88,7 +88,7 @@ class _Session(requests.Session):
         return response
 
 
-def _let_go(error: BaseException | None) -> None:
+def _clear_frames(error: BaseException | None) -> None:
     """Its frames hold the batch, and a serving gateway seldom collects old cycles."""
     while error is not None and error.__traceback__ is not None:
         traceback.clear_frames(error.__traceback__)
@@ -101,14 +101,14 @@ class _Exporter(OTLPSpanExporter):
 
     def __init__(self, settings: TracingSettings, session: _Session) -> None:
         super().__init__(endpoint=settings.url, session=session)
-        self._noting = session
+        self._posts = session
         self._failing = False
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         result = super().export(spans)
         failing = result is not SpanExportResult.SUCCESS
         if failing and not self._failing:
-            _warn(self._noting.cause)
+            _warn(self._posts.cause)
         elif self._failing and not failing:
             event(logging.INFO, "spans_sent_again")
         self._failing = failing
@@ -123,19 +123,19 @@ def _warn(cause: str) -> None:
     event(logging.WARNING, "spans_not_sent", detail=detail)
 
 
-class _Seldom(logging.Handler):
+class _ThrottledHandler(logging.Handler):
     """Passes on each of the library's messages once a minute, without the values in it."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._said: dict[tuple[str, int], float] = {}
+        self._logged_at: dict[tuple[str, int], float] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name.startswith("opentelemetry.exporter"):  # _Exporter tells of those.
             return
         place, now = (record.pathname, record.lineno), monotonic()
-        if place not in self._said or now - self._said[place] >= _QUIET_FOR:
-            self._said[place] = now
+        if place not in self._logged_at or now - self._logged_at[place] >= _LOG_INTERVAL:
+            self._logged_at[place] = now
             # With no arguments apart, the values may be in the text itself.
             text = str(record.msg).replace("%s", "[...]") if record.args else record.name
             event(logging.WARNING, "tracing_problem", detail=f"OpenTelemetry: {text}")
@@ -143,7 +143,7 @@ class _Seldom(logging.Handler):
 
 def _quieten_library() -> None:
     library = logging.getLogger("opentelemetry")
-    library.handlers, library.propagate = [_Seldom()], False
+    library.handlers, library.propagate = [_ThrottledHandler()], False
 
 
 def _check_files(settings: TracingSettings) -> None:

@@ -1,6 +1,6 @@
 """A request's spans: the request, and within it the decision and the upstream call.
 
-They are put together from the passage's moments once it has ended. Only a request whose upstream
+They are put together from the exchange's timings once it has ended. Only a request whose upstream
 is told of its span needs one any sooner.
 """
 
@@ -32,15 +32,15 @@ from gateway.server.telemetry.tracing.export import SpanQueue
 from gateway.server.telemetry.tracing.settings import TracingSettings
 from gateway.server.telemetry.tracing.span_rate_limiter import SpanRateLimiter
 
-_TELL_EVERY = 60.0
+_LOG_INTERVAL = 60.0
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Begun:
+class _OpenSpans:
     request: Span | None
-    """None if it is not sampled, or is over the ration."""
+    """None if it is not sampled, or is over the rate limit."""
     epoch: int
     """Nanoseconds from the monotonic clock to the time of day."""
     call: Span | None = None
@@ -50,20 +50,20 @@ class _Begun:
 
 
 class Spans:
-    """The ledger's tracer. Making it raises ValueError, and nothing that it does later raises."""
+    """The auditor's tracer. Making it raises ValueError, and nothing that it does later raises."""
 
     def __init__(self, settings: TracingSettings) -> None:
-        self._export = SpanQueue(settings)
-        self._tracer = self._export.tracer
+        self._queue = SpanQueue(settings)
+        self._tracer = self._queue.tracer
         self._upstreams = [HostPattern.parse(host) for host in settings.upstreams]
-        self._ration = SpanRateLimiter(settings.per_second)
+        self._rate_limiter = SpanRateLimiter(settings.per_second)
         self._untraced = 0
-        self._told = float("-inf")
+        self._logged_at = float("-inf")
 
     def inject_trace_context(self, exchange: Exchange, request: Request) -> Request:
         try:
             if any(host.matches_all(request) for host in self._upstreams) and _may_change(request):
-                return self._introduced(exchange, request)
+                return self._with_traceparent(exchange, request)
         except Exception:  # Telemetry decides nothing, so its failure denies nothing.
             _log.exception("span_not_made")
         return request
@@ -72,45 +72,45 @@ class Spans:
         self, exchange: Exchange, request: Request, decision: Decision, outcome: Outcome | None
     ) -> None:
         try:
-            begun = exchange.spans
-            if not isinstance(begun, _Begun):
-                begun = self._begin(exchange, request)
-            self._end(begun, exchange, request, decision, outcome)
+            spans = exchange.spans
+            if not isinstance(spans, _OpenSpans):
+                spans = self._begin(exchange, request)
+            self._end(spans, exchange, request, decision, outcome)
         except Exception:  # The sandbox still has to be answered.
             _log.exception("span_not_made")
 
     async def close(self) -> None:
-        self._tell_of_untraced()
-        await self._export.close()
+        self._log_untraced()
+        await self._queue.close()
 
-    def _begin(self, exchange: Exchange, request: Request) -> _Begun:
-        begun = _Begun(None, time_ns() - int(monotonic() * 1e9))
-        own, grants = traceparent.of_request(request.headers), _grants(exchange)
+    def _begin(self, exchange: Exchange, request: Request) -> _OpenSpans:
+        spans = _OpenSpans(None, time_ns() - int(monotonic() * 1e9))
+        own, of_grant = traceparent.of_request(request.headers), _parent_of_grant(exchange)
         context, links = Context(), []
-        if parent := own or grants:
+        if parent := own or of_grant:
             context = set_span_in_context(NonRecordingSpan(_remote(parent)), context)
-        if own and grants and own.trace_id != grants.trace_id:
-            links.append(Link(_remote(grants)))
-        name, start = f"gateway {attributes.name(request)}", begun.at(exchange.timing.started)
+        if own and of_grant and own.trace_id != of_grant.trace_id:
+            links.append(Link(_remote(of_grant)))
+        name, start = f"gateway {attributes.name(request)}", spans.at(exchange.timing.started)
         span = self._tracer.start_span(name, context, SpanKind.SERVER, None, links, start)
-        if span.is_recording() and self._ration.take(exchange.grant.id):
-            begun.request = span
+        if span.is_recording() and self._rate_limiter.take(exchange.grant.id):
+            spans.request = span
         elif span.is_recording():  # A span that never ends is never sent.
             self._untraced += 1
-            if monotonic() - self._told >= _TELL_EVERY:
-                self._tell_of_untraced()
-        return begun
+            if monotonic() - self._logged_at >= _LOG_INTERVAL:
+                self._log_untraced()
+        return spans
 
-    def _introduced(self, exchange: Exchange, request: Request) -> Request:
+    def _with_traceparent(self, exchange: Exchange, request: Request) -> Request:
         """With the span of the upstream call as its parent."""
-        begun = exchange.spans = self._begin(exchange, exchange.request or request)
+        spans = exchange.spans = self._begin(exchange, exchange.request or request)
         own = traceparent.of_request(request.headers)
-        if begun.request is not None:
-            begun.call = self._call(begun.request, request, begun.at(monotonic()))
-            ids = begun.call.get_span_context()
+        if spans.request is not None:
+            spans.call = self._call(spans.request, request, spans.at(monotonic()))
+            ids = spans.call.get_span_context()
             parent = Parent(f"{ids.trace_id:032x}", f"{ids.span_id:016x}", ids.trace_flags)
-        elif own is None and (grants := _grants(exchange)):
-            parent = grants
+        elif own is None and (of_grant := _parent_of_grant(exchange)):
+            parent = of_grant
         else:
             return request
         # A tracestate belongs to the traceparent that it came with.
@@ -124,13 +124,13 @@ class Spans:
 
     def _end(
         self,
-        begun: _Begun,
+        spans: _OpenSpans,
         exchange: Exchange,
         request: Request,
         decision: Decision,
         outcome: Outcome | None,
     ) -> None:
-        if (whole := begun.request) is None:
+        if (whole := spans.request) is None:
             return
         timing = exchange.timing
         ended = timing.ended or monotonic()
@@ -138,33 +138,33 @@ class Spans:
             "decide",
             set_span_in_context(whole, Context()),
             attributes=attributes.of_decision(exchange, decision),
-            start_time=begun.at(timing.started),
+            start_time=spans.at(timing.started),
         )
         if not decision.passes:
             _fail(deciding, decision.reason.value)
-        deciding.end(begun.at(timing.decided or ended))
+        deciding.end(spans.at(timing.decided or ended))
 
         cause = exchange.denial.reason.value if exchange.denial else None
         if outcome is not None and timing.upstream_started is not None:
-            call = begun.call or self._call(whole, request, begun.at(timing.upstream_started))
+            call = spans.call or self._call(whole, request, spans.at(timing.upstream_started))
             call.set_attributes(attributes.of_call(exchange, request, decision, outcome))
             if cause or (outcome.status or 0) >= 400:
                 _fail(call, cause or str(outcome.status))
-            call.end(begun.at(ended))
+            call.end(spans.at(ended))
 
         whole.set_attributes(attributes.of_request(exchange, request, decision, outcome))
         if cause or (exchange.status or 0) >= 500:
             _fail(whole, cause or str(exchange.status))
-        whole.end(begun.at(ended))
+        whole.end(spans.at(ended))
 
-    def _tell_of_untraced(self) -> None:
+    def _log_untraced(self) -> None:
         if count := self._untraced:
-            self._untraced, self._told = 0, monotonic()
+            self._untraced, self._logged_at = 0, monotonic()
             detail = "Requests over --max-traced-per-second got no spans. The audit log has them."
             event(logging.WARNING, "requests_not_traced", count=count, detail=detail)
 
 
-def _grants(exchange: Exchange) -> Parent | None:
+def _parent_of_grant(exchange: Exchange) -> Parent | None:
     return traceparent.parse(exchange.traceparent) if exchange.traceparent else None
 
 

@@ -27,7 +27,7 @@ def test_closing_does_not_wait_for_a_collector_that_hangs(monkeypatch, caplog):
         collector.script(hang, "/v1/traces")
         export = SpanQueue(TracingSettings.gather(collector.url, {}))
         export.tracer.start_span("lost").end()
-        asyncio.run(export.close(patience=0))
+        asyncio.run(export.close(timeout=0))
         assert "no answer" in caplog.records[0].fields["detail"]
         released.set()
         eventually(lambda: len(caplog.records) > 1, "the exporter to give up")
@@ -40,7 +40,7 @@ def test_closing_sends_what_waits_over_tls_with_the_named_ca(monkeypatch, tmp_pa
     with Collector(authority.server_context("localhost")) as collector:
         export = SpanQueue(TracingSettings.gather(f"https://localhost:{collector.port}", {}))
         export.tracer.start_span("last").end()
-        asyncio.run(export.close(patience=30))
+        asyncio.run(export.close(timeout=30))
     assert [(s.name, s.resource["service.name"]) for s in collector.spans] == [("last", "egress")]
 
 
@@ -54,7 +54,7 @@ def test_batch_for_a_dead_collector_is_freed_without_a_garbage_collection(monkey
         gc.disable()
         export.tracer.start_span("to be freed").end()
         eventually(lambda: caplog.records, "the exporter to give up")
-        asyncio.run(export.close(patience=30))
+        asyncio.run(export.close(timeout=30))
         assert "ConnectionError" in caplog.records[0].fields["detail"]
         spans = [each for each in gc.get_objects(0) if type(each) is ReadableSpan]
         assert "to be freed" not in [span.name for span in spans]

@@ -4,8 +4,9 @@ import sys
 import pytest
 
 from gateway.core.http.traceparent import EXAMPLE
+from gateway.server.settings import StartError
+from gateway.server.startup import tracer_for
 from gateway.server.telemetry.tracing.settings import TracingSettings
-from gateway.server.telemetry.tracing.starting import tracer_for
 
 BASE = "http://collector.example.com:4318"
 URL = f"{BASE}/v1/traces"
@@ -67,15 +68,15 @@ def test_client_key_is_a_secret_file(tmp_path):
 def test_unusable_tls_file_is_named_at_the_start(name, tmp_path):
     environ = {f"OTEL_EXPORTER_OTLP_{name}": str(file := tmp_path / "a.pem")}
     for words in ("No such file", "expected PEM"):
-        with pytest.raises(ValueError, match=f"OTLP_{name} .*{words}"):
+        with pytest.raises(StartError, match=f"OTLP_{name} .*{words}"):
             tracer_for(TracingSettings.gather(BASE, environ))
         file.write_text("nonsense")
 
 
 def test_opentelemetry_is_not_loaded_while_no_collector_is_named():
     code = (
-        "import sys; from gateway.server.telemetry.tracing import settings, starting; "
-        "starting.tracer_for(settings.TracingSettings()); "
+        "import sys; from gateway.server import startup; "
+        "startup.tracer_for(startup.TracingSettings()); "
         "assert 'opentelemetry' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

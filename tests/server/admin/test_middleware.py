@@ -1,13 +1,13 @@
 import asyncio
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from gateway.server.admin.access import AdminPrincipal, Role
-from gateway.server.admin.backend import Backend
-from gateway.server.admin.gate import Gate
+from gateway.server.admin.middleware import AuthMiddleware
 
 
 class Anyone:
@@ -23,23 +23,26 @@ class Broken:
         raise RuntimeError("a text with a secret")
 
 
-def ask(gate, method="GET", path="/v1/credentials", **options):
+BROKEN = SimpleNamespace(credentials=Broken())
+
+
+def ask(app, method="GET", path="/v1/credentials", **options):
     async def send():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(gate)) as client:
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
             headers = {"Authorization": "bearer x"}
-            return await client.request(method, f"http://gate{path}", headers=headers, **options)
+            return await client.request(method, f"http://app{path}", headers=headers, **options)
 
     return asyncio.run(send())
 
 
 @pytest.mark.parametrize("verb", ["disable", "enable"])
 def test_a_token_confined_to_a_tenant_cannot_switch_everyones_credential(verb):
-    answer = ask(Gate(Anyone("acme"), Backend(Broken())), "POST", f"/v1/credentials/a/{verb}")
+    answer = ask(AuthMiddleware(Anyone("acme"), BROKEN), "POST", f"/v1/credentials/a/{verb}")
     assert (answer.status_code, answer.json()["reason"]) == (403, "forbidden")
 
 
 def test_a_bug_is_a_problem_that_does_not_quote_the_exception(caplog):
-    answer = ask(Gate(Anyone(), Backend(Broken())))
+    answer = ask(AuthMiddleware(Anyone(), BROKEN))
     assert (answer.status_code, answer.json()["reason"]) == (500, "internal_error")
     assert "secret" not in answer.text
     assert "admin_request_failed" in caplog.messages
@@ -50,14 +53,14 @@ def test_a_body_that_never_ends_is_given_up():
         yield b"{"
         await asyncio.Event().wait()
 
-    answer = ask(Gate(Anyone(), Backend(Broken()), body_timeout=0.01), "POST", content=stalled())
+    answer = ask(AuthMiddleware(Anyone(), BROKEN, body_timeout=0.01), "POST", content=stalled())
     assert (answer.status_code, answer.json()["reason"]) == (408, "request_timeout")
 
 
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        ("gateway.server.app, gateway.server.admin.listener, gateway.server.admin.gate", "fastapi"),
+        ("gateway.server.serve", "fastapi opentelemetry"),
         ("gateway.cli.commands.credential", "mitmproxy starlette pydantic cryptography"),
     ],
 )

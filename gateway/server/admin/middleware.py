@@ -27,7 +27,7 @@ _ANSWER_HEADERS = (
 _log = logging.getLogger(__name__)
 
 
-class Gate:
+class AuthMiddleware:
     def __init__(self, tokens: Tokens, backend: Backend, *, body_timeout: float = 30.0) -> None:
         self._tokens = tokens
         self._backend = backend

@@ -1,7 +1,8 @@
 import pytest
 from cryptography.hazmat.primitives import serialization as pem
 
-from gateway.server.admin import tls
+from gateway.server.settings import StartError
+from gateway.server.startup import admin_tls
 from tests.e2e.kit.pki import Authority
 
 
@@ -10,7 +11,7 @@ def test_only_the_certificate_is_announced_from_a_file_that_has_the_key_too(tmp_
     both = tmp_path / "both.pem"
     content = key.read_bytes() + certificate.read_bytes()
     both.write_bytes(b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"))
-    assert tls.load(both, both).certificate == certificate.read_text()
+    assert admin_tls(both, both).certificate == certificate.read_text()
 
 
 def test_files_that_cannot_serve_are_refused_with_the_cause(tmp_path):
@@ -30,5 +31,5 @@ def test_files_that_cannot_serve_are_refused_with_the_cause(tmp_path):
         ((certificate, locked), "has a password"),
         (authority.issue("localhost", expired=True), "expired on"),
     ):
-        with pytest.raises(ValueError, match=cause):
-            tls.load(*files)
+        with pytest.raises(StartError, match=cause):
+            admin_tls(*files)
