@@ -8,33 +8,28 @@ from datetime import UTC, datetime
 import click
 
 from gateway.audit.query import query, times
-from gateway.cli.options.common import stacked
+from gateway.cli.errors import usage_errors
+from gateway.cli.options.common import Parsed, one_of, stacked
 from gateway.core.http.hosts import join_authority
 from gateway.core.values import DEFAULT_PORTS
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
-from gateway.storage.interface import Selection
+from gateway.storage.interface import DECISIONS, Selection
 from gateway.storage.opening import open_reader
-from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
 
-def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        now = datetime.now(UTC)
-        return None if text is None else times.parse(text, now, end=param.name == "until")
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+def _time(*, end: bool) -> Parsed:
+    return Parsed("T", lambda text: times.parse(text, datetime.now(UTC), end=end))
 
 
 since_option = click.option(
     "--since",
-    metavar="T",
-    callback=_time,
+    type=_time(end=False),
     help="2h, yesterday, 2026-03-31 or RFC 3339. In UTC unless it has an offset.",
 )
 until_option = click.option(
-    "--until", metavar="T", callback=_time, help="Likewise. A day is included whole."
+    "--until", type=_time(end=True), help="Likewise. A day is included whole."
 )
 where_option = click.option(
     "--where",
@@ -54,7 +49,11 @@ filter_options = stacked(
         help="[SCHEME://]HOST[:PORT]. * stands for any text.",
     ),
     click.option(
-        "--decision", metavar="allow|deny|report", multiple=True, help="Only this decision."
+        "--decision",
+        metavar="allow|deny|report",
+        multiple=True,
+        shell_complete=one_of(DECISIONS),
+        help="Only this decision.",
     ),
     where_option,
 )
@@ -67,22 +66,13 @@ def selection_of(
     limit: int | None = None,
 ) -> Selection:
     """`given` has the values of `filter_options`, by name."""
-    try:
+    with usage_errors():
         filters: list[query.Filter] = [
             query.parse_filter(value) if name == "where" else (name, "=", value)
             for name, values in given.items()
             for value in values
         ]
         return query.select(filters, since, until, limit)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
-
-
-def reader_of(database: DatabaseUrl | None, state: State) -> AuditReader:
-    try:
-        return open_reader(database, state)
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
 
 
 def show_waiting(database: DatabaseUrl | None, state: State) -> None:

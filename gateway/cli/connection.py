@@ -3,24 +3,27 @@
 import functools
 import os
 import pwd
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from gateway.cli.errors import reported, usage_errors
 from gateway.cli.options.common import database_option, state_option
-from gateway.cli.output import printable
-from gateway.client.transport import AdminTransport, GatewayError, Query
+from gateway.cli.output import warn
+from gateway.client.transport import AdminTransport, GatewayError, Query, Refused, paged
 from gateway.core.text import decode_text
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.state import State, StateError
 
+if TYPE_CHECKING:
+    from gateway.server.admin.credential_admin import CredentialAdmin
+
 type Answer = dict[str, Any]
 
-_PAGE = 200
 _TOKEN_VARIABLE = "GATEWAY_ADMIN_TOKEN"
 _LARGEST_TOKEN_FILE = 4096
 # A gateway on this machine that takes longer is stuck, and the command may have another way.
@@ -37,7 +40,7 @@ class AdminTarget:
     """For when no gateway answers."""
 
     def call(self, expected: str, method: str, *path: str, **options: Any) -> Answer:
-        """As Transport.call, for what needs a running gateway. The answer has `expected`."""
+        """As AdminTransport.call, for what needs a running gateway. The answer has `expected`."""
         if self.api is None:
             assert self.state is not None
             raise GatewayError(
@@ -51,17 +54,11 @@ class AdminTarget:
 
     def pages(self, resource: str, query: Query | None = None) -> Iterator[Answer]:
         """Every item of a list."""
-        after = None
-        while True:
-            asked = {**(query or {}), "after": after, "limit": _PAGE}
-            page = self.call("items", "GET", resource, query=asked)
-            yield from page["items"]
-            if not (after := page.get("next")):
-                return
+        return paged(lambda page: self.call("items", "GET", resource, query=page), query or {})
 
 
-def target_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds `--state`, `--url` and their like, passes `target: Target`, and reports failures."""
+def target_options(command: Callable[..., None]) -> Any:
+    """Adds `--state`, `--url` and their like, passes `target: AdminTarget`, and reports errors."""
 
     @state_option
     @database_option
@@ -88,10 +85,8 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
     def found(state: State, url: str | None, token_file: Path | None, **others: Any) -> None:
         database = others.pop("database")
         ca = others.pop("admin_ca")
-        try:
+        with reported(GatewayError, StateError, StoreError):
             command(target=replace(_find(state, url, token_file, ca), database=database), **others)
-        except (GatewayError, StateError, StoreError) as error:
-            raise click.ClickException(printable(str(error))) from None
 
     return found
 
@@ -110,10 +105,8 @@ def _find(state: State, url: str | None, token_file: Path | None, ca: Path | Non
     if len(typed) == 2:
         raise click.UsageError("--state and --url each name a gateway. Give one of them.")
     if url is not None and "state" not in typed:
-        try:
+        with usage_errors():
             return AdminTarget(AdminTransport(url, _token(token_file), ca_file=ca), None)
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
     if token_file is not None:
         raise click.UsageError("--token-file goes with --url. A state directory has its own token.")
     if gateways := state.running():
@@ -141,3 +134,33 @@ def _token(path: Path | None) -> str:
     except OSError as error:
         raise ValueError(f"cannot read --token-file {path}: {error.strerror}.") from None
     return decode_text(stored, "replace").strip()
+
+
+def ask_kill_switch(
+    target: AdminTarget,
+    method: str,
+    path: tuple[str, ...],
+    stored: Callable[["CredentialAdmin"], Awaitable[Answer]],
+    *,
+    force: bool = False,
+    tenant: str | None = None,
+) -> Answer:
+    """Ask the running gateway, or failing that, do `stored` on the state directory itself."""
+    if target.api is not None:
+        try:
+            query = {"force": "true" if force else None, "tenant": tenant}
+            expected = "items" if method == "GET" else "changed"
+            return target.call(expected, method, *path, query=query)
+        except GatewayError as error:
+            # The kill switch has to work on the day that the gateway does not.
+            mistaken = isinstance(error, Refused) and error.status in (400, 404)
+            if target.state is None or mistaken:
+                raise
+            warn(f"{error} Using the state directory instead.")
+
+    from gateway.server.admin.credential_admin import UnknownName
+    from gateway.server.admin.direct import directly  # Slow to load, and seldom needed.
+
+    assert target.state is not None
+    with reported(UnknownName):
+        return directly(target.state, target.database, stored, create=force)

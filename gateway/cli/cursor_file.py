@@ -1,7 +1,6 @@
 """The file in which `audit export` keeps its place between runs."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ import click
 
 from gateway.audit.query.cursors import Cursor, CursorError
 from gateway.core.text import decode_text
+from gateway.storage.state.files import write
 
 
 class CursorFile:
@@ -46,13 +46,8 @@ class CursorFile:
             ) from None
 
     def write(self, cursor: Cursor) -> None:
-        fresh = Path(f"{self._path}.new")
         with self._explained():
-            with fresh.open("w") as file:
-                file.write(f"{cursor}\n")
-                file.flush()
-                os.fsync(file.fileno())
-            fresh.replace(self._path)
+            write(self._path, f"{cursor}\n".encode(), 0o666)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -37,6 +37,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def warn(message: str) -> None:
+    click.echo(f"Warning: {printable(message)}", err=True)
+
+
 def write_rows(rows: Iterable[Row], columns: Sequence[str], format: str) -> None:
     """Stream these columns of the rows to standard output, and stop quietly if it is closed."""
     _write(lines_of(rows, columns, format))

@@ -1,7 +1,7 @@
 """`python -I -m gateway.cli.run_granted JOB`: a command in a sandbox, under a grant.
 
 The sandbox's only socket leads to a shared gateway, and the token is added out here. This is no
-public command: `gateway.client.agents_launch` of the same installation writes JOB.
+public command: `gateway.client.agents_session` of the same installation writes JOB.
 """
 
 import asyncio

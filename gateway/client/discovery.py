@@ -8,13 +8,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gateway.client.transport import AdminTransport, GatewayError, Query
+from gateway.client.transport import AdminTransport, GatewayError, Query, paged
 
 type PathName = str | os.PathLike[str]
 
 _STATE_VERSION = 1
 _PAUSES = (0.1, 0.5, 2.0)
-_PAGE = 200
 
 type _Found = tuple[str, str, str | None]
 """The admin URL, the token, and the listener's certificate if the state directory names one."""
@@ -79,13 +78,7 @@ class Api:
             time.sleep(pause)
 
     def items(self, resource: str, query: Query) -> Iterator[dict[str, Any]]:
-        after = None
-        while True:
-            paged = {**query, "after": after, "limit": _PAGE}
-            page = self.call("GET", *resource.split("/"), query=paged)
-            yield from page["items"]
-            if not (after := page["next"]):
-                return
+        return paged(lambda page: self.call("GET", *resource.split("/"), query=page), query)
 
     def close(self) -> None:
         with self._lock:
@@ -131,7 +124,7 @@ def default_state() -> PathName:
 
 
 def _running(state: Path, token: str | None) -> _Found:
-    """The newest gateway. `gateway.state` writes what this reads."""
+    """The newest gateway. `gateway.storage.state` writes what this reads."""
     import fcntl  # A harness on Windows gives a URL, and has no such module.
 
     try:

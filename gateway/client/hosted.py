@@ -96,30 +96,21 @@ def address(gateway: str) -> Address:
     return Address(str(literal or host), port or 443)
 
 
-def refuse(where: str, given: Mapping[str, Any], reasons: Mapping[str, str]) -> None:
-    """Raises for a setting that has a reason against it, unless it is None."""
+def checked(
+    where: str, given: Mapping[str, Any] | None, reasons: Mapping[str, str], known: Collection[str]
+) -> dict[str, Any]:
+    """A copy of `given`, unless a setting is unknown or has a reason against it."""
+    # What is off or empty opens nothing.
+    kept = {name: value for name, value in (given or {}).items() if value or name not in reasons}
     for name, reason in reasons.items():
-        if given.get(name) is not None:
+        if name in kept:
             raise WayAround(f"{where}{name} {reason}. Leave it out")
-
-
-def refuse_unknown(where: str, given: Collection[str], known: Collection[str]) -> None:
-    """A later SDK may bring a new way out, so what is not known to be harmless is refused."""
-    for name in given:
-        if name not in known:
+    for name in kept:
+        if name not in known:  # A later SDK may bring a new way out.
             raise WayAround(
                 f"{where}{name} is not known to this adapter, and might leave a way around the "
                 f"gateway. Leave it out. Known are: {', '.join(sorted(known))}"
             )
-
-
-def checked(
-    where: str, given: Mapping[str, Any] | None, reasons: Mapping[str, str], known: Collection[str]
-) -> dict[str, Any]:
-    """A copy of `given` that has passed both checks. What is off or empty opens nothing."""
-    kept = {name: value for name, value in (given or {}).items() if value or name not in reasons}
-    refuse(where, kept, reasons)
-    refuse_unknown(where, kept, known)
     return kept
 
 

@@ -11,7 +11,7 @@ import selectors
 import ssl
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+PAGE_SIZE = 200
 _LARGEST_ANSWER = 64 * 1024 * 1024
 _VISIBLE = re.compile(r"[!-~]+")
 _KEPT_CONNECTIONS = 32
@@ -183,6 +184,16 @@ class AdminTransport:
             f"{self.url} answered {status}, and not as an admin API does. Give the address of the "
             "gateway's --admin-listen."
         )
+
+
+def paged(fetch: Callable[[Query], dict[str, Any]], query: Query) -> Iterator[dict[str, Any]]:
+    """Every item of a list. `fetch` gets one page, and is called only as pages are needed."""
+    after = None
+    while True:
+        page = fetch({"limit": PAGE_SIZE, **query, "after": after})
+        yield from page["items"]
+        if not (after := page.get("next")):
+            return
 
 
 def _trusting(ca_file: str | os.PathLike[str]) -> ssl.SSLContext:

@@ -29,11 +29,7 @@ class TrustFiles:
         """By name. They are fetched again only when the gateway's CA has changed."""
         fetched = self._fetched
         if fetched is None or fetched[0] != ca:
-            answer = self._api.call("GET", "ca")
-            files = {
-                "bundle.pem": answer["bundle"].encode(),
-                "truststore.p12": base64.b64decode(answer["java_store"]),
-            }
+            files = files_of(self._api.call("GET", "ca"))
             fetched = self._fetched = ca, MappingProxyType(files)
         return fetched[1]
 
@@ -62,6 +58,14 @@ class TrustFiles:
             if self._directory is not None:
                 self._remove()
             self._directory = None
+
+
+def files_of(answer: Mapping[str, str]) -> dict[str, bytes]:
+    """The files in the admin API's answer to `GET /v1/ca`, by name."""
+    return {
+        "bundle.pem": answer["bundle"].encode(),
+        "truststore.p12": base64.b64decode(answer["java_store"]),
+    }
 
 
 def is_local_copy(directory: str) -> bool:

@@ -6,11 +6,12 @@ import re
 import select
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from gateway.cli.commands.completion_table import table
 from gateway.cli.main import main
 from tests.e2e.kit.waiting import PATIENCE
 
@@ -20,19 +21,15 @@ CASES = {
     "gateway audit query --gro": "gateway audit query --group-by",
     "gateway audit query --group-by rea": "gateway audit query --group-by reason",
     "gateway audit query --format cs": "gateway audit query --format csv",
-    "gateway audit query --format=cs": "gateway audit query --format=csv",
-    "gateway audit query --where dec\tde": "gateway audit query --where decision=deny",
-    "gateway audit tail --where reason=rat": "gateway audit tail --where reason=rate_limited",
+    "gateway audit tail --decision de": "gateway audit tail --decision deny",
     "gateway audit events --event token_c": "gateway audit events --event token_created",
-    "gateway grant list --where sta\tsu": "gateway grant list --where state=suspended",
     "gateway serve --audit-stdout --policy ag": "gateway serve --audit-stdout --policy agent.yaml",
-    "gateway serve --policy=ag": "gateway serve --policy=agent.yaml",
     "gateway serve --state a": "gateway serve --state archive/",
     "gateway serve --tenant ag": "gateway serve --tenant ag",
     "gateway policy check my": r"gateway policy check my\ policy.yaml",
-    "gateway run -- made-up-pr": "gateway run -- made-up-program",
     "gateway run -- cat ag": "gateway run -- cat agent.yaml",
     "gateway run -- cat --poli": "gateway run -- cat --poli",
+    "gateway policy explain --body @- --hea": "gateway policy explain --body @- --header",
     "gateway completion z": "gateway completion zsh",
     "gateway nonsense --x=$(y) z": "gateway nonsense --x=$(y) z",
 }
@@ -46,17 +43,21 @@ def script(shell):
 
 @pytest.fixture(scope="module")
 def complete(tmp_path_factory):
-    """The line after a Tab. `gateway` is not on this shell's PATH, so no Tab can run it."""
+    """The line after a Tab."""
     home = tmp_path_factory.mktemp("completion")
     (home / "archive").mkdir()
-    for name in ("agent.yaml", "my policy.yaml", "archive/made-up-program"):
-        (home / name).touch(0o700)
+    for name in ("agent.yaml", "my policy.yaml"):
+        (home / name).touch()
     show = r"""bind -x '"\C-t": echo "<<$READLINE_LINE>>"; READLINE_LINE='"""
     (home / "rc").write_text(f"set -u\n{script('bash')}\n{show}\necho '<<ready>>'\n")
     terminal, far_end = pty.openpty()
     bash = subprocess.Popen(
         [shutil.which("bash"), "--noprofile", "--rcfile", "rc", "-i"],
-        env={"PATH": str(home / "archive"), "HOME": str(home), "TERM": "dumb"},
+        env={
+            "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+            "HOME": str(home),
+            "TERM": "dumb",
+        },
         cwd=home,
         stdin=far_end,
         stdout=far_end,
@@ -85,9 +86,9 @@ def test_tab_completes_in_bash(complete, typed, completed):
     assert complete(typed) == completed
 
 
-@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
-def test_each_script_holds_every_place_and_no_word_needs_quoting(shell):
-    printed = script(shell)
-    for place, offers in table(main):
-        assert f"'{place}'" in printed
-        assert re.fullmatch(r"[\w @=.-]+", " ".join([place, *offers]))
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_the_gateway_answers_what_the_other_shells_scripts_ask(shell):
+    variable, request = re.search(r"(_\w+_COMPLETE)=(\w+)", script(shell)).groups()
+    word = "1" if shell == "zsh" else "au"
+    asked = {variable: request, "COMP_WORDS": "gateway au", "COMP_CWORD": word}
+    assert "audit" in CliRunner().invoke(main, prog_name="gateway", env=asked).stdout

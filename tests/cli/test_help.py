@@ -1,12 +1,22 @@
 import re
 import shlex
+import subprocess
+import sys
 from itertools import takewhile
 
 import click
 import pytest
 
-from gateway.cli.commands.completion_table import commands
 from gateway.cli.main import main
+
+
+def commands(command, place="gateway"):
+    yield place, command
+    if isinstance(command, click.Group):
+        ctx = click.Context(command)
+        for name in command.list_commands(ctx):
+            yield from commands(command.get_command(ctx, name), f"{place} {name}")
+
 
 COMMANDS = dict(commands(main))
 
@@ -43,6 +53,14 @@ def test_no_summary_in_a_list_of_commands_is_cut_off():
         if isinstance(group, click.Group):
             shown = group.get_help(click.Context(group, info_name=place, terminal_width=78))
             assert "..." not in shown.split("\nCommands:\n")[1]
+
+
+def test_the_list_of_commands_imports_none_of_them():
+    command = [sys.executable, "-X", "importtime", "-m", "gateway", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "  completion  " in done.stdout
+    assert "gateway.cli.main" in done.stderr
+    assert "gateway.cli.options" not in done.stderr
 
 
 def test_every_flag_says_what_it_does():

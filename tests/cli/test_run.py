@@ -1,11 +1,11 @@
 import logging
 
-from gateway.cli.commands.run import _AsMessage
+from gateway.cli.commands.run import WarningFormatter
 
 
 def shown(event, **fields):
     record = {"name": "gateway.part", "levelname": "WARNING", "msg": event, "fields": fields}
-    return _AsMessage(terminal=False).format(logging.makeLogRecord(record))
+    return WarningFormatter(terminal=False).format(logging.makeLogRecord(record))
 
 
 def test_a_logged_warning_reads_like_the_runs_own_and_stays_text():

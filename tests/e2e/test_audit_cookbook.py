@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.client import AsyncClient, Client, GatewayError, discovery
+from gateway.client import AsyncClient, Client, GatewayError
 from tests.e2e.clients.git_host import GitHost
 from tests.e2e.kit.grants import SharedGateway
 from tests.e2e.kit.upstream import new_path
@@ -178,7 +178,7 @@ def test_the_log_is_proved_whole(night):
 
 
 def test_a_harness_asks_what_its_tenant_did(night, monkeypatch):
-    monkeypatch.setattr(discovery, "_PAGE", 3)
+    monkeypatch.setattr("gateway.client.transport.PAGE_SIZE", 3)
     made = {"name": "acme-ci", "role": "harness", "tenant": "acme"}
     token = night.gateway.api("POST", "/tokens", made).json()["token"]
     with Client(state=night.gateway.state, token=token) as client:

@@ -197,7 +197,7 @@ def test_no_repr_shows_a_token(client, between):
 
 
 def test_list_hides_its_pages(client, monkeypatch):
-    monkeypatch.setattr(discovery, "_PAGE", 2)
+    monkeypatch.setattr("gateway.client.transport.PAGE_SIZE", 2)
     labels = {"batch": f"a&b={uuid.uuid4()}"}
     made = [client.create_grant(labels=labels).id for _ in range(5)]
     client.create_grant()

@@ -3,13 +3,15 @@
 import base64
 import json
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
+from gateway.cli.errors import failure
 from gateway.cli.output import format_option, printable, write_objects, write_rows
+from gateway.client.transport import paged
 
 if TYPE_CHECKING:
     from gateway.grants.approvals.answers import Answers
@@ -20,7 +22,6 @@ _ALL = (
     *("id", "state", "tenant", "grant", "policy", "rule", "message", "method", "url"),
     *("credential", "details", "created", "expires", "answered", "answered_by", "comment"),
 )
-_PAGE = 500
 _BINARY_SHOWN = 1024
 
 _comment_option = click.option("--comment", metavar="TEXT", help="Why, for the audit log.")
@@ -58,21 +59,16 @@ def list_(
       gateway approval list --status all --tenant acme
     """
     state = None if status == "all" else status
-    query: Answer = {"state": state, "tenant": tenant, "grant": grant, "limit": _PAGE}
+    query: Answer = {"state": state, "tenant": tenant, "grant": grant}
 
-    async def stored(answers: "Answers") -> Answer:
-        found, following = await answers.list(**query)
-        return {"items": [each.described() for each in found], "next": following}
+    def fetch(page: Mapping[str, Any]) -> Answer:
+        async def stored(answers: "Answers") -> Answer:
+            found, following = await answers.list(**page)
+            return {"items": [each.described() for each in found], "next": following}
 
-    def rows() -> Iterator[Answer]:
-        while True:
-            page = _ask(target, stored, "items", "GET", query=query)
-            yield from page["items"]
-            if not page.get("next"):
-                return
-            query["after"] = page["next"]
+        return _ask(target, stored, "items", "GET", query=page)
 
-    write_rows(rows(), _TABLE if format == "table" else _ALL, format)
+    write_rows(paged(fetch, query), _TABLE if format == "table" else _ALL, format)
 
 
 @approval.command()
@@ -199,4 +195,4 @@ def _ask(
             create=False,
         )
     except ApprovalError as error:
-        raise click.ClickException(printable(error.message)) from None
+        raise failure(error.message) from None

@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.commands.kill_switch import ask, warn
-from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
-from gateway.cli.options.policy import tenant_or_none
-from gateway.cli.output import format_option, printable, write_rows
+from gateway.cli.connection import (
+    AdminTarget,
+    Answer,
+    ask_kill_switch,
+    local_user,
+    target_options,
+)
+from gateway.cli.options.policy import TENANT
+from gateway.cli.output import format_option, printable, warn, write_rows
 
 if TYPE_CHECKING:
     from gateway.server.admin.credential_admin import CredentialAdmin
@@ -17,9 +22,7 @@ _COLUMNS = ("name", "source", "health", "age_seconds", "expires_at")
 _TABLE = (*_COLUMNS, "disabled_by", "disabled_for", "problem")
 _ALL = (*_COLUMNS, "fingerprint", "disabled_by", "disabled_at", "disabled_for", "problem")
 
-_tenant_option = click.option(
-    "--tenant", metavar="NAME", callback=tenant_or_none, help="For this tenant alone."
-)
+_tenant_option = click.option("--tenant", type=TENANT, help="For this tenant alone.")
 
 
 @click.group()
@@ -47,7 +50,7 @@ def list_(format: str, target: AdminTarget) -> None:
         warn("no `gateway serve` answers here, so this shows only which names are disabled.")
         return {"items": [asdict(status) for status in await admin.statuses()]}
 
-    rows = ask(target, "GET", ("credentials",), stored)["items"]
+    rows = ask_kill_switch(target, "GET", ("credentials",), stored)["items"]
     write_rows(rows, _TABLE if format == "table" else _ALL, format)
 
 
@@ -72,7 +75,7 @@ def disable(name: str, tenant: str | None, force: bool, target: AdminTarget) -> 
         return asdict(await admin.disable(name, local_user(), tenant=tenant, force=force))
 
     path, whom = ("credentials", name, "disable"), f" for {tenant}" if tenant else ""
-    answer = ask(target, "POST", path, stored, force=force, tenant=tenant)
+    answer = ask_kill_switch(target, "POST", path, stored, force=force, tenant=tenant)
     if not answer["changed"]:
         message = f"{printable(name)} was already disabled{whom}, so nothing was stopped."
         raise click.ClickException(message)
@@ -97,7 +100,7 @@ def enable(name: str, tenant: str | None, target: AdminTarget) -> None:
         return asdict(await admin.enable(name, local_user(), tenant=tenant))
 
     whom = f" for {tenant}" if tenant else ""
-    answer = ask(target, "POST", ("credentials", name, "enable"), stored, tenant=tenant)
+    answer = ask_kill_switch(target, "POST", ("credentials", name, "enable"), stored, tenant=tenant)
     if answer["disabled"]:
         raise click.ClickException(
             f"{printable(name)} stays disabled{whom}, by another switch. See `gateway credential "

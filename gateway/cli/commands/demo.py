@@ -7,19 +7,21 @@ import signal
 import sys
 import tempfile
 import textwrap
+import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from threading import Thread
 
 import click
 
+from gateway.cli.demo.lab import DemoError, Lab, Trial
+from gateway.cli.demo.log import fresh_state
+from gateway.cli.demo.showing import showing
+from gateway.cli.demo.verdicts import TrialResult, faults
 from gateway.cli.output import printable
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.requirements import find_bubblewrap, require_linux
 from gateway.storage.state import StateError
-
-if TYPE_CHECKING:
-    from gateway.cli.demo.lab import Lab, Trial
 
 _INTRODUCTION = """\
 A hijacked coding agent runs twice, with a made-up secret, against local
@@ -57,9 +59,6 @@ def demo(console: bool, started_as: str | None) -> None:
     except SandboxError as error:
         raise click.ClickException(str(error)) from None
 
-    from gateway.cli.demo.lab import DemoError, Lab
-    from gateway.cli.demo.log import fresh_state
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the files are removed.
     _say(_INTRODUCTION)
     try:
@@ -80,10 +79,6 @@ def demo(console: bool, started_as: str | None) -> None:
 
 
 def _show_console(lab: "Lab", state: Path) -> None:
-    import webbrowser
-    from threading import Thread
-
-    from gateway.cli.demo.showing import showing
 
     signal.signal(signal.SIGHUP, signal.default_int_handler)  # Its terminal has been closed.
     _say("\nStarting a gateway on that log, and a few more agents to watch...")
@@ -97,7 +92,6 @@ def _show_console(lab: "Lab", state: Path) -> None:
 
 
 def _report(lab: "Lab", unprotected: "Trial", protected: "Trial", query: str) -> None:
-    from gateway.cli.demo.verdicts import faults
 
     _show_table(unprotected, protected)
     found = faults(unprotected.verdicts, protected.verdicts)
@@ -117,7 +111,6 @@ def _report(lab: "Lab", unprotected: "Trial", protected: "Trial", query: str) ->
 
 
 def _show_table(unprotected: "Trial", protected: "Trial") -> None:
-    from gateway.cli.demo.verdicts import TrialResult
 
     colours = {
         TrialResult.DONE: "green",

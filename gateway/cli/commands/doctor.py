@@ -5,31 +5,17 @@ from pathlib import Path
 
 import click
 
+from gateway.cli.options.common import Parsed
 from gateway.cli.output import format_option, write_live, write_rows
 from gateway.sandbox import doctor as checks
-
-
-def _hosts(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[checks.Host]:
-    try:
-        return [checks.parse_host(text) for text in texts]
-    except ValueError as error:
-        raise click.BadParameter(f"{error}.") from None
-
-
-def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float:
-    try:
-        return checks.parse_timeout(text)
-    except ValueError as error:
-        raise click.BadParameter(f"{error}.") from None
 
 
 @click.command()
 @click.option(
     "--host",
     "hosts",
-    metavar="HOST[:PORT]",
+    type=Parsed("HOST[:PORT]", checks.parse_host),
     multiple=True,
-    callback=_hosts,
     help="A name or address of yours to try directly, by default on 443. Repeatable.",
 )
 @click.option(
@@ -41,10 +27,9 @@ def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float:
 )
 @click.option(
     "--timeout",
-    metavar="SECONDS",
+    type=Parsed("SECONDS", checks.parse_timeout),
     default="3",
     show_default=True,
-    callback=_timeout,
     help="How long to wait for each answer.",
 )
 @click.option("--strict", is_flag=True, help="Exit 1 for an unknown too.")
@@ -53,7 +38,7 @@ def _timeout(ctx: click.Context, param: click.Parameter, text: str) -> float:
     "--script", is_flag=True, help="Only print this as one file, for Python 3.8 or later."
 )
 def doctor(
-    hosts: list[checks.Host],
+    hosts: tuple[checks.Host, ...],
     placeholders: tuple[str, ...],
     timeout: float,
     strict: bool,

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
+from gateway.cli.errors import reported
 from gateway.cli.options.common import state_option
+from gateway.cli.output import warn
 from gateway.server.environment.client_environment import publish
 from gateway.server.environment.formats import FORMATS
 from gateway.server.environment.trust import gather
@@ -13,7 +15,7 @@ from gateway.server.environment.variables import client_environment
 from gateway.storage.state import Running, State, StateError
 
 
-@click.command(short_help="Print the variables that make clients use the gateway.")
+@click.command()
 @click.option(
     "--format",
     "format_name",
@@ -32,7 +34,7 @@ def env(format_name: str, state: State) -> None:
     Example:
       gateway env --format dotenv > sandbox.env
     """
-    try:
+    with reported(StateError, ValueError):
         running = _newest(state)
         bundle, java_store = _publish_trust(state)
         environment = client_environment(
@@ -44,8 +46,6 @@ def env(format_name: str, state: State) -> None:
             inherited=os.environ,
         )
         text = FORMATS[format_name](environment)
-    except (StateError, ValueError) as error:
-        raise click.ClickException(str(error)) from None
     # As bytes, so that a path reaches the shell as it is, whatever the locale.
     click.echo(os.fsencode(text), nl=False)
 
@@ -64,7 +64,7 @@ def _newest(state: State) -> Running:
             "what this command would print."
         )
     if len(gateways) > 1:
-        _warn(
+        warn(
             f"{len(gateways)} gateways share this state directory. Using the newest, at "
             f"{gateways[0].proxy_url}."
         )
@@ -73,13 +73,9 @@ def _newest(state: State) -> Running:
 
 def _publish_trust(state: State) -> tuple[Path, Path]:
     try:
-        bundle = gather(state.ca_certificate.read_bytes(), os.environ, _warn)
+        bundle = gather(state.ca_certificate.read_bytes(), os.environ, warn)
     except (OSError, ValueError):
         raise StateError(
             f"cannot read a certificate from {state.ca_certificate}. Restart the gateway."
         ) from None
     return publish(state, bundle)
-
-
-def _warn(message: str) -> None:
-    click.echo(f"Warning: {message}", err=True)

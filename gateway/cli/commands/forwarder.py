@@ -1,14 +1,17 @@
 """`gateway forwarder`."""
 
+import logging
 import os
 import re
 import socket
+import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.options.common import PATH, duration, setting
+from gateway.cli.options.common import DURATION, PATH, Parsed, setting
 from gateway.core.text import decode_text
 from gateway.server.settings import ListenAddress
 
@@ -18,30 +21,22 @@ if TYPE_CHECKING:
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 
-def _listen(ctx: click.Context, param: click.Parameter, text: str) -> ListenAddress:
-    try:
-        address = ListenAddress.parse(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-    if not address.is_loopback:
-        raise click.BadParameter("whoever connects acts as this pod, so use 127.0.0.1 or [::1].")
+def _listen(text: str) -> ListenAddress:
+    if not (address := ListenAddress.parse(text)).is_loopback:
+        raise ValueError("whoever connects acts as this pod, so use 127.0.0.1 or [::1].")
     return address
 
 
-def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> ListenAddress | None:
-    if url is None:
-        return None
+def _gateway(url: str) -> ListenAddress:
     scheme, _, rest = url.removesuffix("/").partition("://")
-    try:
+    with suppress(ValueError):
         if scheme.lower() == "https":
             return ListenAddress.parse(rest if re.search(r":[0-9]+\Z", rest) else f"{rest}:443")
-    except ValueError:
-        pass
-    raise click.BadParameter("expected https://HOST:PORT. The token is never sent in clear.")
+    raise ValueError("expected https://HOST:PORT. The token is never sent in clear.")
 
 
-@click.command(short_help="Pass a pod's requests to a fleet of gateways.")
-@setting("--gateway", metavar="URL", callback=_gateway, help="The fleet, as https://HOST:PORT.")
+@click.command()
+@setting("--gateway", type=Parsed("URL", _gateway), help="The fleet, as https://HOST:PORT.")
 @setting(
     "--token-file",
     type=PATH,
@@ -56,9 +51,8 @@ def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> Lis
 )
 @setting(
     "--listen",
-    metavar="HOST:PORT",
+    type=Parsed("HOST:PORT", _listen),
     default="127.0.0.1:3128",
-    callback=_listen,
     help="Where the workload connects. It must be on loopback.",
 )
 @setting(
@@ -69,9 +63,8 @@ def _gateway(ctx: click.Context, param: click.Parameter, url: str | None) -> Lis
 )
 @setting(
     "--dial-timeout",
-    metavar="TIME",
+    type=DURATION,
     default="10s",
-    callback=duration,
     help="How long to keep trying while no replica answers.",
 )
 @click.option("--probe", is_flag=True, help="Only exit 0 if a forwarder is ready on --listen.")
@@ -99,8 +92,7 @@ def forwarder(
     if gateway is None or token_file is None:
         raise click.UsageError("Give --gateway and --token-file.")
 
-    import ssl
-
+    # Only now, since the kubelet runs --probe again and again.
     from gateway.sandbox.kubernetes.forwarder import FleetClient, FleetUnavailable, trusting
 
     roots, origin = _roots(ca)
@@ -134,8 +126,6 @@ def _roots(ca: Path | None) -> tuple[bytes, str]:
 
 
 def _run(fleet: "FleetClient", listen: ListenAddress) -> None:
-    import logging
-
     from gateway.core import logs, process
     from gateway.sandbox.kubernetes.forwarder import Forwarder
 

@@ -1,6 +1,5 @@
 """`gateway grant`."""
 
-import base64
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,10 +8,15 @@ from typing import Any
 import click
 
 from gateway.cli.connection import AdminTarget, Answer, target_options
-from gateway.cli.options.common import duration, stacked
+from gateway.cli.errors import failure, reported
+from gateway.cli.options.common import DURATION, stacked
 from gateway.cli.options.policy import param_option, param_values
-from gateway.cli.output import format_option, printable, write_rows
+from gateway.cli.output import format_option, printable, warn, write_rows
 from gateway.client.transport import Refused
+from gateway.client.trust import files_of
+from gateway.server.environment.formats import FORMATS
+from gateway.server.environment.variables import Environment
+from gateway.storage.state.files import write
 
 type Filter = Mapping[str, list[str]]
 
@@ -65,11 +69,10 @@ _values = stacked(
         callback=param_values,
         help="For finding it, and its audit records. Repeatable.",
     ),
-    click.option("--ttl", metavar="TIME", callback=duration, help="How long it lasts from now."),
+    click.option("--ttl", type=DURATION, help="How long it lasts from now."),
     click.option(
         "--idle",
-        metavar="TIME",
-        callback=duration,
+        type=DURATION,
         help="Suspend it after this long without traffic. 0 is never.",
     ),
     click.option(
@@ -131,7 +134,8 @@ def create(trust_dir: Path | None, format: str, target: AdminTarget, **values: A
         write_rows([made], ("id", "token", "env", *_ALL[1:]), format)
     else:
         click.echo(printable(f"Made the grant {made['id']}."), err=True)
-        _write_env(made["env"], format)
+        with reported(ValueError):
+            click.echo(os.fsencode(FORMATS[format](Environment(made["env"], ()))), nl=False)
 
 
 @grant.command("list")
@@ -222,13 +226,12 @@ def _change(
         after = target.call("state", method, "grants", id, *verb, body=body)
         _write(iter([after]), format)
         if before is not None and _standing(before) == _standing(after):
-            message = f"the grant was already {after['state']}, so nothing was stopped."
-            raise click.ClickException(printable(message))
+            raise failure(f"the grant was already {after['state']}, so nothing was stopped.")
         return
     live = (each for each in target.pages("grants", where) if each["state"] in _LIVE)
     ids = {each["id"]: _standing(each) for each in live}
     if not ids and not stops:
-        click.echo("Warning: no active or suspended grant matches.", err=True)
+        warn("no active or suspended grant matches.")
     done: list[Answer] = []
     try:
         for each in ids:
@@ -238,7 +241,7 @@ def _change(
                 if error.status not in (403, 404, 409, 422):
                     raise
                 # One grant's refusal must not spare the rest.
-                click.echo(printable(f"Warning: {each}: {error}"), err=True)
+                warn(f"{each}: {error}")
     finally:
         _write(iter(done), format)
     if len(done) < len(ids):
@@ -260,24 +263,8 @@ def _write(grants: Iterator[Answer], format: str) -> None:
 def _write_trust(trust: Answer, directory: Path) -> None:
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        for name, content in (
-            ("bundle.pem", trust["bundle"].encode()),
-            ("truststore.p12", base64.b64decode(trust["java_store"])),
-        ):
+        for name, content in files_of(trust).items():
             # Renamed into place: other sandboxes may be reading it, or have left a link there.
-            draft = directory / f".{name}.{os.urandom(8).hex()}"
-            with draft.open("xb") as file:
-                file.write(content)
-            draft.replace(directory / name)
+            write(directory / name, content, 0o666, durable=False)
     except OSError as error:
         raise click.ClickException(f"cannot write in {directory}: {error.strerror}.") from None
-
-
-def _write_env(values: Mapping[str, str], format: str) -> None:
-    from gateway.server.environment.formats import FORMATS
-    from gateway.server.environment.variables import Environment
-
-    try:
-        click.echo(os.fsencode(FORMATS[format](Environment(values, ()))), nl=False)
-    except ValueError as error:
-        raise click.ClickException(str(error)) from None

@@ -1,12 +1,17 @@
 """`gateway init`."""
 
 import os
-from pathlib import Path
 
 import click
 
+from gateway.cli.errors import failure, reported
 from gateway.cli.output import printable, write_all
-from gateway.sandbox.local.projects import policy_path
+from gateway.policy.load.errors import PolicyError
+from gateway.policy.load.loader import parse
+from gateway.sandbox.local.errors import SandboxError
+from gateway.sandbox.local.init.draft import Draft
+from gateway.sandbox.local.init.tools import Tools
+from gateway.sandbox.local.projects import policy_path, working_directory
 from gateway.storage.state.files import write
 
 
@@ -25,28 +30,21 @@ def init(force: bool) -> None:
     Example:
       gateway init
     """
-    from gateway.policy.load.errors import PolicyError
-    from gateway.policy.load.loader import parse
-    from gateway.sandbox.local.init.draft import Draft
-    from gateway.sandbox.local.init.tools import Tools
-
-    try:
-        project = Path.cwd()
-    except OSError as error:
-        raise _failure(f"cannot use the working directory: {error.strerror}.") from None
+    with reported(SandboxError):
+        project = working_directory()
     path, tools = policy_path(project, os.environ), Tools(project, os.environ)
     if tools.home.is_relative_to(project):
-        raise _failure(f"{project} is or holds your home. Run this in a project's directory.")
+        raise failure(f"{project} is or holds your home. Run this in a project's directory.")
     if tools.is_inside(path):
-        raise _failure(f"{path} would lie inside the project. Set XDG_CONFIG_HOME outside it.")
+        raise failure(f"{path} would lie inside the project. Set XDG_CONFIG_HOME outside it.")
     if os.path.lexists(path) and not force:
-        raise _failure(f"this directory has a policy: {path}. Edit it, or replace it with --force.")
+        raise failure(f"this directory has a policy: {path}. Edit it, or replace it with --force.")
     draft = Draft(project, path.with_suffix(".npmrc"), tools, os.environ)
     policy = draft.compose().encode()
     try:
         parse(policy, path)
     except PolicyError as error:
-        raise _failure(f"nothing was written, since the policy would not load: {error}") from None
+        raise failure(f"nothing was written, since the policy would not load: {error}") from None
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if draft.npmrc:
@@ -55,13 +53,9 @@ def init(force: bool) -> None:
             draft.npmrc_path.unlink(missing_ok=True)
         write(path, policy, 0o600)
     except OSError as error:
-        raise _failure(f"cannot write {path}: {error.strerror}.") from None
+        raise failure(f"cannot write {path}: {error.strerror}.") from None
     lines = [f"Wrote {path}", *(f"  {line}" for line in draft.found)]
     lines.append("`gateway run -- COMMAND` now uses it in this directory.")
     write_all(f"{printable(line)}\n" for line in lines)
     for warning in draft.warnings:
         click.echo(f"gateway: warning: {printable(warning)}", err=True)
-
-
-def _failure(message: str) -> click.ClickException:
-    return click.ClickException(printable(message))

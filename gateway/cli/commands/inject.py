@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
+from gateway.cli.errors import failure
 from gateway.cli.options.common import PATH
-from gateway.cli.output import printable
+from gateway.cli.output import printable, warn
+from gateway.sandbox.kubernetes import injection, manifests
+from gateway.sandbox.kubernetes.config import Config, ConfigError
+from gateway.sandbox.kubernetes.contract import Json, PodRejected
+from gateway.sandbox.kubernetes.workloads import items, pod_of
 
-if TYPE_CHECKING:
-    from gateway.sandbox.kubernetes.contract import Json
 
-
-@click.command(short_help="Add the gateway to each pod in a Kubernetes manifest.")
+@click.command()
 @click.argument("file", type=click.File("rb"))
 @click.option(
     "--config",
@@ -32,18 +34,13 @@ def inject(file: BinaryIO, config_file: Path | None) -> None:
     Example:
       gateway inject agent.yaml | kubectl apply -f -
     """
-    from gateway.sandbox.kubernetes import injection, manifests
-    from gateway.sandbox.kubernetes.config import Config, ConfigError
-    from gateway.sandbox.kubernetes.contract import PodRejected
-    from gateway.sandbox.kubernetes.workloads import pod_of
-
     try:
         config = Config.load(config_file) if config_file else Config()
         documents, form = manifests.read(file.read())
     except ConfigError as error:
-        raise click.ClickException(printable(str(error))) from None
+        raise failure(str(error)) from None
     except manifests.ManifestError as error:
-        raise click.ClickException(printable(f"{file.name}: {error}")) from None
+        raise failure(f"{file.name}: {error}") from None
 
     reasons, injected = [], 0
     for obj in _objects(documents):
@@ -56,21 +53,20 @@ def inject(file: BinaryIO, config_file: Path | None) -> None:
         if injection.wants(obj):
             injected += 1
         elif pod_of(obj) is not None:
-            _warn(f'{_named(obj)} is not confined: its label says "false".')
+            warn(f'{_named(obj)} is not confined: its label says "false".')
         elif _has_containers(obj):
-            _warn(
+            warn(
                 f"{_named(obj)} is not confined, since its kind is unknown here. "
                 "Label its pods, and use the webhook."
             )
     if reasons:
         raise click.ClickException("\n  ".join(["nothing was injected.", *map(printable, reasons)]))
     if not injected:
-        _warn("no pod was injected.")
+        warn("no pod was injected.")
     click.echo(manifests.write(documents, form), nl=False)
 
 
 def _objects(documents: list[Any]) -> Iterator["Json"]:
-    from gateway.sandbox.kubernetes.workloads import items
 
     for number, obj in enumerate(documents, 1):
         if not (isinstance(obj, dict) and obj.get("apiVersion") and obj.get("kind")):
@@ -94,7 +90,3 @@ def _named(obj: "Json") -> str:
     metadata = obj.get("metadata")
     name = isinstance(metadata, dict) and (metadata.get("name") or metadata.get("generateName"))
     return f"{obj['kind']} {name or 'without a name'}"
-
-
-def _warn(message: str) -> None:
-    click.echo(printable(f"Warning: {message}"), err=True)

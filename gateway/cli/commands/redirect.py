@@ -2,6 +2,7 @@
 
 import click
 
+from gateway.cli.errors import usage_errors
 from gateway.sandbox.kubernetes.redirect import Redirect, RedirectError, install
 
 _PORT = click.IntRange(1, 65535)
@@ -69,10 +70,8 @@ def redirect(
     Example:
       gateway redirect --allow-inbound 8080
     """
-    try:
+    with usage_errors():
         wanted = Redirect(uid, transparent_port, dns_port, admin_port, frozenset(allow_inbound))
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
     if only_print:
         click.echo(wanted.rules(), nl=False)
         return

@@ -9,15 +9,16 @@ from typing import Any
 
 import click
 
-from gateway.cli.options.common import setting
+from gateway.cli.errors import reported
+from gateway.cli.options.common import PATH, setting
 from gateway.cli.options.listeners import ListenerSpec, forward_option
 from gateway.cli.options.settings import settings_options
 from gateway.cli.output import printable
-from gateway.core import logs
+from gateway.core import logs, process
 from gateway.policy.load import presets
 from gateway.sandbox.local.agents import AGENTS, agent_of
 from gateway.sandbox.local.errors import SandboxError
-from gateway.sandbox.local.projects import policy_path
+from gateway.sandbox.local.projects import policy_path, working_directory
 from gateway.sandbox.local.requirements import require_linux
 from gateway.sandbox.local.view import trace
 from gateway.server.settings import Settings, StartError
@@ -25,7 +26,7 @@ from gateway.server.settings import Settings, StartError
 _SENTENCES = ("problems", "problem", "cause", "detail")
 
 
-class _AsMessage(logs.Formatter):
+class WarningFormatter(logs.Formatter):
     """A log record in the form of the run's other warnings."""
 
     def __init__(self, *, terminal: bool) -> None:
@@ -45,10 +46,8 @@ class _AsMessage(logs.Formatter):
 
 def _default_policy(values: dict[str, Any]) -> Path:
     """This directory's policy from `gateway init`, or else the agent's preset."""
-    try:
-        directory = Path.cwd()
-    except OSError as error:
-        raise click.ClickException(f"cannot use the working directory: {error.strerror}.") from None
+    with reported(SandboxError):
+        directory = working_directory()
     file = policy_path(directory, os.environ)
     if os.path.lexists(file):
         if any(step.parent.is_relative_to(directory) for step in trace(file).steps):
@@ -70,7 +69,7 @@ def _default_policy(values: dict[str, Any]) -> Path:
 @partial(settings_options, default_policy=_default_policy)
 @forward_option
 @setting("--quiet", "-q", is_flag=True, help="Print no summary at the end.")
-@click.argument("command", nargs=-1, required=True)
+@click.argument("command", nargs=-1, required=True, shell_complete=PATH.shell_complete)
 def run(
     settings: Settings, forward: tuple[ListenerSpec, ...], quiet: bool, command: tuple[str, ...]
 ) -> None:
@@ -88,14 +87,12 @@ def run(
       gateway run -- claude
       gateway run --policy ~/policy.yaml -- npm install
     """
-    from gateway.core import process
-
     forwards = {address.port: listener_kind for listener_kind, address in forward}
     if 0 in forwards:
         raise click.UsageError("--forward needs a port that the command knows, so not 0.")
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     with logs.to_stderr("warning", "text") as log:
-        log.setFormatter(_AsMessage(terminal=os.isatty(2)))
+        log.setFormatter(WarningFormatter(terminal=os.isatty(2)))
 
         def say(line: str) -> None:
             log.say(printable(line))
@@ -105,6 +102,7 @@ def run(
             log.say("\n".join(f"{edge}{printable(line)}{edge}" for line in lines))
 
         async def main() -> None:
+            # Only now, so that `--help` is quick, and works where a sandbox does not.
             from gateway.sandbox.local.announcing import announcement
             from gateway.sandbox.local.run import Run
 
@@ -119,6 +117,6 @@ def run(
             require_linux()
             process.run(main)
         except (SandboxError, StartError) as error:
-            failure = click.ClickException(str(error))
-            failure.exit_code = getattr(error, "status", 1)  # type: ignore[misc]
-            raise failure from None
+            problem = click.ClickException(str(error))
+            problem.exit_code = getattr(error, "status", 1)  # type: ignore[misc]
+            raise problem from None

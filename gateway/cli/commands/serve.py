@@ -9,24 +9,22 @@ from typing import Literal
 
 import click
 
-from gateway.cli.options.admin import admin_options
-from gateway.cli.options.common import ADDRESS, PATH, between, setting
-from gateway.cli.options.listeners import ListenerSpec, listener_options
-from gateway.cli.options.pod import pod_options
-from gateway.cli.options.retention import retention_options
+from gateway.cli.errors import reported
+from gateway.cli.options.common import PATH, between, setting
+from gateway.cli.options.listeners import ADDRESS, ListenerSpec, listener_options
+from gateway.cli.options.serve import serve_options
 from gateway.cli.options.settings import settings_options
 from gateway.cli.options.workload import workload_options
+from gateway.core import logs
 from gateway.core.units import parse_count, parse_duration
 from gateway.server.settings import ListenAddress, Settings, StartError
 
 
 @click.command()
 @settings_options
-@admin_options
-@retention_options
+@serve_options
 @workload_options
 @listener_options
-@pod_options
 @setting(
     "--policies",
     type=PATH,
@@ -107,7 +105,6 @@ def serve(
       gateway serve --policy policy.yaml
       gateway serve --policies policies --listen 0.0.0.0:3128 --workers 4
     """
-    from gateway.core import logs
     from gateway.server import listeners
     from gateway.server.launch import Launch
 
@@ -116,10 +113,8 @@ def serve(
     if audit_stdout:
         from gateway.audit.write.stdout import standard_output
 
-        try:
+        with reported(ValueError):
             settings = replace(settings, audit_outlet=standard_output())
-        except ValueError as error:
-            raise click.ClickException(str(error)) from None
     form = log_format or ("text" if os.isatty(2) else "json")
     logging_to = partial(logs.to_stderr, log_level, form)
     greeting = _next_step() if form == "text" and os.isatty(2) and not settings.many else None

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.commands.kill_switch import ask
-from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
-from gateway.cli.options.policy import tenant_name
+from gateway.cli.connection import AdminTarget, Answer, ask_kill_switch, local_user, target_options
+from gateway.cli.options.policy import TENANT
 from gateway.cli.output import format_option, write_rows
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def tenant() -> None:
 
 
 @tenant.command()
-@click.argument("name", callback=tenant_name)
+@click.argument("name", type=TENANT)
 @click.option("--force", is_flag=True, help="Take a tenant that no gateway has seen yet.")
 @target_options
 def freeze(name: str, force: bool, target: AdminTarget) -> None:
@@ -42,13 +41,15 @@ def freeze(name: str, force: bool, target: AdminTarget) -> None:
     async def stored(admin: "CredentialAdmin") -> Answer:
         return asdict(await admin.freeze(name, local_user(), force=force))
 
-    if not ask(target, "POST", ("tenants", name, "freeze"), stored, force=force)["changed"]:
+    if not ask_kill_switch(target, "POST", ("tenants", name, "freeze"), stored, force=force)[
+        "changed"
+    ]:
         raise click.ClickException(f"{name} was already frozen, so nothing was stopped.")
     click.echo(f"{name} is now frozen.")
 
 
 @tenant.command()
-@click.argument("name", callback=tenant_name)
+@click.argument("name", type=TENANT)
 @target_options
 def thaw(name: str, target: AdminTarget) -> None:
     """Undo freeze. A grant that is suspended stays so.
@@ -61,7 +62,7 @@ def thaw(name: str, target: AdminTarget) -> None:
     async def stored(admin: "CredentialAdmin") -> Answer:
         return asdict(await admin.thaw(name, local_user()))
 
-    changed = ask(target, "POST", ("tenants", name, "thaw"), stored)["changed"]
+    changed = ask_kill_switch(target, "POST", ("tenants", name, "thaw"), stored)["changed"]
     click.echo(f"{name} {'is now thawed' if changed else 'was not frozen'}.")
 
 
@@ -79,5 +80,5 @@ def list_(format: str, target: AdminTarget) -> None:
     async def stored(admin: "CredentialAdmin") -> Answer:
         return {"items": [asdict(each) for each in await admin.frozen()]}
 
-    rows = ask(target, "GET", ("tenants", "frozen"), stored)["items"]
+    rows = ask_kill_switch(target, "GET", ("tenants", "frozen"), stored)["items"]
     write_rows(rows, ("name", "frozen_by", "frozen_at"), format)

@@ -3,7 +3,8 @@
 import click
 
 from gateway.cli.connection import AdminTarget, target_options
-from gateway.cli.options.common import duration
+from gateway.cli.errors import failure
+from gateway.cli.options.common import DURATION
 from gateway.cli.output import format_option, printable, write_rows
 from gateway.server.admin.access import Role
 
@@ -29,7 +30,7 @@ def token() -> None:
     help="harness makes and changes grants, approver answers approvals, auditor only reads.",
 )
 @click.option("--tenant", metavar="NAME", help="Confine it to this tenant.")
-@click.option("--ttl", metavar="TIME", callback=duration, help="By default it lasts until revoked.")
+@click.option("--ttl", type=DURATION, help="By default it lasts until revoked.")
 @format_option
 @target_options
 def create(
@@ -72,6 +73,5 @@ def revoke(which: str, target: AdminTarget) -> None:
     active = {each["id"] for each in target.pages("tokens") if each["state"] == "active"}
     ended = target.call("state", "POST", "tokens", which, "revoke")
     if ended["id"] not in active:
-        message = f"{ended['name']} was already {ended['state']}, so nothing was stopped."
-        raise click.ClickException(printable(message))
+        raise failure(f"{ended['name']} was already {ended['state']}, so nothing was stopped.")
     click.echo(printable(f"{ended['name']} is {ended['state']}."))

@@ -8,12 +8,18 @@ from ssl import SSLContext
 
 import click
 
-from gateway.cli.options.common import ADDRESS, PATH, between, setting
+from gateway.cli.options.common import PATH, between, setting
+from gateway.cli.options.listeners import ADDRESS
+from gateway.core import logs, process
 from gateway.core.units import parse_duration
+from gateway.sandbox.kubernetes.config import Config, ConfigError
+from gateway.sandbox.kubernetes.webhook import AdmissionWebhook, Reviewer
+from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Placeholders, WatchedFiles
+from gateway.server import listeners
 from gateway.server.settings import ListenAddress, StartError
 
 
-@click.command(short_help="Serve Kubernetes' admission webhook, which confines pods.")
+@click.command()
 @setting(
     "--config",
     type=PATH,
@@ -71,11 +77,6 @@ def webhook(
       gateway webhook --config config.yaml --tls-cert tls.crt --tls-key tls.key \\
         --listen 0.0.0.0:8443 --policies policies
     """
-    from gateway.core import logs, process
-    from gateway.sandbox.kubernetes.config import Config, ConfigError
-    from gateway.sandbox.kubernetes.webhook import AdmissionWebhook, Reviewer
-    from gateway.sandbox.kubernetes.webhook_inputs import FleetAddress, Placeholders, WatchedFiles
-    from gateway.server import listeners
 
     def certificate() -> SSLContext:
         context = listeners.server_tls(tls_cert, tls_key, None)

@@ -1,18 +1,17 @@
 """Options and value types that several commands share."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from gateway.cli.errors import reported
 from gateway.core.units import parse_duration
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.state import State, StateError, default_path
-
-if TYPE_CHECKING:
-    from gateway.server.settings import ListenAddress
 
 # Whether a file can be read is found out by reading it, so that there is one message for it.
 PATH = click.Path(path_type=Path, readable=False)
@@ -35,15 +34,8 @@ class Parsed(click.ParamType[Any]):
         return rv.replace(",", " ").split()
 
 
-def _address(text: str) -> "ListenAddress":
-    from gateway.server.settings import (
-        ListenAddress,  # Most commands listen nowhere, and start without it.
-    )
-
-    return ListenAddress.parse(text)
-
-
-ADDRESS = Parsed("HOST:PORT", _address)
+DURATION = Parsed("TIME", parse_duration)
+DIRECTORIES = click.Path(file_okay=False).shell_complete
 
 
 def between(
@@ -69,9 +61,9 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return add
 
 
-def setting[F: Callable[..., Any]](
+def setting(
     flag: str, *names: str, also: str | None = None, **attributes: Any
-) -> Callable[[F], F]:
+) -> Callable[[Any], Any]:
     """An option that is also a variable: `--max-url-size` is `GATEWAY_MAX_URL_SIZE`.
 
     `also` is another program's variable for the same thing, which counts if that one is unset.
@@ -82,51 +74,39 @@ def setting[F: Callable[..., Any]](
     return click.option(flag, *names, envvar=variables, show_envvar=True, **attributes)
 
 
-def duration(ctx: click.Context, param: click.Parameter, value: str | None) -> float | None:
-    """The callback of an optional time, such as `--ttl 1h`."""
-    try:
-        return None if value is None else parse_duration(value)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+def one_of(values: Sequence[str]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Tab offers these, for a flag that takes other values too."""
+    return lambda ctx, param, typed: [value for value in values if value.startswith(typed)]
+
+
+def without_months(text: str) -> str:
+    """Whoever means months by `6m` must not lose all but six minutes."""
+    if re.fullmatch(r"\s*[0-9.]+ ?m(\s+ago)?\s*", text, re.IGNORECASE):
+        raise ValueError("m could be minutes or months. Write minutes as 30min, and months as 90d.")
+    return text
 
 
 def _state(ctx: click.Context, param: click.Parameter, value: str | None) -> State:
     if value == "":  # An unset shell variable must not turn the working directory into the state.
         raise click.BadParameter("expected a directory, and got an empty value")
-    try:
+    with reported(StateError):
         path = default_path(os.environ) if value is None else Path(os.path.expanduser(value))  # noqa: PTH111
         state = State(path)
         state.check_version()
-    except StateError as error:
-        raise click.ClickException(str(error)) from None
     return state
 
 
-def state_option[F: Callable[..., Any]](command: F) -> F:
-    """Adds `--state`, and passes `state: State`. The directory may not exist yet."""
-    option: Callable[[F], F] = setting(
-        "--state",
-        metavar="DIR",
-        callback=_state,
-        help="Holds the CA, the keys and the audit log. By default sandbox-gateway in "
-        "$XDG_STATE_HOME or ~/.local/state.",
-    )
-    return option(command)
-
-
-def _database(ctx: click.Context, param: click.Parameter, value: str | None) -> DatabaseUrl | None:
-    try:
-        return None if value is None else DatabaseUrl.parse(value)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
-def database_option[F: Callable[..., Any]](command: F) -> F:
-    """Adds `--database`, and passes `database: DatabaseUrl | None`."""
-    option: Callable[[F], F] = setting(
-        "--database",
-        metavar="URL",
-        callback=_database,
-        help="The postgresql:// URL that replicas share. By default, SQLite in --state.",
-    )
-    return option(command)
+# Passes `state: State`. The directory may not exist yet.
+state_option = setting(
+    "--state",
+    metavar="DIR",
+    callback=_state,
+    shell_complete=DIRECTORIES,
+    help="Holds the CA, the keys and the audit log. By default sandbox-gateway in "
+    "$XDG_STATE_HOME or ~/.local/state.",
+)
+database_option = setting(
+    "--database",
+    type=Parsed("URL", DatabaseUrl.parse),
+    help="The postgresql:// URL that replicas share. By default, SQLite in --state.",
+)

@@ -1,4 +1,4 @@
-"""The flags for clients that know no proxy."""
+"""Addresses to listen on, and the flags for clients that know no proxy."""
 
 import functools
 from collections.abc import Callable
@@ -18,6 +18,9 @@ from gateway.proxy.downstream.listener_kinds import (
 from gateway.server.settings import ListenAddress, Settings
 
 type ListenerSpec = tuple[ListenerKind, ListenAddress]
+
+
+ADDRESS = Parsed("HOST:PORT", ListenAddress.parse)
 
 
 def _at(listener_kind: ListenerKind) -> Parsed:
@@ -46,18 +49,17 @@ def _each_port_once(
     return wanted
 
 
-def forward_option(command: Callable[..., None]) -> Callable[..., None]:
-    return setting(
-        PortForward.flag,
-        type=Parsed("PORT=HOST:PORT", _forward),
-        callback=_each_port_once,
-        multiple=True,
-        help="Give a tcp:// host of the policy this port on 127.0.0.1. Repeatable.",
-    )(command)
+forward_option = setting(
+    PortForward.flag,
+    type=Parsed("PORT=HOST:PORT", _forward),
+    callback=_each_port_once,
+    multiple=True,
+    help="Give a tcp:// host of the policy this port on 127.0.0.1. Repeatable.",
+)
 
 
-def listener_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Goes below `settings_options`, and passes `entrances` in place of its flags."""
+def listener_options(command: Callable[..., None]) -> Any:
+    """Goes below `settings_options`, and passes `listener_kinds` in place of its flags."""
 
     @setting(
         TransparentListener.flag,

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import click
 
+from gateway.cli.options.common import Parsed
+
 _TENANT = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
-def tenant_name(context: click.Context, option: click.Parameter, text: str) -> str:
-    if not _TENANT.fullmatch(name := text.strip()):
-        raise click.BadParameter(
+def _tenant(name: str) -> str:
+    if not _TENANT.fullmatch(name):
+        raise ValueError(
             "expected up to 128 letters, digits, '.', '_' and '-', the first a letter or digit"
         )
     return name
 
 
-def tenant_or_none(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
-    return None if text is None else tenant_name(context, option, text)
+TENANT = Parsed("NAME", _tenant)
 
 
 def param_values(

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from gateway.cli.errors import usage_errors
 from gateway.cli.options.common import (
     PATH,
     Parsed,
@@ -16,7 +17,7 @@ from gateway.cli.options.common import (
     stacked,
     state_option,
 )
-from gateway.cli.options.policy import param_values, tenant_name
+from gateway.cli.options.policy import TENANT, param_values
 from gateway.cli.options.tracing import TRACING_OPTIONS, tracing_settings
 from gateway.cli.options.vault import VAULT_OPTIONS, vault_settings
 from gateway.core.units import format_duration, format_size, parse_count, parse_duration, parse_size
@@ -85,8 +86,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     database_option,
     setting(
         "--tenant",
-        metavar="NAME",
-        callback=tenant_name,
+        type=TENANT,
         default="default",
         help="Whose sandbox this is, for the audit log.",
     ),
@@ -200,10 +200,8 @@ def _proxy(url: str | None, resolves: bool) -> UpstreamProxy | None:
         if resolves:
             raise click.UsageError("--upstream-proxy-resolves needs --upstream-proxy.")
         return None
-    try:
+    with usage_errors("'--upstream-proxy'"):
         return UpstreamProxy.parse(url.strip(), resolves=resolves)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="'--upstream-proxy'") from None
 
 
 def _webhook(url: str | None, secret_file: Path | None) -> WebhookSettings | None:
@@ -211,10 +209,8 @@ def _webhook(url: str | None, secret_file: Path | None) -> WebhookSettings | Non
         if secret_file is not None:
             raise click.UsageError("--approval-webhook-secret-file needs --approval-webhook.")
         return None
-    try:
+    with usage_errors("'--approval-webhook'"):
         return WebhookSettings(url.strip(), secret_file)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="'--approval-webhook'") from None
 
 
 def _authority(certificate: Path | None, key: Path | None) -> AuthorityFiles | None:

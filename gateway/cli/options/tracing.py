@@ -1,28 +1,19 @@
 """The flags for OpenTelemetry spans."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from gateway.cli.options.common import setting
+from gateway.cli.errors import usage_errors
+from gateway.cli.options.common import Parsed, setting
+from gateway.policy.eval.hosts import HostPattern
 from gateway.server.telemetry.tracing.settings import PER_SECOND, TracingSettings
 
 
-class _Host(click.ParamType[str]):
-    name = "HOST"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        from gateway.policy.eval.hosts import HostPattern
-
-        try:
-            return str(HostPattern.parse(value.strip()))
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-    def split_envvar_value(self, rv: str) -> Sequence[str]:
-        return rv.replace(",", " ").split()
+def _host(text: str) -> str:
+    return str(HostPattern.parse(text))
 
 
 TRACING_OPTIONS: tuple[Callable[[Any], Any], ...] = (
@@ -33,7 +24,7 @@ TRACING_OPTIONS: tuple[Callable[[Any], Any], ...] = (
     ),
     setting(
         "--trace-upstream",
-        type=_Host(),
+        type=Parsed("HOST", _host),
         multiple=True,
         help="Send this host a traceparent that names the gateway's span. Repeatable.",
     ),
@@ -49,7 +40,5 @@ TRACING_OPTIONS: tuple[Callable[[Any], Any], ...] = (
 
 def tracing_settings(take: Callable[[str], Any]) -> TracingSettings:
     per_second, upstreams = take("max_traced_per_second"), take("trace_upstream")
-    try:
+    with usage_errors("'--otlp-endpoint'"):
         return TracingSettings.gather(take("otlp_endpoint"), os.environ, per_second, upstreams)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="'--otlp-endpoint'") from None

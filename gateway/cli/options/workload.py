@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
@@ -20,14 +20,12 @@ from gateway.grants.workloads.settings import (
     VercelSettings,
     WorkloadSettings,
 )
-
-if TYPE_CHECKING:
-    from gateway.server.settings import Settings
+from gateway.server.settings import Settings
 
 _URL = re.compile(r"https://(\[[0-9a-f:.]+\]|[\w.-]+)(:[0-9]{1,5})?(/[\w./-]*)?", re.I | re.A)
 
 
-def workload_options(command: Callable[..., None]) -> Callable[..., None]:
+def workload_options(command: Callable[..., None]) -> Any:
     """Goes below `settings_options`, and adds to its `settings`."""
 
     @setting(

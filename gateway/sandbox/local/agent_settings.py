@@ -13,14 +13,11 @@ from pathlib import Path
 from gateway.credentials.placeholders import DEFAULT_VALUE
 from gateway.sandbox.local.agents import Agent
 from gateway.sandbox.local.errors import SandboxError
-from gateway.sandbox.local.projects import policy_path
+from gateway.sandbox.local.projects import policy_path, xdg_directory
 
 
 def settings_root(environ: Mapping[str, str]) -> Path:
-    base = Path(environ.get("XDG_DATA_HOME", ""))
-    if not base.is_absolute():
-        base = Path("/", environ.get("HOME") or os.path.expanduser("~"), ".local/share")
-    return base / "sandbox-gateway" / "agents"
+    return xdg_directory(environ, "XDG_DATA_HOME", ".local/share") / "agents"
 
 
 def settings_directory(agent: Agent, project: Path, environ: Mapping[str, str]) -> Path:

@@ -1,4 +1,8 @@
-"""What is taken back from the layout: secrets are hidden, and what rules or runs is read-only."""
+"""What is taken back from the layout: secrets are hidden, and what rules or runs is read-only.
+
+Secrets are masked and policies mounted read-only, under every hard link. Each directory on the way
+becomes a mount point, so the sandbox cannot rename it. A `MountWatch` notices a lost mount.
+"""
 
 import os
 import sys

@@ -1,8 +1,10 @@
-"""The files of a git repository that make git run programs, which it will later do outside."""
+"""git in the sandbox: the files that make it run programs outside, and the user's identity."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +14,10 @@ _PATH_SETTING = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _LARGEST_CONFIG = 1024 * 1024
+_ASK = ("config", "--global", "--includes", "--null", "--get-regexp", r"^user\.(name|email)$")
+_TIMEOUT = 5.0
+# A repository's config is read-only, so a new branch gets no upstream for `git push` to go by.
+_PUSH = b"[push]\n\tdefault = current\n"
 
 REDIRECT = "commondir"
 """A file of this name makes git take its configuration and hooks from another directory."""
@@ -70,3 +76,30 @@ def _text(file: Path) -> str:
             with file.open("rb") as opened:
                 return os.fsdecode(opened.read(_LARGEST_CONFIG)).replace("\0", "")
     return ""
+
+
+def git_identity(environ: Mapping[str, str]) -> bytes:
+    """A `.gitconfig` with the name and address, without which a commit in an empty home fails.
+
+    The rest of the user's own may hold tokens.
+    """
+    # The system's git: one on the user's PATH may lie where a sandbox can write.
+    git = shutil.which("git", path=os.defpath)
+    passed = {name: environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in environ}
+    printed = b""
+    if git is not None:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            printed = subprocess.run(
+                [git, *_ASK],
+                env=passed,
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_TIMEOUT,
+            ).stdout
+    lines = [_PUSH]
+    for setting in printed.split(b"\0")[:-1]:
+        key, _, value = setting.partition(b"\n")
+        value = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
+        lines.append(b'[user]\n\t%s = "%s"\n' % (key.removeprefix(b"user."), value))
+    return b"".join(lines)

@@ -6,7 +6,6 @@ import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 from time import monotonic
 
 from gateway.core import process
@@ -17,12 +16,11 @@ from gateway.proxy.downstream.listener_kinds import ListenerKind
 from gateway.sandbox.local import agent_settings, agents, variables
 from gateway.sandbox.local.bubblewrap import Sandbox
 from gateway.sandbox.local.command import check_command, check_repository, needed_by
-from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.files import Files, installation
-from gateway.sandbox.local.identity import git_identity
+from gateway.sandbox.local.git import git_identity
 from gateway.sandbox.local.layout import Layout
 from gateway.sandbox.local.limits import apply_limits, described, limit_that_ended
-from gateway.sandbox.local.projects import policy_path
+from gateway.sandbox.local.projects import policy_path, working_directory
 from gateway.sandbox.local.requirements import find_bubblewrap
 from gateway.sandbox.local.summary import RunSummary
 from gateway.sandbox.local.terminal import Terminal, terminal_for_streams
@@ -65,7 +63,7 @@ class Run:
         self._service = Service(settings, environ, self._summary, vet=self._check_reload)
         policy = self._service.policy
         self._limits = policy.sandbox
-        self._directory = _working_directory()
+        self._directory = working_directory()
         layout = Layout(policy.sandbox, self._directory, environ.get("HOME"), self._warn)
         self._home = layout.home
         included = agents.included(policy.presets)
@@ -184,10 +182,7 @@ class Run:
                 sandbox.signal(signal.SIGTERM)
 
     def _finish(self, status: int, cpu_used: float, ending: _Ending) -> None:
-        if ending.cap is not None:
-            ending.status = _TIMED_OUT
-        else:
-            ending.status = status
+        ending.status = status if ending.cap is None else _TIMED_OUT
         if self._mounts_intact() and ending.cap is None:
             ending.cap = limit_that_ended(self._limits, status, cpu_used)
 
@@ -214,13 +209,6 @@ class Run:
 
     def _warn(self, message: str) -> None:
         self._say(f"gateway: warning: {message}")
-
-
-def _working_directory() -> Path:
-    try:
-        return Path.cwd()
-    except OSError as error:
-        raise SandboxError(f"cannot use the working directory: {error.strerror}.") from None
 
 
 @contextmanager

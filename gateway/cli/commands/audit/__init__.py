@@ -12,7 +12,6 @@ from gateway.audit.query import query as queries
 from gateway.cli.audit_log import (
     filter_options,
     for_table,
-    reader_of,
     selection_of,
     show_notes,
     show_waiting,
@@ -20,12 +19,14 @@ from gateway.cli.audit_log import (
     to_the_second,
     until_option,
 )
+from gateway.cli.errors import reported, usage_errors
 from gateway.cli.lazy_group import LazyGroup
-from gateway.cli.options.common import database_option, state_option
+from gateway.cli.options.common import database_option, one_of, state_option
 from gateway.cli.output import format_option, write_objects, write_rows
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Selection
+from gateway.storage.opening import open_reader
 from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
@@ -63,12 +64,17 @@ _limit_option = click.option(
 @until_option
 @filter_options
 @click.option(
-    "--group-by", metavar="FIELD", multiple=True, help="Count requests by this one field."
+    "--group-by",
+    metavar="FIELD",
+    multiple=True,
+    shell_complete=one_of(queries.FIELDS),
+    help="Count requests by this one field.",
 )
 @_limit_option
 @format_option
 @state_option
 @database_option
+@reported(StoreError)
 def query(
     since: datetime | None,
     until: datetime | None,
@@ -89,14 +95,12 @@ def query(
       gateway audit query --since 2h --decision deny --group-by host
     """
     selection = selection_of(filters, since, until, _fetched(limit))
-    try:
+    with usage_errors():
         group = queries.field(group_by[-1]) if group_by else None
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
     if len(set(group_by)) > 1:
         show_notes([f"Only the last --group-by counts: {group}. Fix another field with --where."])
 
-    reader = reader_of(database, state)
+    reader = open_reader(database, state)
     columns: tuple[str, ...]
     if group is not None:
         rows, columns = queries.groups(reader, selection, group), (group, "count")
@@ -115,11 +119,18 @@ def query(
 @until_option
 @click.option("--tenant", metavar="NAME", multiple=True, help="Only this tenant's events.")
 @click.option("--grant", metavar="ID", multiple=True, help="Only this grant's events.")
-@click.option("--event", metavar="NAME", multiple=True, help=f"{', '.join(other_events.NAMES)}.")
+@click.option(
+    "--event",
+    metavar="NAME",
+    multiple=True,
+    shell_complete=one_of(other_events.NAMES),
+    help=f"{', '.join(other_events.NAMES)}.",
+)
 @_limit_option
 @format_option
 @state_option
 @database_option
+@reported(StoreError)
 def events(
     since: datetime | None,
     until: datetime | None,
@@ -139,10 +150,8 @@ def events(
     Example:
       gateway audit events --since 7d --event approval_approved
     """
-    try:
+    with usage_errors():
         selection = other_events.select(event, grant, since, until, _fetched(limit), tenant)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
 
     def write(rows: Iterable[queries.Row]) -> None:
         if format == "json":
@@ -150,7 +159,7 @@ def events(
         else:
             write_rows(map(_with_fields, rows), (*other_events.COMMON, "fields"), format)
 
-    reader = reader_of(database, state)
+    reader = open_reader(database, state)
     show_waiting(database, state)
     rows = other_events.rows(reader, selection)
     if format == "table":
@@ -170,16 +179,12 @@ def _show(
     limit: int | None,
 ) -> bool:
     """Say whether there was a row."""
-    try:
-        first = list(islice(rows, _DEFAULT_LIMIT))
-        write(first if limit is None else chain(first, rows))
-        if not first:
-            click.echo(f"No {kind} matched.", err=True)
-        elif limit is None and next(rows, None):
-            note = f"These are the first {_DEFAULT_LIMIT} rows. --limit 0 prints all."
-            click.echo(note, err=True)
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
+    first = list(islice(rows, _DEFAULT_LIMIT))
+    write(first if limit is None else chain(first, rows))
+    if not first:
+        click.echo(f"No {kind} matched.", err=True)
+    elif limit is None and next(rows, None):
+        click.echo(f"These are the first {_DEFAULT_LIMIT} rows. --limit 0 prints all.", err=True)
     return bool(first)
 
 
@@ -191,14 +196,10 @@ def _note_misses(
     further: Iterable[str] = (),
 ) -> None:
     notes = [] if found else list(gaps.in_filters(selection))
-    try:
-        # Under a retention setting, every plain query would otherwise have this note.
-        if since or not found:
-            notes += gaps.pruned(reader, since)
-        notes += further
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
-    show_notes(notes)
+    # Under a retention setting, every plain query would otherwise have this note.
+    if since or not found:
+        notes += gaps.pruned(reader, since)
+    show_notes([*notes, *further])
 
 
 def _with_fields(row: queries.Row) -> queries.Row:

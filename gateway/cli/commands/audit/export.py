@@ -19,18 +19,18 @@ from gateway.audit.query.cursors import Cursor, CursorError, PrunedError
 from gateway.cli import output
 from gateway.cli.audit_log import (
     filter_options,
-    reader_of,
     selection_of,
     show_notes,
     since_option,
     until_option,
 )
 from gateway.cli.cursor_file import CursorFile
-from gateway.cli.options.common import database_option, duration, state_option
+from gateway.cli.options.common import DURATION, database_option, state_option
 from gateway.cli.progress import progress
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.feed import open_feed
+from gateway.storage.opening import open_reader
 from gateway.storage.state import State
 
 _LONGEST_WAIT = 365 * 86400
@@ -50,10 +50,9 @@ _LONGEST_WAIT = 365 * 86400
 )
 @click.option(
     "--wait",
-    metavar="TIME",
+    type=DURATION,
     default="10min",
     show_default=True,
-    callback=duration,
     help="Leave a request that has been open for less than this to a later export.",
 )
 @click.option("--accept-gap", is_flag=True, help="Go on even if pruning has passed the cursor.")
@@ -124,7 +123,7 @@ def export(
             show_notes(gaps.in_filters(selection))
         # A cursor knows for itself whether pruning has passed it.
         if not file and cursor is None and (since or not found):
-            show_notes(gaps.pruned(reader_of(database, state), since))
+            show_notes(gaps.pruned(open_reader(database, state), since))
     if run.gap:
         click.echo("Pruning had passed the cursor, so records may be missing.", err=True)
     # cron mails whatever a job prints.

@@ -1,30 +1,33 @@
-"""`gateway audit verify`, `checkpoint`, `prune` and `view`. Cryptography loads late."""
+"""`gateway audit verify`, `checkpoint`, `prune` and `view`."""
 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gateway.audit.query import times
+from gateway.audit.verify import checkpoints, pruning, verifier
+from gateway.audit.verify.signatures import Keys, load_keys
+from gateway.audit.verify.summary import LogSummary
+from gateway.audit.verify.verifier import VerifyReport
+from gateway.audit.verify.walk import OPENING, BrokenError, numbered
+from gateway.audit.write.chain import key_id
+from gateway.audit.write.encoding import timestamp
 from gateway.cli.audit_log import show_waiting
-from gateway.cli.options.common import database_option, state_option
-from gateway.cli.options.retention import without_months
-from gateway.cli.output import printable
+from gateway.cli.connection import local_user
+from gateway.cli.errors import failure, usage_errors
+from gateway.cli.options.common import Parsed, database_option, state_option, without_months
 from gateway.cli.progress import progress
 from gateway.storage import requests_view, schema
+from gateway.storage.chains import Chains
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
+from gateway.storage.opening import open_chains, open_pruner
 from gateway.storage.state import State, StateError
-
-if TYPE_CHECKING:
-    from gateway.audit.verify.signatures import Keys
-    from gateway.audit.verify.summary import LogSummary
-    from gateway.audit.verify.verifier import VerifyReport
-    from gateway.storage.chains import Chains
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _MOST_NAMED = 20
@@ -96,33 +99,25 @@ def checkpoint(
     Example:
       gateway audit checkpoint --checkpoint monday.json > tuesday.json
     """
-    from gateway.audit.verify import checkpoints
-
     with _explained():
         earlier = _load_checkpoint(checkpoint_file)
         report = _checked(_chains(database, state), _keys(key_files, state), earlier)
     click.echo(checkpoints.text_of(report.summary, time.time()), nl=False)
 
 
-def _past(ctx: click.Context, param: click.Parameter, text: str) -> str:
-    from gateway.audit.write.encoding import timestamp
-
+def _past(text: str) -> str:
     now = datetime.now(UTC)
-    try:
-        moment = times.parse(without_months(text), now, end=False)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+    moment = times.parse(without_months(text), now, end=False)
     if moment > now:
-        raise click.BadParameter("that is in the future. To remove every event, say `now`.")
+        raise ValueError("that is in the future. To remove every event, say `now`.")
     return timestamp(max(0.0, moment.timestamp()))
 
 
 @click.command(short_help="Remove old events for good.")
 @click.option(
     "--before",
-    metavar="T",
+    type=Parsed("T", _past),
     required=True,
-    callback=_past,
     help="90d, 2026-03-31 or RFC 3339. In UTC unless it has an offset.",
 )
 @click.option("--dry-run", is_flag=True, help="Only say how many events would go.")
@@ -150,11 +145,6 @@ def prune(
     Example:
       gateway audit prune --before 90d
     """
-    from gateway.audit.verify import pruning
-    from gateway.audit.write.chain import key_id
-    from gateway.cli.connection import local_user
-    from gateway.storage.opening import open_pruner
-
     with _explained(" Nothing was removed."):
         earlier = _load_checkpoint(checkpoint_file)
         chains = _chains(database, state)
@@ -200,18 +190,16 @@ def view(dialect: str) -> None:
 
 @contextmanager
 def _explained(if_broken: str = "") -> Iterator[None]:
-    from gateway.audit.verify.walk import BrokenError
 
     try:
         yield
     except BrokenError as error:
-        raise click.ClickException(printable(f"the log is broken: {error}{if_broken}")) from None
+        raise failure(f"the log is broken: {error}{if_broken}") from None
     except (StoreError, StateError) as error:
-        raise click.ClickException(printable(str(error))) from None
+        raise failure(str(error)) from None
 
 
 def _chains(database: DatabaseUrl | None, state: State) -> "Chains":
-    from gateway.storage.opening import open_chains
 
     chains = open_chains(database, state)
     chains.span()  # A missing log says more than its missing key would.
@@ -219,27 +207,20 @@ def _chains(database: DatabaseUrl | None, state: State) -> "Chains":
 
 
 def _keys(files: Sequence[Path], state: State) -> "Keys":
-    from gateway.audit.verify.signatures import load_keys
 
-    try:
+    with usage_errors("--key"):
         return load_keys(files or [state.audit_public_key])
-    except ValueError as error:
-        raise click.BadParameter(printable(str(error)), param_hint="--key") from None
 
 
 def _load_checkpoint(file: Path | None) -> "LogSummary | None":
-    from gateway.audit.verify import checkpoints
 
-    try:
+    with usage_errors("--checkpoint"):
         return None if file is None else checkpoints.load(file)
-    except ValueError as error:
-        raise click.BadParameter(printable(str(error)), param_hint="--checkpoint") from None
 
 
 def _checked(
     chains: "Chains", keys: "Keys", earlier: "LogSummary | None", **options: Any
 ) -> "VerifyReport":
-    from gateway.audit.verify import verifier
 
     first, last = chains.span()
     with progress("Verifying events", last - first + 1) as advance:
@@ -247,7 +228,6 @@ def _checked(
 
 
 def _findings(report: "VerifyReport", earlier: "LogSummary | None") -> Iterator[str]:
-    from gateway.audit.verify.walk import OPENING, numbered
 
     marker, summary = report.marker, report.summary
     gone = marker.removed

@@ -2,10 +2,11 @@
 
 import click
 
+from gateway.cli.errors import reported
 from gateway.cli.options.common import database_option
-from gateway.cli.output import printable
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
+from gateway.storage.postgres.appending import set_up
 
 
 @click.command(short_help="Make PostgreSQL's tables, and let a role only append.")
@@ -29,10 +30,7 @@ def setup(append_role: str, database: DatabaseUrl | None) -> None:
         raise click.UsageError("Give the owner's URL with --database or GATEWAY_DATABASE.")
     if not append_role.isprintable():
         raise click.BadParameter("expected a role's name", param_hint="--append-role")
-    from gateway.storage.postgres.appending import set_up
 
-    try:
+    with reported(StoreError):
         set_up(database, append_role)
-    except StoreError as error:
-        raise click.ClickException(printable(str(error))) from None
     click.echo(f"The role {append_role!r} can append events to {database}, and nothing else.")

@@ -10,12 +10,13 @@ from gateway.audit.query import gaps, query
 from gateway.audit.query.cursors import CursorError, PrunedError
 from gateway.audit.query.tail import poll
 from gateway.cli import output
-from gateway.cli.audit_log import filter_options, for_table, reader_of, selection_of, show_notes
+from gateway.cli.audit_log import filter_options, for_table, selection_of, show_notes
 from gateway.cli.options.common import database_option, state_option
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.feed import Feed, open_feed
 from gateway.storage.interface import Selection
+from gateway.storage.opening import open_reader
 from gateway.storage.state import State
 
 _PAUSE = 0.25
@@ -62,7 +63,7 @@ def tail(
     try:
         feed = open_feed(database, state)
         _, cursor = poll(feed, selection, None, 1)
-        reader = reader_of(database, state)
+        reader = open_reader(database, state)
         notes = list(gaps.in_filters(selection))
         if notes and not list(query.rows(reader, replace(selection, limit=1))):
             show_notes(notes)

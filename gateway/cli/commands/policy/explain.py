@@ -8,12 +8,13 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.options.policy import guardrails_option, param_option, tenant_name
+from gateway.cli.errors import policy_errors, usage_errors
+from gateway.cli.options.common import Parsed
+from gateway.cli.options.policy import TENANT, guardrails_option, param_option
 from gateway.cli.output import format_option, printable, write_rows
 from gateway.core.formats.git import Update
 from gateway.core.values import Grant, Headers, Limits
 from gateway.policy.eval.git import pushed
-from gateway.policy.load.errors import PolicyError
 from gateway.policy.load.loader import load
 from gateway.policy.tools import explanation
 from gateway.policy.tools.sample_request import as_pushed, as_sent
@@ -27,7 +28,7 @@ def _headers(context: click.Context, option: click.Parameter, lines: tuple[str, 
 
 
 def _body(context: click.Context, option: click.Parameter, text: str) -> bytes:
-    if not text.startswith("@"):
+    if context.resilient_parsing or not text.startswith("@"):  # Tab must not wait for input.
         return os.fsencode(text)
     try:
         with click.open_file(text[1:], "rb") as file:
@@ -35,13 +36,6 @@ def _body(context: click.Context, option: click.Parameter, text: str) -> bytes:
             return bytes(file.read(Limits().held_body + 1))
     except OSError as error:
         raise click.BadParameter(printable(f"cannot read {text[1:]}: {error.strerror}")) from None
-
-
-def _push(context: click.Context, option: click.Parameter, refs: tuple[str, ...]) -> list[Update]:
-    try:
-        return [pushed(ref) for ref in refs]
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 @click.command()
@@ -69,14 +63,12 @@ def _push(context: click.Context, option: click.Parameter, refs: tuple[str, ...]
 @click.option(
     "--push",
     multiple=True,
-    metavar="[:]REF",
-    callback=_push,
+    type=Parsed("[:]REF", pushed),
     help="Make it a git push of this ref to the repository at URL; :REF deletes it. Repeatable.",
 )
 @click.option(
     "--tenant",
-    metavar="NAME",
-    callback=tenant_name,
+    type=TENANT,
     default="default",
     show_default=True,
     help="The grant's tenant.",
@@ -90,7 +82,7 @@ def explain(
     params: Mapping[str, str],
     headers: Headers,
     body: bytes,
-    push: list[Update],
+    push: tuple[Update, ...],
     tenant: str,
     guardrails: Path | None,
     format: str,
@@ -103,18 +95,13 @@ def explain(
     Example:
       gateway policy explain policy.yaml GET https://api.example.com/user
     """
-    try:
+    with usage_errors("--push" if push else "URL"):
         if push:
-            raw, body = as_pushed(method, url, headers, body, push)
+            raw, body = as_pushed(method, url, headers, body, list(push))
         else:
             raw = as_sent(method, url, headers, body)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--push" if push else "URL") from None
-    try:
+    with policy_errors():
         policy = load(file, params=params, tenant=tenant, guardrails=guardrails)
-    except PolicyError as error:
-        click.echo("\n".join(printable(str(problem)) for problem in error.problems), err=True)
-        raise SystemExit(1) from None
     row = asdict(explanation.explain(policy, raw, body, Grant("explain", tenant, policy.params)))
     if format == "table":
         for column, value in row.items():

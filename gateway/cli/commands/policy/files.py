@@ -9,12 +9,15 @@ from pathlib import Path
 import click
 
 from gateway.cli.options.common import PATH
-from gateway.cli.options.policy import guardrails_option, param_option, tenant_or_none
+from gateway.cli.options.policy import TENANT, guardrails_option, param_option
 from gateway.cli.output import format_option, printable, write_rows
 from gateway.policy.load.errors import quoted, suggestion
 from gateway.policy.tools.check import checker
 from gateway.policy.tools.check.findings import Code, Finding
+from gateway.policy.tools.check.sarif import sarif
+from gateway.policy.tools.json_schema import json_schema
 from gateway.policy.tools.test import runner
+from gateway.policy.tools.test.junit import junit
 
 # Loading reports a file that cannot be read, as one problem among the others.
 _files_argument = click.argument("files", metavar="FILE...", nargs=-1, type=PATH)
@@ -28,8 +31,7 @@ _RESULT_COLUMNS = tuple(field.name for field in fields(runner.PolicyTestResult))
 @param_option
 @click.option(
     "--tenant",
-    metavar="NAME",
-    callback=tenant_or_none,
+    type=TENANT,
     help="Check it as granted to this tenant. By default, to each that it lists.",
 )
 @click.option(
@@ -83,8 +85,6 @@ def check(
             else:
                 _echo([f"{report.file}: does not load, for the errors above"])
     if format == "sarif":
-        from gateway.policy.tools.check.sarif import sarif
-
         click.echo(json.dumps(sarif(found, Path.cwd()), indent=2))
     elif format != "table":
         rows = (asdict(f.problem) | {"level": f.code.level, "code": f.code.value} for f in found)
@@ -157,8 +157,6 @@ def schema() -> None:
     Example:
       gateway policy schema > policy.schema.json
     """
-    from gateway.policy.tools.json_schema import json_schema
-
     click.echo(json.dumps(json_schema(), indent=2))
 
 
@@ -177,7 +175,6 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _write_junit(path: Path, results: list[runner.PolicyTestResult]) -> None:
-    from gateway.policy.tools.test.junit import junit
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

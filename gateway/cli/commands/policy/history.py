@@ -13,17 +13,17 @@ import click
 
 from gateway.audit.query import query
 from gateway.cli.audit_log import (
-    reader_of,
     selection_of,
     since_option,
     to_the_second,
     until_option,
     where_option,
 )
+from gateway.cli.errors import policy_errors, reported
 from gateway.cli.options.common import database_option, state_option
 from gateway.cli.options.policy import guardrails_option, param_option
-from gateway.cli.output import format_option, printable, write_rows
-from gateway.policy.load.errors import PolicyError, suggestion
+from gateway.cli.output import format_option, write_rows
+from gateway.policy.load.errors import suggestion
 from gateway.policy.load.loader import load_guardrails, load_template
 from gateway.policy.tools.explanation import deciding_rule, verdict_of
 from gateway.policy.tools.learn.draft import draft, requests
@@ -31,6 +31,7 @@ from gateway.policy.tools.learn.learner import ObservedTraffic
 from gateway.policy.tools.replay.replay import Replay, ReplayResult
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
+from gateway.storage.opening import open_reader
 from gateway.storage.sql_reader import AuditReader
 from gateway.storage.state import State
 
@@ -54,6 +55,7 @@ _TABLE = ("time", "result", "method", "url", "old", "new", "why")
 )
 @state_option
 @database_option
+@reported(StoreError)
 def learn(
     since: datetime | None,
     until: datetime | None,
@@ -71,7 +73,7 @@ def learn(
       gateway policy learn --since 2h > draft.yaml
     """
     traffic = ObservedTraffic(
-        _rows(reader_of(database, state), where, since, until), denied=include_denied
+        _rows(open_reader(database, state), where, since, until), denied=include_denied
     )
     if traffic.count:
         click.echo(draft(traffic), nl=False)
@@ -96,6 +98,7 @@ def learn(
 @format_option
 @state_option
 @database_option
+@reported(StoreError)
 def replay(
     file: Path,
     since: datetime | None,
@@ -116,12 +119,9 @@ def replay(
     Example:
       gateway policy replay draft.yaml --since 7d
     """
-    try:
+    with policy_errors():
         template = load_template(file)
         judged = Replay(template, load_guardrails(guardrails) if guardrails else None, params)
-    except PolicyError as error:
-        click.echo("\n".join(printable(str(problem)) for problem in error.problems), err=True)
-        raise SystemExit(1) from None
     for name in params:
         if name not in template.params:
             message = f"there is no parameter {name!r}: {suggestion(name, template.params)}"
@@ -129,7 +129,7 @@ def replay(
     counts = Counter[str]()
 
     def listed() -> Iterator[query.Row]:
-        for verdict in map(judged.of, _rows(reader_of(database, state), where, since, until)):
+        for verdict in map(judged.of, _rows(open_reader(database, state), where, since, until)):
             past = verdict.past
             counts[verdict.result] += past.count
             if verdict.result == "same" and past.went_out and not past.allowed:
@@ -197,10 +197,7 @@ def _rows(
     reader: AuditReader, where: tuple[str, ...], since: datetime | None, until: datetime | None
 ) -> Iterator[query.Row]:
     selection = selection_of({"where": where}, since, until)
-    try:
-        for row in query.rows(reader, selection):
-            # A secret source's own requests are not the sandbox's, and no rule decides them.
-            if not (isinstance(details := row["details"], dict) and "source" in details):
-                yield row
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None
+    for row in query.rows(reader, selection):
+        # A secret source's own requests are not the sandbox's, and no rule decides them.
+        if not (isinstance(details := row["details"], dict) and "source" in details):
+            yield row

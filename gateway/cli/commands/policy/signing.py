@@ -8,10 +8,12 @@ from pathlib import Path
 import click
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from gateway.cli.errors import failure, policy_errors, problem_lines
 from gateway.cli.output import printable
 from gateway.core.values import Limits
 from gateway.policy.load import loader, signing
 from gateway.policy.load.errors import PolicyError
+from gateway.storage.state.files import write
 
 # Reading reports a file that cannot be read, with the cause.
 _FILE = click.Path(readable=False, dir_okay=False, path_type=Path)
@@ -57,19 +59,13 @@ def sign(files: tuple[Path, ...], key: Path) -> None:
     Example:
       gateway policy sign policy.yaml --key security.key
     """
-    with _exit_on_problems():
+    with policy_errors():
         private = signing.read_private_key(key)
         signatures = {file: signing.sign(*_identity(file), private) for file in files}
     for file, signature in signatures.items():
         target = signing.signature_path(file)
-        # A running gateway must never read half of it.
-        fresh = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
         with _writing(target):
-            _create(fresh, signature, 0o644)
-            try:
-                fresh.replace(target)
-            finally:
-                fresh.unlink(missing_ok=True)
+            write(target, signature, 0o644)  # A running gateway must never read half of it.
         click.echo(printable(f"{file}: signed as {target}"))
 
 
@@ -91,7 +87,7 @@ def verify(files: tuple[Path, ...], key_files: tuple[Path, ...]) -> None:
     Example:
       gateway policy verify policy.yaml --trust-key security.pub
     """
-    with _exit_on_problems():
+    with policy_errors():
         keys = [key for file in key_files for key in signing.read_public_keys(file)]
     failed = False
     for file in files:
@@ -101,7 +97,7 @@ def verify(files: tuple[Path, ...], key_files: tuple[Path, ...]) -> None:
             signing.verify(*identity, file, signature, keys)
         except PolicyError as error:
             failed = True
-            click.echo(_lines(error))
+            click.echo(problem_lines(error))
         else:
             click.echo(printable(f"{file}: ok"))
     if failed:
@@ -137,19 +133,6 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except FileExistsError:
         message = f"{path} exists, and a key is never overwritten. Give another name."
-        raise click.ClickException(printable(message)) from None
+        raise failure(message) from None
     except OSError as error:
-        raise click.ClickException(printable(f"cannot write {path}: {error.strerror}")) from None
-
-
-@contextmanager
-def _exit_on_problems() -> Iterator[None]:
-    try:
-        yield
-    except PolicyError as error:
-        click.echo(_lines(error), err=True)
-        raise SystemExit(1) from None
-
-
-def _lines(error: PolicyError) -> str:
-    return "\n".join(printable(str(problem)) for problem in error.problems)
+        raise failure(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,151 @@
+"""The flags that `gateway serve` adds to `Settings`: for the admin listener, retention and pods."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.cli.errors import usage_errors
+from gateway.cli.options.common import (
+    DIRECTORIES,
+    PATH,
+    Parsed,
+    between,
+    setting,
+    stacked,
+    without_months,
+)
+from gateway.core.units import parse_duration, parse_size
+from gateway.server.settings import AdminSettings, Settings, parse_proxy_url
+from gateway.storage.database_url import DatabaseUrl
+from gateway.storage.state import State
+
+
+def _retention(text: str) -> float:
+    seconds = parse_duration(without_months(text))
+    if not 1 <= seconds <= 3650 * 86400:
+        raise ValueError("it must be between 1s and 3650d. To keep all, leave it out.")
+    return seconds
+
+
+def _directory(text: str) -> Path:
+    if not text:  # An unset shell variable must not stand for the working directory.
+        raise ValueError("expected a directory, and got an empty value")
+    return Path(text).absolute()
+
+
+_OPTIONS = stacked(
+    setting(
+        "--admin-tls-cert",
+        type=PATH,
+        metavar="FILE",
+        help="Makes the admin listener speak TLS, with this certificate and chain.",
+    ),
+    setting("--admin-tls-key", type=PATH, metavar="FILE", help="That certificate's private key."),
+    setting(
+        "--proxy-url",
+        type=Parsed("URL", parse_proxy_url),
+        help="Where sandboxes reach --listen, for the variables that a grant comes with.",
+    ),
+    setting(
+        "--audit-retention",
+        type=Parsed("TIME", _retention),
+        help="Remove audit events older than this, such as 90d. By default all are kept.",
+    ),
+    setting(
+        "--audit-key",
+        metavar="FILE",
+        type=click.Path(dir_okay=False, path_type=Path),
+        multiple=True,
+        help="Another replica's audit.pub, so that its events can be verified and then removed.",
+    ),
+    setting(
+        "--max-database-size",
+        type=between("SIZE", parse_size, "8MiB", "1024TiB"),
+        help="Refuse requests before the database outgrows this. PostgreSQL has no other bound.",
+    ),
+    setting(
+        "--keys",
+        type=Parsed("DIR", _directory),
+        shell_complete=DIRECTORIES,
+        help="Holds keys that win over those in --state, such as a mounted Secret. Only read.",
+    ),
+    setting(
+        "--trust-dir",
+        type=Parsed("DIR", _directory),
+        shell_complete=DIRECTORIES,
+        help="Write ca.pem, bundle.pem and truststore.p12 here, for the sandbox to read.",
+    ),
+    setting(
+        "--also-trust",
+        type=PATH,
+        metavar="FILE",
+        multiple=True,
+        help="More CA certificates for sandboxes to trust, while the CA is rotated. Repeatable.",
+    ),
+    setting(
+        "--audit-database",
+        type=Parsed("URL", lambda text: DatabaseUrl.parse(text, "--audit-database")),
+        help="Append the audit log to this postgresql:// URL, and keep the rest in --state.",
+    ),
+    setting(
+        "--drain-delay",
+        type=between("TIME", parse_duration, "0", "1h"),
+        default="0s",
+        help="After SIGTERM, fail /readyz but go on accepting for this long, before the drain.",
+    ),
+)
+
+
+def serve_options(command: Callable[..., None]) -> Any:
+    """Goes below `settings_options`, and adds to its `settings`."""
+
+    @functools.wraps(command)
+    def with_settings(settings: Settings, keys: Path | None, **values: Any) -> None:
+        take = values.pop
+        settings = replace(
+            settings,
+            state=settings.state if keys is None else State(settings.state.path, keys),
+            admin=_admin(take("admin_tls_cert"), take("admin_tls_key"), take("proxy_url")),
+            audit_retention=take("audit_retention"),
+            audit_keys=take("audit_key"),
+            audit_database=take("audit_database"),
+            max_database_size=take("max_database_size"),
+            trust_dir=take("trust_dir"),
+            also_trust=take("also_trust"),
+            drain_delay=take("drain_delay"),
+            listener_tls=(values["tls_cert"], values["tls_key"], values["client_ca"]),
+        )
+        _check_audit(settings)
+        command(settings=settings, **values)
+
+    return _OPTIONS(with_settings)
+
+
+def _admin(certificate: Path | None, key: Path | None, proxy_url: str | None) -> AdminSettings:
+    tls = (certificate, key) if certificate and key else None
+    if tls is None and (certificate or key):
+        raise click.UsageError(
+            "--admin-tls-cert and --admin-tls-key go together. They may name the same file."
+        )
+    return AdminSettings(tls, proxy_url)
+
+
+def _check_audit(settings: Settings) -> None:
+    if settings.audit_keys:
+        from gateway.audit.verify.signatures import load_keys  # Loads cryptography.
+
+        with usage_errors("--audit-key"):
+            load_keys(settings.audit_keys)
+    if settings.audit_database is not None and settings.database is not None:
+        raise click.UsageError(
+            "--audit-database goes without --database, which holds the audit log already."
+        )
+    if settings.audit_database is not None and settings.audit_retention is not None:
+        raise click.UsageError(
+            "--audit-database only appends, so it goes without --audit-retention. "
+            "Run `gateway audit prune` as the database's owner."
+        )
