@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from gateway.credentials.cached_secret import CachedSecret, Listener, LocalSecret, Shared
+from gateway.credentials.cached_secret import CachedSecret, CacheState, Listener, LocalSecret
 from gateway.credentials.fetches import Fetches
 from gateway.credentials.minted import MintedSecret
+from gateway.credentials.reveal import reveal
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources.provider import Minter
 from gateway.credentials.sources.registry import SourceRegistry, is_minted
@@ -27,7 +28,7 @@ class SecretCache:
     def __init__(self, fingerprint_key: bytes, sources: SourceRegistry) -> None:
         self.clock = sources.clock
         self.fetches: Fetches = Counter()
-        self._shared = Shared(fingerprint_key, self.clock, self.fetches)
+        self._shared = CacheState(fingerprint_key, self.clock, self.fetches)
         self._sources = sources
         self._entries: dict[tuple[Source, bool], CachedSecret] = {}
         self._closing: set[asyncio.Task[None]] = set()
@@ -56,7 +57,7 @@ class SecretCache:
         if not entry.users:
             self._drop(entry)
 
-    async def lack_in(self, source: Source) -> str | None:
+    async def inner_problem(self, source: Source) -> str | None:
         """What is wrong with the first unusable variable or file within it. Nothing is minted."""
         for inner in nested(source):
             if not is_minted(inner):
@@ -102,4 +103,4 @@ class SecretCache:
             secret = outer.tried[inner] = await inner.get()
         except SecretError as error:
             raise SecretError(f"cannot use {inner.place}: {error}", error.retry_after) from None
-        return secret.reveal()
+        return reveal(secret)

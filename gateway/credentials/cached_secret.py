@@ -18,7 +18,7 @@ type Listener = Callable[[Secret], None]
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Shared:
+class CacheState:
     """What the entries of one cache have in common."""
 
     fingerprint_key: bytes
@@ -31,14 +31,14 @@ class CachedSecret(ABC):
 
     is_minted = False
 
-    def __init__(self, source: Source, name: str | None, shared: Shared) -> None:
+    def __init__(self, source: Source, name: str | None, shared: CacheState) -> None:
         self.source = source
         self.name = name
         self.place = ""
         self.secret: Secret | None = None
         self.obtained = 0.0
         self.problem: str | None = None
-        self.lack: str | None = None
+        self.inner_problem: str | None = None
         """What is wrong with a variable or file within it, as seen since the last fetch."""
         self.users: dict[Listener, Callable[[], Requester]] = {}
         self.asker: Listener | None = None
@@ -88,7 +88,7 @@ class CachedSecret(ABC):
         return tidy(raw, lines=self.name is None, field=getattr(self.source, "field", None))
 
     def _learn(self, secret: Secret) -> None:
-        if self.secret is None or self.secret.reveal() != secret.reveal():
+        if not secret.has_value_of(self.secret):
             self.obtained = self._clock()
         if self.secret is not None:
             self._replaced.append((self._clock(), self.secret))
@@ -118,16 +118,16 @@ class LocalSecret(CachedSecret):
     """A variable or a file, which is looked at for every request."""
 
     def __init__(
-        self, source: Source, name: str | None, shared: Shared, reader: SecretProvider
+        self, source: Source, name: str | None, shared: CacheState, provider: SecretProvider
     ) -> None:
         super().__init__(source, name, shared)
-        self.place = reader.place
-        self._reader = reader
+        self.place = provider.place
+        self._provider = provider
         self._raw: bytes | None = None
 
     async def get(self, *, quietly: bool = False) -> Secret:
         try:
-            raw = await self._reader.read()
+            raw = await self._provider.read()
             if raw != self._raw:
                 self._learn(Secret(self._tidy(raw), self._key, self.source))
                 self._raw = raw

@@ -11,7 +11,7 @@ from gateway.credentials import injection
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.cached_secret import CachedSecret, Listener
 from gateway.credentials.disabled import Disabled
-from gateway.credentials.health import Health, health_of
+from gateway.credentials.health import WORST_FIRST, Health, health_of
 from gateway.credentials.history import History
 from gateway.credentials.kill_switch import disabled
 from gateway.credentials.scrub.masker import Masker
@@ -24,7 +24,7 @@ from gateway.policy.eval.credential import Credential
 
 
 @dataclass(frozen=True, slots=True)
-class _Hold:
+class _Subscription:
     entry: CachedSecret
     listener: Listener
 
@@ -46,7 +46,7 @@ class Credentials:
         self._tenant = ""
         self._disabled: Disabled | None = None
         self._stopped: Mapping[str, str] = {}
-        self._holds: dict[str, _Hold] = {}
+        self._subscriptions: dict[str, _Subscription] = {}
         # Bounded, since under a wildcard the sandbox chooses the hosts.
         self._about = lru_cache(maxsize=1024)(partial(_look_up, self._history))
         self._searches: dict[frozenset[Secret], Search] = {}
@@ -56,12 +56,12 @@ class Credentials:
         """Take a policy's credentials. The secrets of those that went are still scrubbed."""
         self._credentials, self._tenant = credentials, tenant
         self._history.use(credentials)
-        self._hold_what_is_needed()
+        self._update_subscriptions()
 
     def disable(self, which: Disabled | None) -> None:
         """Give up what was minted for these. Their secrets are still scrubbed."""
         self._disabled = which
-        self._hold_what_is_needed()
+        self._update_subscriptions()
 
     def check(self, name: str) -> None:
         """Raises Denial if the kill switch stops this credential."""
@@ -71,7 +71,7 @@ class Credentials:
     @property
     def mints(self) -> bool:
         """Whether it may keep a source busy while no request is open."""
-        return any(hold.entry.is_minted for hold in self._holds.values())
+        return any(subscription.entry.is_minted for subscription in self._subscriptions.values())
 
     def close(self) -> None:
         self.use({})
@@ -80,31 +80,33 @@ class Credentials:
 
     async def problems(self) -> list[str]:
         """One line for each credential whose secret cannot be had now. Nothing is minted."""
-        for hold in list(self._holds.values()):
-            if hold.entry.is_minted:
-                hold.entry.lack = await self._cache.lack_in(hold.entry.source)
-            await _look_again(hold.entry, quietly=True)
+        for subscription in list(self._subscriptions.values()):
+            if subscription.entry.is_minted:
+                subscription.entry.inner_problem = await self._cache.inner_problem(
+                    subscription.entry.source
+                )
+            await _look_again(subscription.entry, quietly=True)
         rows = (row for row in self.health() if row.health == "unavailable")
         return [f"credential {row.name} {row.problem}" for row in rows]
 
     def health(self) -> list[Health]:
-        entries = {name: hold.entry for name, hold in self._holds.items()}
+        entries = {name: subscription.entry for name, subscription in self._subscriptions.items()}
         now = self._cache.clock()
         return [health_of(each, entries.get(name), now) for name, each in self._credentials.items()]
 
     async def fetch(self, name: str) -> Secret:
-        if hold := self._holds.get(name):
-            hold.entry.asker = hold.listener
+        if subscription := self._subscriptions.get(name):
+            subscription.entry.asker = subscription.listener
             with suppress(SecretError):
-                return await hold.entry.get()
+                return await subscription.entry.get()
         # The cause names paths and variables, which are not the sandbox's business.
         detail = f"the secret of the credential {name} cannot be had; see the gateway's log"
         raise Denial(Reason.CREDENTIAL_UNAVAILABLE, detail)
 
     def rejected(self, name: str, secret: Secret) -> None:
         """An upstream has answered 401 to this secret."""
-        if hold := self._holds.get(name):
-            hold.entry.rejected(secret)
+        if subscription := self._subscriptions.get(name):
+            subscription.entry.rejected(secret)
 
     def needs_body(self, request: Request, name: str) -> bool:
         """Whether `inject` must be given the whole body. Raises Denial."""
@@ -130,27 +132,27 @@ class Credentials:
             return None
         for name in names:
             # The host may repeat a secret that it got in another request, or before a restart.
-            if hold := self._holds.get(name):
-                await _look_again(hold.entry)
+            if subscription := self._subscriptions.get(name):
+                await _look_again(subscription.entry)
         return ResponseScrubber(Masker(self._watch(host)), self._budget, credentialed=credentialed)
 
-    def _hold_what_is_needed(self) -> None:
-        """New holds are taken before old ones go, so a source that only moves is not revoked."""
+    def _update_subscriptions(self) -> None:
+        """New ones are made before old ones go, so a source that only moves is not revoked."""
         if self._disabled is not None:
             self._stopped = self._disabled.among(self._credentials.values(), self._tenant)
-        before, self._holds = self._holds, {}
+        before, self._subscriptions = self._subscriptions, {}
         for name, credential in self._credentials.items():
             source = credential.source
             if name in self._stopped and is_minted(source):
                 continue
             if name in before and before[name].entry.source == source:
-                self._holds[name] = before.pop(name)
+                self._subscriptions[name] = before.pop(name)
             else:
                 listener = partial(self._history.learn, name)
                 entry = self._cache.acquire(source, name, listener, partial(self._asking, name))
-                self._holds[name] = _Hold(entry, listener)
-        for hold in before.values():
-            self._cache.release(hold.entry, hold.listener)
+                self._subscriptions[name] = _Subscription(entry, listener)
+        for subscription in before.values():
+            self._cache.release(subscription.entry, subscription.listener)
 
     def _asking(self, name: str) -> Requester:
         return replace(self.requester, credential=name)
@@ -190,3 +192,37 @@ async def _look_again(entry: CachedSecret, *, quietly: bool = False) -> None:
     if not entry.is_minted:
         with suppress(SecretError):
             await entry.get(quietly=quietly)
+
+
+class Keyring:
+    """The credentials of every grant that a process holds, taken together."""
+
+    def __init__(self, cache: SecretCache, budget: MemoryBudget) -> None:
+        self.fetches = cache.fetches
+        self._cache = cache
+        self._budget = budget
+        self._views: set[Credentials] = set()
+        self._disabled: Disabled | None = None
+
+    def for_a_grant(self) -> Credentials:
+        view = Credentials(self._cache, self._budget, on_close=self._views.discard)
+        view.disable(self._disabled)
+        self._views.add(view)
+        return view
+
+    def disable(self, which: Disabled) -> None:
+        """These, and no others."""
+        self._disabled = which
+        for view in self._views:
+            view.disable(which)
+
+    async def problems(self) -> list[str]:
+        """Looks at each variable and file again, and mints nothing."""
+        found = [line for view in list(self._views) for line in await view.problems()]
+        return list(dict.fromkeys(found))
+
+    def health(self) -> list[Health]:
+        """For each name, the grant's that is doing worst."""
+        rows = [row for view in self._views for row in view.health()]
+        rows.sort(key=lambda row: WORST_FIRST.index(row.health), reverse=True)
+        return list({row.name: row for row in rows}.values())

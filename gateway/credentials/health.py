@@ -24,7 +24,7 @@ def health_of(credential: Credential, entry: CachedSecret | None, now: float) ->
     name, source = credential.name, kind_of(type(credential.source))
     if entry is None:
         return Health(name, source)
-    problem = entry.lack or entry.problem
+    problem = entry.inner_problem or entry.problem
     if (secret := entry.usable()) is None:
         return Health(name, source, "unavailable" if problem else "unused", problem=problem)
     left = None if secret.expires is None else secret.expires - now

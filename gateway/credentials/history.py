@@ -15,9 +15,9 @@ RECENT_SECONDS = 24 * 60 * 60.0
 
 @dataclass(slots=True)
 class _Past:
-    """One name's recipes and secrets, oldest first, each with the time when it is forgotten."""
+    """One name's definitions and secrets, oldest first, each with the time when it is forgotten."""
 
-    recipes: dict[Credential, float] = field(default_factory=dict)
+    definitions: dict[Credential, float] = field(default_factory=dict)
     secrets: dict[Secret, float] = field(default_factory=dict)
 
 
@@ -33,18 +33,18 @@ class History:
 
     def use(self, credentials: Mapping[str, Credential]) -> None:
         for name, past in self._pasts.items():
-            self._retire(past.recipes)
+            self._retire(past.definitions)
             if name not in credentials:
                 self._retire(past.secrets)
         for name, credential in credentials.items():
-            self._pasts.setdefault(name, _Past()).recipes[credential] = math.inf
+            self._pasts.setdefault(name, _Past()).definitions[credential] = math.inf
         self.version += 1
 
     def learn(self, name: str, secret: Secret) -> None:
         """Make this the credential's present secret."""
         past = self._pasts.setdefault(name, _Past())
         self._retire(past.secrets)
-        others = [item for item in past.secrets.items() if not item[0].traces() <= secret.traces()]
+        others = [item for item in past.secrets.items() if not secret.covers(item[0])]
         now = self._clock()
         alive = [item for item in others[:-PREDECESSORS] if (item[0].expires or now) > now]
         past.secrets = dict([*alive, *others[-PREDECESSORS:], (secret, math.inf)][-MOST_KEPT:])
@@ -56,12 +56,12 @@ class History:
             return
         self._next_expiry = math.inf
         for name, past in list(self._pasts.items()):
-            past.recipes = {key: end for key, end in past.recipes.items() if end > now}
+            past.definitions = {key: end for key, end in past.definitions.items() if end > now}
             past.secrets = {key: end for key, end in past.secrets.items() if end > now}
             self._next_expiry = min(
-                [self._next_expiry, *past.recipes.values(), *past.secrets.values()]
+                [self._next_expiry, *past.definitions.values(), *past.secrets.values()]
             )
-            if not past.recipes:
+            if not past.definitions:
                 del self._pasts[name]
         self.version += 1
 
@@ -70,7 +70,7 @@ class History:
         return tuple(
             name
             for name, past in self._pasts.items()
-            if any(recipe.names(host) for recipe in past.recipes)
+            if any(definition.names(host) for definition in past.definitions)
         )
 
     def secrets(self, host: str) -> frozenset[Secret]:

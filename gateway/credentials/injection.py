@@ -1,4 +1,8 @@
-"""Puts a secret into a request, in place of whatever identity the sandbox sent."""
+"""Puts a secret into a request, in place of whatever identity the sandbox sent.
+
+`inject` keeps a secret with its hosts: whatever the rules decided, it first checks the request
+against the credential's own `hosts`, and it refuses TRACE, whose response repeats the request.
+"""
 
 import re
 from base64 import b64encode
@@ -10,6 +14,7 @@ from urllib.parse import quote, unquote_plus
 from gateway.core.errors import Denial, Reason
 from gateway.core.values import Request
 from gateway.credentials.identity import dropping, folded, without_login
+from gateway.credentials.reveal import reveal
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.resigning import needs_whole_body, sign
 from gateway.credentials.sigv4.signature import Keys
@@ -34,7 +39,7 @@ def inject(
         raise Denial(Reason.DENIED_BY_RULE, detail)
 
     headers = without_login(request.headers)
-    value = secret.reveal()
+    value = reveal(secret)
     match credential.inject:
         case Bearer():
             field = (b"Authorization", b"Bearer " + value)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.core.logs import event
-from gateway.credentials.cached_secret import CachedSecret, Shared
-from gateway.credentials.secret import Secret, SecretError, Trace, trace
+from gateway.credentials.cached_secret import CachedSecret, CacheState
+from gateway.credentials.secret import Secret, SecretError
 from gateway.credentials.sources.provider import IssuedSecret, Minter
 from gateway.policy.eval.credential import Source
 
@@ -21,7 +21,7 @@ STALE = 60.0
 UNASKED = 300.0
 """After this long with no request, failures and secrets with no lifetime are left alone."""
 BETWEEN_REJECTIONS = 30.0
-"""It doubles with each 401 that a new secret has not cured."""
+"""It doubles with each 401 that a new secret has not fixed."""
 REVOKE_AFTER = 60.0
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.5, 10.0, 3600.0
 _FIRST_PAUSE_IF_REFUSED, _LONGEST_PAUSE_IF_REFUSED = 60.0, 900.0
@@ -35,7 +35,11 @@ class MintedSecret(CachedSecret):
     is_minted = True
 
     def __init__(
-        self, source: Source, name: str | None, shared: Shared, make_minter: Callable[[], Minter]
+        self,
+        source: Source,
+        name: str | None,
+        shared: CacheState,
+        make_minter: Callable[[], Minter],
     ) -> None:
         super().__init__(source, name, shared)
         self.inner: dict[Source, CachedSecret] = {}
@@ -60,16 +64,16 @@ class MintedSecret(CachedSecret):
 
     async def get(self, *, quietly: bool = False) -> Secret:
         if self._refused and self._fetch is None:
-            await self._look_for_a_cure()
+            await self._check_inner_sources()
         now = self._asked = self._clock()
         if now >= self._due:
             self._start()
         if self._fetch is not None and (self._in_doubt or self.usable() is None):
-            patience = (
+            timeout = (
                 self._began + (RETRY_WAIT if self.problem or self.usable() else FIRST_WAIT) - now
             )
-            if patience > 0:
-                await asyncio.wait([self._fetch], timeout=patience)
+            if timeout > 0:
+                await asyncio.wait([self._fetch], timeout=timeout)
         if secret := self.usable():
             return secret
         if self.problem is None and self._fetch is not None:
@@ -80,15 +84,18 @@ class MintedSecret(CachedSecret):
         raise SecretError(self.problem.partition(f"{self.place}: ")[2])
 
     def note_inner(self, secret: Secret) -> None:
-        """A source within this one has a new secret, which may cure a failure."""
+        """A source within this one has a new secret, which may fix a failure."""
         if self.problem is not None and self._fetch is None:
             self._due = -math.inf
 
     def rejected(self, secret: Secret) -> None:
         """The sandbox can provoke a 401 at will, so this must not become a way to mint."""
         now = self._clock()
-        is_current = self.secret is not None and secret.reveal() == self.secret.reveal()
-        if is_current and self.problem is None and now >= self._next_rejection:
+        if (
+            secret.has_value_of(self.secret)
+            and self.problem is None
+            and now >= self._next_rejection
+        ):
             if now > self._next_rejection + _LONGEST_ASKED_PAUSE:
                 self._between_rejections = BETWEEN_REJECTIONS
             self._next_rejection, self._in_doubt = now + self._between_rejections, True
@@ -106,13 +113,13 @@ class MintedSecret(CachedSecret):
             task.cancel()
         await asyncio.gather(*map(self._revoke, list(self._unrevoked)))
 
-    async def _look_for_a_cure(self) -> None:
+    async def _check_inner_sources(self) -> None:
         """Nothing else reads the sources within this one during the long pause after a refusal."""
         for inner in list(self.tried):
             if inner.is_minted and self.usable() is not None:
                 continue  # A request that can be served waits for no service.
             with suppress(SecretError):
-                if (await inner.get()).reveal() != self.tried[inner].reveal():
+                if not (await inner.get()).has_value_of(self.tried[inner]):
                     self._due = -math.inf
 
     def _start(self) -> None:
@@ -139,7 +146,7 @@ class MintedSecret(CachedSecret):
             _log.exception("internal_error", extra={"fields": {"credential": self.name}})
             self._fail(SecretError("the gateway failed while asking it; see internal_error"))
         finally:
-            self._fetch, self._in_doubt, self.lack = None, False, None
+            self._fetch, self._in_doubt, self.inner_problem = None, False, None
         if self._timer is not None:
             self._timer.cancel()
         if not self._closed:
@@ -163,8 +170,9 @@ class MintedSecret(CachedSecret):
         if before is not None and not is_renewal:
             self._retire(before, REVOKE_AFTER)
 
-        secret = Secret(value, self._key, self.source, issued.parts, self._spent(issued))
-        if self.secret is None or not is_renewal or secret.traces() - self.secret.traces():
+        inner = [entry.secret for entry in self.inner.values() if entry.secret is not None]
+        secret = Secret(value, self._key, self.source, issued.parts, issued.used, inner)
+        if self.secret is None or not is_renewal or not self.secret.covers(secret):
             self._learn(secret)
         assert self.secret is not None
         self._issued, self._pause, self.secret.expires = issued, 0.0, expires
@@ -177,10 +185,6 @@ class MintedSecret(CachedSecret):
         if not self._closed:
             self._until = until
         self._report(None)
-
-    def _spent(self, issued: IssuedSecret) -> list[Trace]:
-        inner = (entry.secret for entry in self.inner.values() if entry.secret is not None)
-        return [*map(trace, issued.used), *(each for secret in inner for each in secret.traces())]
 
     def _fail(self, error: SecretError) -> None:
         self._fetches[self._kind, "failed"] += 1

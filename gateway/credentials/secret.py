@@ -12,10 +12,10 @@ from gateway.core.text import decode_text
 SHORTEST = 8
 LONGEST = 8 * 1024
 
-type Trace = tuple[bytes, ...]
-"""One secret as it is searched for: its lines."""
+type SecretLines = tuple[bytes, ...]
+"""One secret as it is searched for."""
 
-# Scrubbing releases held bytes at a line break, which is safe only because no trace has one.
+# Scrubbing releases held bytes at a line break, which is safe only because no such line has one.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LAYOUT = re.compile(r"[\r\n\t]")
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]")
@@ -46,9 +46,9 @@ class SecretError(Exception):
 
 
 class Secret:
-    """Hides its value from repr, str, pickle and copy."""
+    """Hides its value from repr, str, pickle and copy. Only `reveal.py` reads it."""
 
-    __slots__ = ("_parts", "_traces", "_value", "expires", "fingerprint", "origin")
+    __slots__ = ("_parts", "_scrubbed", "_value", "expires", "fingerprint", "origin")
 
     def __init__(
         self,
@@ -56,28 +56,26 @@ class Secret:
         fingerprint_key: bytes,
         origin: Hashable,
         parts: Mapping[str, bytes] | None = None,
-        related: Iterable[Trace] = (),
+        used: Iterable[bytes] = (),
+        inner: Iterable["Secret"] = (),
     ) -> None:
         self._value = value
         self._parts = parts or {}
-        known = (value, *self._parts.values(), *_decoded_login(value))
-        self._traces = frozenset([*map(trace, known), *related]) - {()}
+        known = (value, *self._parts.values(), *_decoded_login(value), *used)
+        within = (lines for secret in inner for lines in secret._scrubbed)
+        self._scrubbed: frozenset[SecretLines] = frozenset([*map(_lines_of, known), *within]) - {()}
         self.fingerprint = hmac.digest(fingerprint_key, value, "sha256")[:8].hex()
         self.origin = origin
         """The source, as the policy names it."""
         self.expires: float | None = None
         """By the cache's clock, if its service said."""
 
-    def reveal(self) -> bytes:
-        return self._value
+    def has_value_of(self, other: "Secret | None") -> bool:
+        return other is not None and self._value == other._value
 
-    def part(self, name: str) -> bytes | None:
-        """What goes out together with the value, such as AWS's key id."""
-        return self._parts.get(name)
-
-    def traces(self) -> frozenset[Trace]:
-        """What is scrubbed: the value, its parts, and the secrets that it was minted with."""
-        return self._traces
+    def covers(self, other: "Secret") -> bool:
+        """Whether scrubbing this secret scrubs all of the other too."""
+        return other._scrubbed <= self._scrubbed
 
     def __repr__(self) -> str:
         return "<secret>"
@@ -89,7 +87,7 @@ class Secret:
         raise TypeError("a secret cannot be pickled or copied")
 
 
-def trace(value: bytes) -> Trace:
+def _lines_of(value: bytes) -> SecretLines:
     lines = [line.strip() for line in _NOT_TEXT.split(value.decode(errors="surrogateescape"))]
     if len(lines) > 1 and any(line.startswith("-----BEGIN ") for line in lines):
         # A PEM's armour is no secret, and a stub of a last line would only slow the search.

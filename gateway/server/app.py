@@ -16,8 +16,8 @@ from gateway.core.http_client import HttpClient
 from gateway.core.logs import event
 from gateway.core.memory_budget import MemoryBudget
 from gateway.credentials.cache import SecretCache, steady_clock
+from gateway.credentials.credentials import Keyring
 from gateway.credentials.disabled import Disabled
-from gateway.credentials.keyring import Keyring
 from gateway.credentials.kill_switch import KillSwitch
 from gateway.credentials.sources import oauth2_refreshing
 from gateway.credentials.sources.registry import SourceRegistry

@@ -11,8 +11,8 @@ from gateway.audit.write.changes import Changes
 from gateway.core.http_client import HttpClient
 from gateway.core.ids import new_id
 from gateway.core.values import Grant, Limits
+from gateway.credentials.credentials import Keyring
 from gateway.credentials.disabled import ANY_TENANT
-from gateway.credentials.keyring import Keyring
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import Identities, Principal
 from gateway.grants.records import Record

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -110,3 +110,69 @@ def test_only_an_untrusted_certificate_brings_up_the_ca(tmp_path, closed_port):
     told = failure(direct(closed_port), "https")
     assert told.startswith("it cannot be reached (Connection refused)")
     assert "--upstream-ca" not in told
+
+
+def test_only_the_given_addresses_are_dialled_and_the_host_keeps_its_name(closed_port):
+    with answering(OK) as (port, heads):
+        addresses = (("127.0.0.1",), port)
+        asked = direct(closed_port).request("GET", f"http://{HOST}/a b?c=%2F", {}, None, addresses)
+        assert asyncio.run(asked).address == "127.0.0.1"
+    assert heads[0].startswith(b"GET /a%20b?c=%2F HTTP/1.1Host: login.example.comUser-Agent")
+
+
+def test_proxy_is_given_the_checked_address_and_not_the_name():
+    with answering(OK, OK) as (port, heads):
+        asyncio.run(proxied(port).request("GET", f"http://{HOST}/", {}, None, (("::1",), 81)))
+    assert heads[0].startswith(b"CONNECT [::1]:81 ")
+
+
+def test_redirect_is_not_followed_and_proxy_variables_are_not_read(closed_port, monkeypatch):
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{closed_port}")
+    with answering(b"HTTP/1.1 307 Moved\r\nLocation: /elsewhere\r\n\r\n") as (port, _):
+        assert get(direct(port)).status == 307
+
+
+def test_login_in_the_url_is_sent_as_basic():
+    with answering(OK) as (port, heads):
+        asyncio.run(direct(port).request("GET", f"http://u:%70@{HOST}/", {}))
+    assert heads[0].endswith(b"Authorization: Basic dTpw")
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (b"", "it closed the connection without an answer"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{}", "its answer was cut short"),
+        (b"HTTP/1.1 200 OK\r\nan echoed secret\r\n\r\n", "the exchange was not valid HTTP"),
+    ],
+)
+def test_broken_answer_is_named_and_never_quoted(answer, cause):
+    with answering(answer) as (port, _), pytest.raises(HttpError) as raised:
+        get(direct(port))
+    assert (str(raised.value), raised.value.__context__) == (cause, None)
+
+
+def test_tls_to_the_service_runs_inside_tls_to_the_proxy(tmp_path):
+    authority = Authority(tmp_path)
+
+    async def copy(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(4096):
+                writer.write(data)
+
+    async def tunnel(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK)
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", service.port)
+        await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+    async def ask(path):
+        tls = authority.server_context("localhost")
+        async with await asyncio.start_server(tunnel, "127.0.0.1", 0, ssl=tls) as server:
+            http = proxied(server.sockets[0].getsockname()[1], roots=(authority.certificate,))
+            http.proxy.host, http.proxy.tls = "localhost", True
+            return await http.request("GET", f"https://{HOST}{path}", {})
+
+    with Upstream(authority.server_context(HOST)) as service:
+        assert asyncio.run(ask(service.answer(status=201, sized=True))).status == 201

@@ -8,9 +8,10 @@ from gateway.core.memory_budget import MemoryBudget
 from gateway.core.values import Denial
 from gateway.credentials import minted
 from gateway.credentials.cache import SecretCache
+from gateway.credentials.credentials import Keyring
 from gateway.credentials.disabled import Disabled
-from gateway.credentials.keyring import Keyring
 from gateway.credentials.kill_switch import Disabling, KillSwitch
+from gateway.credentials.reveal import reveal
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.provider import IssuedSecret
 from gateway.credentials.sources.registry import SourceRegistry
@@ -64,7 +65,7 @@ class World:
 
 async def value(view):
     try:
-        return (await view.fetch("api")).reveal()
+        return reveal(await view.fetch("api"))
     except Denial as denial:
         return denial.reason
 

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from gateway.core.errors import Denial, Reason
+from gateway.credentials.reveal import reveal
 from gateway.credentials.secret import LONGEST
 from gateway.policy.eval.credential import EnvSource, FileSource
 from tests.credentials import kit
@@ -48,7 +49,7 @@ def test_unset_variable_with_a_conventional_name_is_named():
 
 def test_secret_hides_its_value():
     secret = run(kit.credentials().fetch("api"))
-    assert secret.reveal() == SECRET
+    assert reveal(secret) == SECRET
     assert f"{secret} {secret!r} {[secret]}" == "<secret> <secret> [<secret>]"
     for attempt in (pickle.dumps, copy.copy, copy.deepcopy, vars):
         with pytest.raises(TypeError):
@@ -78,7 +79,7 @@ def test_fingerprint_depends_on_the_secret_and_the_key():
 )
 def test_file_as_users_save_it_gives_the_same_secret(credentials, path, saved):
     path.write_bytes(saved)
-    assert run(credentials.fetch("api")).reveal() == SECRET
+    assert reveal(run(credentials.fetch("api"))) == SECRET
     assert run(credentials.problems()) == []
 
 
@@ -123,7 +124,7 @@ def test_pipe_or_directory_is_refused_without_waiting(credentials, path, make):
 def test_rewritten_file_takes_effect_on_the_next_request(credentials, path):
     for number in range(200):
         path.write_text(f"secret-{number:03}")
-        assert run(credentials.fetch("api")).reveal() == b"secret-%03d" % number
+        assert reveal(run(credentials.fetch("api"))) == b"secret-%03d" % number
 
 
 def test_swapped_link_to_an_old_file_takes_effect_on_the_next_request(
@@ -135,7 +136,7 @@ def test_swapped_link_to_an_old_file_takes_effect_on_the_next_request(
         path.with_name(name).write_text(name)
         path.with_name("next").symlink_to(name)
         path.with_name("next").replace(path)
-        assert run(credentials.fetch("api")).reveal() == name.encode()
+        assert reveal(run(credentials.fetch("api"))) == name.encode()
 
 
 def test_deleted_file_is_unavailable_until_it_is_back(credentials, path):
@@ -144,5 +145,5 @@ def test_deleted_file_is_unavailable_until_it_is_back(credentials, path):
     path.unlink()
     assert "No such file" in problem(credentials)
     path.write_bytes(SECRET)
-    assert run(credentials.fetch("api")).reveal() == SECRET
+    assert reveal(run(credentials.fetch("api"))) == SECRET
     assert run(credentials.problems()) == []

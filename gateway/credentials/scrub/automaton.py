@@ -14,7 +14,7 @@ _MOST_VALUES = 1024
 """Each takes about 0.5 MB once compiled, and every grant may have tokens of its own."""
 
 
-class _Recent(LRUCache["ref[Automaton]", int]):
+class AutomatonCache(LRUCache["ref[Automaton]", int]):
     """Has the least recently used automata let go, once together they hold too many values."""
 
     def __init__(self, most: int) -> None:
@@ -27,14 +27,15 @@ class _Recent(LRUCache["ref[Automaton]", int]):
         return oldest, size
 
 
-_COMPILED = _Recent(_MOST_VALUES)
+_COMPILED = AutomatonCache(_MOST_VALUES)
 
 
 class Automaton:
     """Compiled when first needed, which takes time and memory for each byte of the values."""
 
-    def __init__(self, values: tuple[bytes, ...]) -> None:
+    def __init__(self, values: tuple[bytes, ...], cache: AutomatonCache = _COMPILED) -> None:
         self._values = values
+        self._cache = cache
         self._compiled: dict[bool, Any] = {}
 
     def matches(
@@ -44,7 +45,7 @@ class Automaton:
         if any_case not in self._compiled:
             self._compiled[any_case] = self._compile(any_case)
         compiled = self._compiled[any_case]
-        _COMPILED.setdefault(ref(self), len(self._values))  # Which counts as a use.
+        self._cache.setdefault(ref(self), len(self._values))  # Which counts as a use.
         while match := compiled.search(data, start, end):
             yield match.span()
             start = match.start() + 1

@@ -9,6 +9,7 @@ STEP = 256 * 1024
 """About the most that is scanned before the caller gets a turn."""
 
 TURN = b""
+"""An empty piece, at which the caller lets the event loop serve others."""
 STEPS_PER_TURN = 256
 """A step is a search or a match. It takes up to some 20 microseconds, however few its bytes."""
 

@@ -1,4 +1,4 @@
-"""Every way of writing a secret that is looked for, as one RE2 pattern over bytes."""
+"""The forms of a secret, as one RE2 pattern: plain or in base64, with any characters escaped."""
 
 import string
 from base64 import b64encode

@@ -1,4 +1,8 @@
-"""Masks secrets in whole values, and in a stream that may be cut anywhere."""
+"""Masks secrets in whole values, and in a stream that may be cut anywhere.
+
+It holds back a stream's last bytes while the next ones could complete a secret. It releases them
+at a point that no secret can cross: a line break, or the end of a message or body.
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate

@@ -1,4 +1,8 @@
-"""Scrubs one response: its heads, the body in whichever shape it has, and its trailers."""
+"""Scrubs one response: its heads, the body in whichever shape it has, and its trailers.
+
+Every part of a response from a credential's host passes through `ResponseScrubber.feed`, which
+yields only bytes that have been searched. A body that it cannot decode raises a Denial.
+"""
 
 import re
 from collections.abc import Callable, Iterator

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import batched
 from weakref import WeakValueDictionary
 
+from gateway.credentials.reveal import reveal_scrubbed
 from gateway.credentials.scrub import forms
 from gateway.credentials.scrub.automaton import Automaton
 from gateway.credentials.secret import Secret
@@ -31,16 +32,16 @@ _MOST_TOGETHER = 16
 
 class Search:
     def __init__(self, secrets: frozenset[Secret]) -> None:
-        traces = sorted({trace for secret in secrets for trace in secret.traces()})
-        longest = max((len(line) for trace in traces for line in trace), default=0)
+        scrubbed = sorted({lines for secret in secrets for lines in reveal_scrubbed(secret)})
+        longest = max((len(line) for lines in scrubbed for line in lines), default=0)
         self.reach = forms.longest_unescaped(longest) if longest else 0
         """No form is longer than this, leaving its escapes aside."""
-        lone = [trace[0] for trace in traces if len(trace) == 1]
+        lone = [lines[0] for lines in scrubbed if len(lines) == 1]
         self._groups = [
             *_shared(_Whole, (value for value in lone if len(value) <= _SHORT)),
             # Each apart: many grants may share one, and few responses have a run that long.
             *(group for v in lone if len(v) > _SHORT for group in _shared(_ByEnds, [v])),
-            *(group for lines in traces if len(lines) > 1 for group in _shared(_ByEnds, lines)),
+            *(group for lines in scrubbed if len(lines) > 1 for group in _shared(_ByEnds, lines)),
         ]
 
     def spans(self, data: bytes, *, any_case: bool = False) -> list[Span]:

@@ -40,7 +40,7 @@ class SigningScope:
 
 
 def scope_of(request: Request, injection: AwsSigV4) -> SigningScope:
-    """The policy's word first, then the sandbox's, then the host's name. Raises Denial."""
+    """From the policy, else the sandbox's signature, else the host's name. Raises Denial."""
     if injection.region and injection.service:
         return SigningScope(injection.region, injection.service)
     found = _claimed(request) or of_host(request.host)

@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from gateway.core.errors import Denial, Reason
 from gateway.core.values import Request
+from gateway.credentials.reveal import reveal, reveal_part
 from gateway.credentials.secret import Secret
 from gateway.credentials.sigv4.scope import SigningScope
 
@@ -31,9 +32,9 @@ class Keys:
 
     @classmethod
     def of(cls, secret: Secret) -> Self:
-        key_id = secret.part(KEY_ID)
+        key_id = reveal_part(secret, KEY_ID)
         assert key_id is not None, "a policy pairs aws_sigv4 with an aws source"
-        return cls(key_id, secret.reveal(), secret.part(SESSION_TOKEN))
+        return cls(key_id, reveal(secret), reveal_part(secret, SESSION_TOKEN))
 
 
 def signed(

@@ -1,14 +1,20 @@
 """A GitHub App's installation token, narrowed to some repositories and permissions."""
 
+import base64
 import json
+import re
 import time
 from collections.abc import Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_der_private_key
+
 from gateway.credentials.secret import SecretError
-from gateway.credentials.sources.github_key import app_token
 from gateway.credentials.sources.provider import InnerSecret, IssuedSecret
 from gateway.credentials.sources.service import ServiceClient, TokenResponse, host_of
 from gateway.policy.eval.credential import GitHubAppSource
@@ -21,6 +27,9 @@ _NOTABLE_SKEW = 30.0
 # A server's Date must not get it a JWT for any day that it likes.
 _MOST_SKEW = 3600.0
 _RATE_LIMIT_PAUSE = 60.0
+_PEM = re.compile(rb"-----BEGIN (?:RSA )?PRIVATE KEY-----([A-Za-z0-9+/=\s]+)-----END ")
+_ESCAPED_BREAK = re.compile(rb"\\+[rn]")
+_FIX = "give it the whole .pem file that the App's settings page generates"
 
 
 class GitHubAppMinter:
@@ -62,7 +71,7 @@ class GitHubAppMinter:
 
     async def _sign(self, key: bytes) -> str:
         now = time.time() + self._skew
-        return await self._client.http.in_thread(app_token, self._source.app_id, key, now)
+        return await self._client.http.in_thread(_app_token, self._source.app_id, key, now)
 
     def _adopt_clock(self, answer: TokenResponse) -> bool:
         """Whether GitHub's clock differs enough to explain a refused JWT."""
@@ -184,3 +193,28 @@ def _refusal(answer: TokenResponse) -> SecretError:
                 "repositories without their owner, and grant both in the installation's settings"
             )
     return answer.unexpected("api_url")
+
+
+def _app_token(app_id: str, pem: bytes, now: float) -> str:
+    """Blocks for some milliseconds. Raises SecretError."""
+    import jwt
+
+    # GitHub refuses an `iat` in its future and an `exp` over ten minutes ahead. Each has a
+    # minute's room for a clock that is off.
+    claims = {"iss": app_id, "iat": int(now) - 60, "exp": int(now) + 540}
+    return jwt.encode(claims, _load(pem), "RS256")
+
+
+@lru_cache(maxsize=32)  # Checking a key is slow, and thousands of sources may share one.
+def _load(pem: bytes) -> RSAPrivateKey:
+    if b"ENCRYPTED" in pem:
+        raise SecretError(f"private_key has a passphrase; {_FIX}")
+    # A variable often has its line breaks as `\n` or as spaces, and quotes around it.
+    block = _PEM.search(_ESCAPED_BREAK.sub(b"\n", pem))
+    try:
+        key = load_der_private_key(base64.b64decode(block[1]), None) if block else None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, RSAPrivateKey):
+        raise SecretError(f"private_key is not an RSA private key in PEM form; {_FIX}")
+    return key

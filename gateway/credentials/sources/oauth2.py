@@ -94,9 +94,9 @@ class OAuth2Minter:
                 return Redeemed(successor, error)
 
         row = TokenRow(database, self._encryptor, seed, host_of(source.token_url))
-        return await self._refresher.obtain(row, self._wish(secret), redeem)
+        return await self._refresher.obtain(row, self._cache_key(secret), redeem)
 
-    def _wish(self, secret: bytes | None) -> str:
+    def _cache_key(self, secret: bytes | None) -> str:
         """Equal for those that would send the same request, and so may share its answer."""
         source = self._source
         asked = [source.token_url, source.client_id, sorted(source.scopes), source.audience]

@@ -44,25 +44,25 @@ class Refresher:
         self._given = b""
         """Whoever asks again wants another: this one is old, or an upstream refused it."""
 
-    async def obtain(self, row: TokenRow, wish: str, redeem: Redeem) -> IssuedSecret:
+    async def obtain(self, row: TokenRow, cache_key: str, redeem: Redeem) -> IssuedSecret:
         """Raises SecretError. If it is cancelled, a refresh that has begun still goes on."""
         try:
-            issued = await self._obtain(row, wish, redeem)
+            issued = await self._obtain(row, cache_key, redeem)
         except StoreError as error:
             raise SecretError(f"the refresh token's store failed: {error}") from None
         self._given = issued.value
         return issued
 
-    async def _obtain(self, row: TokenRow, wish: str, redeem: Redeem) -> IssuedSecret:
+    async def _obtain(self, row: TokenRow, cache_key: str, redeem: Redeem) -> IssuedSecret:
         deadline = time.monotonic() + WAIT_SECONDS
         while True:
             tokens, free = await row.look()
-            if (token := tokens.access.get(wish)) and token.value.encode() != self._given:
+            if (token := tokens.access.get(cache_key)) and token.value.encode() != self._given:
                 left = min(token.expires - time.time(), token.lifetime)
                 if left > token.lifetime / 2:
                     return IssuedSecret(token.value.encode(), left, used=(tokens.refresh.encode(),))
             if free:
-                issued = await asyncio.shield(_detach(_refresh(row, tokens, wish, redeem)))
+                issued = await asyncio.shield(_detach(_refresh(row, tokens, cache_key, redeem)))
                 if issued:
                     return issued
             if time.monotonic() >= deadline:
@@ -82,7 +82,7 @@ async def settle() -> None:
 
 
 async def _refresh(
-    row: TokenRow, tokens: OAuthTokens, wish: str, redeem: Redeem
+    row: TokenRow, tokens: OAuthTokens, cache_key: str, redeem: Redeem
 ) -> IssuedSecret | None:
     """None if another has the lease."""
     if not await row.claim():
@@ -98,7 +98,7 @@ async def _refresh(
             fresh = OAuthTokens(newest, access) if redeemed.successor else None
             raise issued
         lifetime = issued.lifetime or 0.0
-        access[wish] = AccessToken(issued.value.decode(), began + lifetime, lifetime)
+        access[cache_key] = AccessToken(issued.value.decode(), began + lifetime, lifetime)
         fresh = OAuthTokens(newest, access)
     finally:
         heartbeat.cancel()

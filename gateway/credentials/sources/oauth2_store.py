@@ -111,5 +111,5 @@ class TokenRow:
                 f"the refresh token has been used with {stored['host']}, and its successor goes "
                 "nowhere else; correct token_url, or put a new token in refresh_token"
             )
-        access = {wish: AccessToken(**token) for wish, token in stored["access"].items()}
+        access = {cache_key: AccessToken(**token) for cache_key, token in stored["access"].items()}
         return OAuthTokens(stored["refresh"], access)

@@ -64,7 +64,7 @@ class VaultMinter:
                 raise _gone("its latest version is destroyed; write a new one")
             if reply.at("data", "metadata", "deletion_time"):
                 raise _gone("its latest version is deleted; undelete it, or write a new one")
-        _check(reply, path, "read", self._doubt(versioned=versioned))
+        _check(reply, path, "read", self._path_hint(versioned=versioned))
         value = self._pick(reply.at("data", "data") if versioned else reply.at("data"))
         self._versioned = versioned
         # KV 1 gives a lease_duration too, but as a mere hint: nothing expires.
@@ -75,7 +75,7 @@ class VaultMinter:
         reply, _ = await self._vault.ask(f"sys/internal/ui/mounts/{mount}")
         if reply.status == 403:
             raise _gone(
-                f"permission denied on {mount}/, or nothing is mounted there; {self._doubt()}. "
+                f"permission denied on {mount}/, or nothing is mounted there; {self._path_hint()}. "
                 "If they are right, give the gateway's Vault policy `read` on "
                 f"{mount}/data/{self._source.path} (KV 2) or {self._path} (KV 1)"
             )
@@ -88,7 +88,7 @@ class VaultMinter:
 
     async def _leased(self, began: float) -> IssuedSecret:
         reply, token = await self._vault.ask(self._path)
-        _check(reply, self._path, "read", self._doubt())
+        _check(reply, self._path, "read", self._path_hint())
         name, ttl = reply.at("lease_id"), reply.seconds("lease_duration")
         if not (isinstance(name, str) and name and ttl):
             raise _gone("Vault gave it no lease; for a KV secret, give `mount` as well")
@@ -121,7 +121,7 @@ class VaultMinter:
         reply, _ = await self._vault.ask(f"sys/leases/revoke/{lease.id}", {})
         _check(reply, f"sys/leases/revoke/{self._path}/*", "update")
 
-    def _doubt(self, *, versioned: bool = True) -> str:
+    def _path_hint(self, *, versioned: bool = True) -> str:
         """Vault denies a mistyped path in the same words as a forbidden one."""
         mount, path = self._source.mount, self._source.path
         check = "check `path` and `mount` first"
@@ -143,7 +143,7 @@ class VaultMinter:
     def _pick(self, values: object) -> bytes:
         key = self._source.key
         if not isinstance(values, dict) or key not in values:
-            # The other keys go unnamed: a slip of the hand can put a secret there.
+            # The other keys go unnamed: a typing mistake can put a secret there.
             raise _gone(f"it has no key {key!r}; correct `key`, or add it in Vault")
         value = values[key]
         if not isinstance(value, str):
@@ -157,23 +157,23 @@ def _issued(value: bytes, lease: _Lease, ttl: int, began: float) -> IssuedSecret
 
 
 def _secrets(token: VaultToken) -> tuple[bytes, ...]:
-    return tuple(text.encode() for text in dict.fromkeys((token.value, token.proof)))
+    return tuple(text.encode() for text in dict.fromkeys((token.value, token.login_secret)))
 
 
 def _gone(cause: str) -> SecretError:
     return SecretError(cause, withdrawn=True)
 
 
-def _check(reply: VaultResponse, path: str, capability: str, doubt: str | None = None) -> None:
+def _check(reply: VaultResponse, path: str, capability: str, hint: str | None = None) -> None:
     if reply.status == 403:
-        first = f"{doubt}. If they are right, " if doubt else ""
+        first = f"{hint}. If they are right, " if hint else ""
         raise _gone(
             f"permission denied on {path}; {first}"
             f"give the gateway's Vault policy `{capability}` on it"
         )
     if reply.status == 404:
         raise _gone(
-            f"Vault has nothing at {path}; {doubt or 'check the path'}. Check the namespace too"
+            f"Vault has nothing at {path}; {hint or 'check the path'}. Check the namespace too"
         )
     if not reply.ok:
         raise SecretError(

@@ -1,10 +1,10 @@
-"""The ways to get a Vault token. Each shows a proof, which is read afresh every time."""
+"""The ways to get a Vault token. Each sends a secret, which is read afresh every time."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from gateway.credentials.secret import SecretError, tidy
 from gateway.credentials.sources.local import EnvProvider, FileProvider
@@ -25,7 +25,7 @@ _REFUSALS_FORGOTTEN = 16 * 60
 @dataclass(slots=True, repr=False, eq=False)
 class VaultToken:
     value: str
-    proof: str
+    login_secret: str
     """What it was obtained with."""
     ttl: float
     """What a renewal gives, until the max TTL cuts it short."""
@@ -35,55 +35,56 @@ class VaultToken:
     dead: bool = False
 
 
-class Login(Protocol):
-    makes_tokens: bool
-    """False if the proof is itself the token, which is then not the gateway's to revoke."""
-    reader: SecretProvider
+@dataclass(repr=False)
+class Login(ABC):
+    api: VaultApi
+    clock: Callable[[], float]
+    provider: SecretProvider
+    makes_tokens = True
+    """False if the secret is itself the token, which is then not the gateway's to revoke."""
 
-    async def token_for(self, proof: str) -> VaultToken: ...
+    async def read_secret(self) -> str:
+        try:
+            secret = tidy(await self.provider.read())
+            if not secret.isascii():
+                raise SecretError("it is not ASCII; it must hold the secret alone")
+        except SecretError as error:
+            raise SecretError(
+                f"cannot log in to Vault with {self.provider.place}: {error}"
+            ) from None
+        return secret.decode()
+
+    @abstractmethod
+    async def token_for(self, login_secret: str) -> VaultToken: ...
 
 
 def login_for(
     settings: VaultSettings, api: VaultApi, environ: Mapping[str, str], clock: Callable[[], float]
 ) -> Login:
-    def reader(path: Path | None, variables: tuple[str, ...] = ()) -> SecretProvider:
+    def provider(path: Path | None, variables: tuple[str, ...] = ()) -> SecretProvider:
         if path:
             return FileProvider(FileSource(path), clock, reserved=None)
         return EnvProvider(EnvSource(next(filter(environ.get, variables))), environ)
 
     mount = (settings.auth_mount or "").strip("/").removeprefix("auth/")
     if settings.role_id:
-        secret_id = reader(settings.secret_id_file, SECRET_ID_VARIABLES)
+        secret_id = provider(settings.secret_id_file, SECRET_ID_VARIABLES)
         return _AppRole(api, clock, secret_id, mount or "approle", settings.role_id)
     if settings.kubernetes_role:
-        jwt = reader(settings.kubernetes_token_file)
+        jwt = provider(settings.kubernetes_token_file)
         return _Kubernetes(api, clock, jwt, mount or "kubernetes", settings.kubernetes_role)
-    return _Given(api, clock, reader(settings.token_file, TOKEN_VARIABLES))
+    return _TokenLogin(api, clock, provider(settings.token_file, TOKEN_VARIABLES))
 
 
-async def read_proof(login: Login) -> str:
-    try:
-        proof = tidy(await login.reader.read())
-        if not proof.isascii():
-            raise SecretError("it is not ASCII; it must hold the secret alone")
-    except SecretError as error:
-        raise SecretError(f"cannot log in to Vault with {login.reader.place}: {error}") from None
-    return proof.decode()
-
-
-@dataclass(repr=False)
-class _Given:
-    api: VaultApi
-    clock: Callable[[], float]
-    reader: SecretProvider
+class _TokenLogin(Login):
     makes_tokens = False
 
-    async def token_for(self, proof: str) -> VaultToken:
+    async def token_for(self, login_secret: str) -> VaultToken:
         began = self.clock()
-        reply = await self.api.ask("auth/token/lookup-self", proof)
+        reply = await self.api.ask("auth/token/lookup-self", login_secret)
         if reply.says("invalid token"):
             raise SecretError(
-                f"the Vault token in {self.reader.place} is expired, revoked or wrong; replace it"
+                f"the Vault token in {self.provider.place} is expired, revoked or wrong; replace it"
             )
         # Without the default policy a token may not look itself up, and can still read secrets.
         if not reply.ok and reply.status != 403:
@@ -96,81 +97,67 @@ class _Given:
         # In its last second a token shows a TTL of 0, as one that never ends does.
         expires = began + left if reply.at("data", "expire_time") else math.inf
         ttl = reply.seconds("data", "creation_ttl") or left
-        return VaultToken(proof, proof, ttl, expires, renewable, can_look_itself_up=reply.ok)
+        return VaultToken(
+            login_secret, login_secret, ttl, expires, renewable, can_look_itself_up=reply.ok
+        )
 
 
 @dataclass(repr=False)
-class _Kubernetes:
-    api: VaultApi
-    clock: Callable[[], float]
-    reader: SecretProvider
+class _Kubernetes(Login):
     mount: str
     role: str
-    makes_tokens = True
 
-    async def token_for(self, proof: str) -> VaultToken:
+    async def token_for(self, login_secret: str) -> VaultToken:
         began, path = self.clock(), f"auth/{self.mount}/login"
-        reply = await self.api.ask(path, None, {"role": self.role, "jwt": proof})
+        reply = await self.api.ask(path, None, {"role": self.role, "jwt": login_secret})
         if not reply.ok:
             raise SecretError(
                 f"Vault refused the Kubernetes login at {path} ({reply.status}); check that the "
                 f"role {self.role} exists and is bound to the service account and audience of "
-                f"{self.reader.place}, and that Vault can review tokens"
+                f"{self.provider.place}, and that Vault can review tokens"
             )
-        return _granted(reply, proof, began)
+        return _granted(reply, login_secret, began)
 
 
-class _AppRole:
-    makes_tokens = True
+@dataclass(repr=False)
+class _AppRole(Login):
+    mount: str
+    role_id: str
+    _refused: set[str] = field(default_factory=set)
+    _forgotten_at: float = 0.0
 
-    def __init__(
-        self,
-        api: VaultApi,
-        clock: Callable[[], float],
-        reader: SecretProvider,
-        mount: str,
-        role_id: str,
-    ) -> None:
-        self.reader = reader
-        self._api = api
-        self._clock = clock
-        self._path = f"auth/{mount}/login"
-        self._role_id = role_id
-        self._refused: set[str] = set()
-        self._forgotten_at = 0.0
-
-    async def token_for(self, proof: str) -> VaultToken:
-        began = self._clock()
+    async def token_for(self, login_secret: str) -> VaultToken:
+        began, path = self.clock(), f"auth/{self.mount}/login"
         if began >= self._forgotten_at:
             self._refused.clear()
-        if proof in self._refused or len(self._refused) >= _MOST_REFUSALS:
+        if login_secret in self._refused or len(self._refused) >= _MOST_REFUSALS:
             raise self._refusal()
-        body = {"role_id": self._role_id, "secret_id": proof}
-        reply = await self._api.ask(self._path, None, body)
+        body = {"role_id": self.role_id, "secret_id": login_secret}
+        reply = await self.api.ask(path, None, body)
         if reply.status == 400:
-            self._refused.add(proof)
-            self._forgotten_at = self._clock() + _REFUSALS_FORGOTTEN
+            self._refused.add(login_secret)
+            self._forgotten_at = self.clock() + _REFUSALS_FORGOTTEN
             raise self._refusal()
         if not reply.ok:
             raise SecretError(
-                f"Vault refused the AppRole login at {self._path} ({reply.status}); check "
+                f"Vault refused the AppRole login at {path} ({reply.status}); check "
                 "--vault-auth-mount, and whether sys/locked-users lists the role"
             )
         self._refused.clear()
-        return _granted(reply, proof, began)
+        return _granted(reply, login_secret, began)
 
     def _refusal(self) -> SecretError:
         held = "any" if len(self._refused) >= _MOST_REFUSALS else "this"
         return SecretError(
             "Vault refused the AppRole login, and does not say which half is wrong; check "
-            f"--vault-role-id, and that {self.reader.place} holds a secret id of that role which "
+            f"--vault-role-id, and that {self.provider.place} holds a secret id of that role which "
             "is neither expired nor used up. "
             f"So that Vault does not lock the role out, {_REFUSALS_FORGOTTEN // 60} minutes pass "
             f"before {held} secret id is tried again"
         )
 
 
-def _granted(reply: VaultResponse, proof: str, began: float) -> VaultToken:
+def _granted(reply: VaultResponse, login_secret: str, began: float) -> VaultToken:
     value = reply.at("auth", "client_token")
     if not (isinstance(value, str) and value and value.isascii() and value.isprintable()):
         raise SecretError("Vault's login gave no token; use a role that needs no second factor")
@@ -178,7 +165,7 @@ def _granted(reply: VaultResponse, proof: str, began: float) -> VaultToken:
     policies = reply.at("auth", "policies")
     return VaultToken(
         value,
-        proof,
+        login_secret,
         ttl,
         expires=began + (ttl or math.inf),
         renewable=reply.at("auth", "renewable") is True,

@@ -9,7 +9,7 @@ from functools import cached_property
 from gateway.core.http_client import HttpClient
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.vault_api import VaultApi, VaultResponse
-from gateway.credentials.sources.vault_login import Login, VaultToken, login_for, read_proof
+from gateway.credentials.sources.vault_login import Login, VaultToken, login_for
 from gateway.credentials.vault_settings import VaultSettings
 
 _SHORTEST_PAUSE = 0.5
@@ -36,7 +36,7 @@ class VaultSession:
         self._lock = asyncio.Lock()
         self._token: VaultToken | None = None
         self._due = math.inf
-        self._keeper: asyncio.Task[None] | None = None
+        self._renewer: asyncio.Task[None] | None = None
         self._tried = ""
         self._failure = ""
         self._pause = 0.0
@@ -65,7 +65,7 @@ class VaultSession:
                 return await self._log_in()
             if self._clock() >= self._due:
                 with contextlib.suppress(SecretError):  # It serves until it expires.
-                    return await self._prolong(token)
+                    return await self._renew(token)
                 if token.dead:
                     return await self._log_in()
             return token
@@ -73,8 +73,8 @@ class VaultSession:
     async def close(self) -> None:
         """Revokes a token that the gateway's own login made, and with it any lease left."""
         self.problem = "the gateway is stopping"
-        if self._keeper is not None:
-            self._keeper.cancel()
+        if self._renewer is not None:
+            self._renewer.cancel()
         token, self._token = self._token, None
         if token is not None and self._login.makes_tokens and self._lives(token):
             with contextlib.suppress(SecretError, TimeoutError):  # It then expires by itself.
@@ -89,7 +89,9 @@ class VaultSession:
         return not token.dead and self._clock() < token.expires
 
     async def _was_replaced(self, token: VaultToken) -> bool:
-        return not self._login.makes_tokens and await read_proof(self._login) != token.proof
+        return (
+            not self._login.makes_tokens and await self._login.read_secret() != token.login_secret
+        )
 
     async def _has_died(self, token: VaultToken, denial: VaultResponse) -> bool:
         if denial.says("invalid token"):
@@ -100,7 +102,7 @@ class VaultSession:
             token.dead |= lookup.status == 403
         return token.dead
 
-    async def _prolong(self, token: VaultToken) -> VaultToken:
+    async def _renew(self, token: VaultToken) -> VaultToken:
         try:
             if token.renewable:
                 began = self._clock()
@@ -118,37 +120,39 @@ class VaultSession:
         return token
 
     async def _log_in(self) -> VaultToken:
-        proof = await read_proof(self._login)
+        login_secret = await self._login.read_secret()
         now = self._clock()
-        if proof == self._tried and now < self._next_login:
+        if login_secret == self._tried and now < self._next_login:
             raise SecretError(self._failure)
         # Attempts that follow each other closely are spaced ever wider, whatever became of them.
-        close = proof == self._tried and now < self._next_login + self._pause + _SHORTEST_PAUSE
+        close = (
+            login_secret == self._tried and now < self._next_login + self._pause + _SHORTEST_PAUSE
+        )
         self._pause = min(2 * self._pause, _LONGEST_PAUSE) if close else _SHORTEST_PAUSE
-        self._tried = proof
+        self._tried = login_secret
         self._failure = (
             "Vault's token ended right after the login; "
             "check the role's token_ttl, token_num_uses and token_bound_cidrs"
         )
         try:
-            token = self._token = await self._login.token_for(proof)
+            token = self._token = await self._login.token_for(login_secret)
         except SecretError as error:
             self._failure = str(error)
             raise
         finally:
             self._next_login = self._clock() + self._pause
         self._plan(token)
-        if self._keeper is not None and self._keeper is not asyncio.current_task():
-            self._keeper.cancel()
-            self._keeper = None
-        self._keeper = self._keeper or asyncio.create_task(self._keep())
+        if self._renewer is not None and self._renewer is not asyncio.current_task():
+            self._renewer.cancel()
+            self._renewer = None
+        self._renewer = self._renewer or asyncio.create_task(self._keep_renewing())
         return token
 
     def _plan(self, token: VaultToken) -> None:
         now = self._clock()
         self._due = now + max((token.expires - now) / 2, _SHORTEST_PAUSE)
 
-    async def _keep(self) -> None:
+    async def _keep_renewing(self) -> None:
         """Renews while no secret is being read too, since a given token cannot be had again."""
         while self._token is not None and self._lives(self._token):
             wait = self._due - self._clock()

@@ -10,9 +10,9 @@ from difflib import get_close_matches
 from gateway.audit.write.changes import Changes, Event
 from gateway.audit.write.encoding import timestamp
 from gateway.core.logs import event
+from gateway.credentials.credentials import Keyring
 from gateway.credentials.disabled import ANY_TENANT, Disabled, sharing
 from gateway.credentials.health import Health
-from gateway.credentials.keyring import Keyring
 from gateway.credentials.kill_switch import KillSwitch
 from gateway.policy.eval.credential import Credential
 from gateway.policy.load.errors import quoted

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gateway.credentials.scrub import forms
 from gateway.credentials.scrub.masker import Masker
 from gateway.credentials.scrub.search import Search
-from gateway.credentials.secret import Secret, trace
+from gateway.credentials.secret import Secret
 from tests.credentials import kit
 from tests.credentials.scrub.test_masker import cuts, escape
 
@@ -35,8 +35,8 @@ def jwt(seed, length=2048):
     )
 
 
-def masked(secret, *pieces, related=()):
-    search = Search(frozenset({Secret(secret, kit.KEY, "source", related=map(trace, related))}))
+def masked(secret, *pieces, used=()):
+    search = Search(frozenset({Secret(secret, kit.KEY, "source", used=used)}))
     masker = Masker(lambda: search)
     return b"".join(map(masker.feed, pieces)) + masker.feed(b"", release=True)
 
@@ -85,7 +85,7 @@ def test_each_line_of_a_key_is_masked_and_its_armour_is_kept(written):
     def pem(lines):
         return b"\n".join([b"-----BEGIN PRIVATE KEY-----", *lines, b"-----END PRIVATE KEY-----"])
 
-    out = masked(kit.SECRET, written(pem(lines)), related=[pem(lines)])
+    out = masked(kit.SECRET, written(pem(lines)), used=[pem(lines)])
     assert out == written(pem(b"*" * len(line) for line in lines))
 
 
