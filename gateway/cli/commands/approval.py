@@ -14,7 +14,7 @@ from gateway.cli.output import format_option, printable, write_objects, write_ro
 from gateway.client.transport import paged
 
 if TYPE_CHECKING:
-    from gateway.grants.approvals.answers import Answers
+    from gateway.grants.approvals.answers import ApprovalAdmin
 
 _STATES = ("pending", "approved", "denied", "used", "expired", "all")
 _TABLE = ("id", "state", "created", "tenant", "rule", "method", "url")
@@ -62,7 +62,7 @@ def list_(
     query: Answer = {"state": state, "tenant": tenant, "grant": grant}
 
     def fetch(page: Mapping[str, Any]) -> Answer:
-        async def stored(answers: "Answers") -> Answer:
+        async def stored(answers: "ApprovalAdmin") -> Answer:
             found, following = await answers.list(**page)
             return {"items": [each.described() for each in found], "next": following}
 
@@ -89,7 +89,7 @@ def show(id: str, format: str, target: AdminTarget) -> None:
       gateway approval show "$ID"
     """
 
-    async def stored(answers: "Answers") -> Answer:
+    async def stored(answers: "ApprovalAdmin") -> Answer:
         found, contents = await answers.get(id)
         return found.described() | {"request": contents}
 
@@ -129,7 +129,7 @@ def deny(id: str, comment: str | None, target: AdminTarget) -> None:
 
 
 def _answer(target: AdminTarget, verb: str, id: str, comment: str | None) -> None:
-    async def stored(answers: "Answers") -> Answer:
+    async def stored(answers: "ApprovalAdmin") -> Answer:
         give = answers.approve if verb == "approve" else answers.deny
         return (await give(id, local_user(), None, comment)).described()
 
@@ -169,7 +169,7 @@ def _lines(found: Answer) -> Iterator[str]:
 
 def _ask(
     target: AdminTarget,
-    stored: Callable[["Answers"], Awaitable[Answer]],
+    stored: Callable[["ApprovalAdmin"], Awaitable[Answer]],
     expected: str,
     method: str,
     *path: str,
@@ -179,7 +179,7 @@ def _ask(
     if target.api is not None:
         return target.call(expected, method, "approvals", *path, **more)
 
-    from gateway.grants.approvals.answers import Answers, ApprovalError
+    from gateway.grants.approvals.answers import ApprovalAdmin, ApprovalError
     from gateway.server.admin.direct import on_database  # Slow to load.
     from gateway.storage.encryption import Encryptor
 
@@ -190,7 +190,7 @@ def _ask(
             state,
             target.database,
             lambda db, changes: stored(
-                Answers(db, Encryptor(state.sealing_key()), changes, time.time)
+                ApprovalAdmin(db, Encryptor(state.sealing_key()), changes, time.time)
             ),
             create=False,
         )

@@ -31,7 +31,7 @@ class ApprovalError(Exception):
         self.message = message
 
 
-class Answers:
+class ApprovalAdmin:
     """`confined_to` is a tenant: the others' approvals then do not exist. All raise StoreError."""
 
     def __init__(

@@ -22,7 +22,13 @@ from gateway.core.logs import event
 from gateway.core.periodic import every
 from gateway.core.values import Decision, Denial, Grant, Limits, Reason, Request
 from gateway.grants.approvals import requests
-from gateway.grants.approvals.answers import KEPT, RETRY_WINDOW, Answers, associated_data, step
+from gateway.grants.approvals.answers import (
+    KEPT,
+    RETRY_WINDOW,
+    ApprovalAdmin,
+    associated_data,
+    step,
+)
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
@@ -35,7 +41,7 @@ _SWEEP = 10.0
 _HASHED_IN_PLACE = 256 * 1024
 
 
-class Approvals(Answers):
+class Approvals(ApprovalAdmin):
     def __init__(
         self,
         database: Database,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.grants.approvals.answers import Answers
+from gateway.grants.approvals.answers import ApprovalAdmin
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import Principal
 from gateway.grants.registry import Registry
@@ -21,7 +21,7 @@ class Backend:
     credentials: CredentialAdmin
     tokens: StoredTokens
     environment: ClientEnvironment
-    approvals: Answers
+    approvals: ApprovalAdmin
     audit: AuditLog
     space: Space
     # Only a gateway for many sandboxes has these three.
