@@ -115,8 +115,8 @@ class PolicyDirectory:
         return path and (self._in_force[path], self._guardrails)
 
     def credential_names(self) -> set[str]:
-        parts = (part for template in self._in_force.values() for part in template.parts)
-        return {name for part in parts for name in part.file.spec.credentials or ()}
+        files = (each for template in self._in_force.values() for each in template.included_files)
+        return {name for each in files for name in each.file.spec.credentials or ()}
 
     def bind(self, name: str, params: Mapping[str, str], tenant: str) -> Policy:
         """Raises UnknownPolicy or PolicyError."""

@@ -47,16 +47,16 @@ class Guardrails:
 
     def __init__(self, expansion: Expansion, limits: Limits) -> None:
         self._assembly = Assembly(expansion, limits, is_guardrails=True)
-        parts = expansion.parts
-        self.name = parts[0].name
+        included_files = expansion.included_files
+        self.name = included_files[0].name
         self.digest = expansion.digest
         self.files = expansion.files
         self.written = self._assembly.written
         self.quotas = self._assembly.quotas
-        self.tests = parts[0].tests
+        self.tests = included_files[0].tests
         # An empty list is present too, and permits nothing.
-        self._has_ceiling = any(part.file.has("allow") for part in parts)
-        self._has_sources = any(part.file.has("sources") for part in parts)
+        self._has_ceiling = any(included.file.has("allow") for included in included_files)
+        self._has_sources = any(included.file.has("sources") for included in included_files)
 
     def over(self, policy: Contents, tenant: str) -> tuple[TenantGuardrails, Contents]:
         """With the policy as it is under them. Raises PolicyError if it names what it may not."""

@@ -65,9 +65,9 @@ class IncludedFile:
         """Those with `narrow` or `limits` that lead here by any way, the nearest first."""
         found, seen = list(self.included_by), {self}
         for include in found:  # It grows on the way.
-            if include.part not in seen:
-                seen.add(include.part)
-                found += include.part.included_by
+            if include.included not in seen:
+                seen.add(include.included)
+                found += include.included.included_by
         return [each for each in found if each.spec.narrow or each.spec.limits]
 
     @property
@@ -93,11 +93,11 @@ class IncludedFile:
 
     @property
     def trail(self) -> str:
-        steps, part = [], self
-        while part.includer is not None:
-            at = part.includer.file.document.problem(part._place, "")
+        steps, included = [], self
+        while included.includer is not None:
+            at = included.includer.file.document.problem(included._place, "")
             steps.append(f"included from {at.file}:{at.line}")
-            part = part.includer
+            included = included.includer
         return ", ".join(steps)
 
     def scope(self, outer: Scope, problems: list[Problem]) -> Scope:
@@ -130,7 +130,7 @@ class IncludedFile:
 class Origin[S]:
     """Where a rule or credential is written, and what it says with its parameters filled in."""
 
-    part: IncludedFile
+    included: IncludedFile
     location: Location
     spec: S
     name: str = ""
@@ -138,18 +138,20 @@ class Origin[S]:
 
     @property
     def file(self) -> str:
-        return self.part.file.document.file
+        return self.included.file.document.file
 
     @property
     def preset(self) -> str | None:
-        return self.part.file.preset
+        return self.included.file.preset
 
     def problem(self, message: str, *steps: str | int, at_key: bool = False) -> Problem:
-        return self.part.problem((*self.location, *steps), message, at_key=at_key)
+        return self.included.problem((*self.location, *steps), message, at_key=at_key)
 
     def __str__(self) -> str:
-        at = self.part.file.document.problem(self.location, "")
-        return f"{at.file}:{at.line}" + (f", {self.part.trail}" if self.part.includer else "")
+        at = self.included.file.document.problem(self.location, "")
+        return f"{at.file}:{at.line}" + (
+            f", {self.included.trail}" if self.included.includer else ""
+        )
 
 
 def settled(path: Path) -> Path:
@@ -157,11 +159,11 @@ def settled(path: Path) -> Path:
 
     Not `resolve()`: a ConfigMap's files lead into a directory that each update removes.
     """
-    parts = path.absolute().parts
-    if ".." not in parts:
+    steps = path.absolute().parts
+    if ".." not in steps:
         return path.absolute()
-    cut = len(parts) - parts[::-1].index("..")
-    return Path(os.path.realpath(Path(*parts[:cut])), *parts[cut:])
+    cut = len(steps) - steps[::-1].index("..")
+    return Path(os.path.realpath(Path(*steps[:cut])), *steps[cut:])
 
 
 class Expansion:
@@ -176,7 +178,7 @@ class Expansion:
         self._names = Counter[str]()
         self._includes = 0
         self._size, self._count = root.size, root.document.count
-        self.parts: list[IncludedFile] = []
+        self.included_files: list[IncludedFile] = []
         self.files = [root.path.absolute()]
         self.problems = list(root.problems)
         self.is_whole = True
@@ -190,39 +192,39 @@ class Expansion:
         # No policy's text has a NUL, so this is never the digest of a lone file.
         return "sha256:" + hashlib.sha256("\0".join(self._digests).encode()).hexdigest()
 
-    def _add(self, part: IncludedFile) -> None:
-        self.parts.append(part)
-        for slot, spec in part.file.entries.items():
+    def _add(self, included: IncludedFile) -> None:
+        self.included_files.append(included)
+        for slot, spec in included.file.entries.items():
             if slot[0] != "include":
                 continue
-            included = self._include(part, slot, spec) if isinstance(spec, IncludeSpec) else None
-            if included is None or not isinstance(spec, IncludeSpec):
+            child = self._include(included, slot, spec) if isinstance(spec, IncludeSpec) else None
+            if child is None or not isinstance(spec, IncludeSpec):
                 self.is_whole = False
                 continue
-            first = self._seen.setdefault((included.file, *included.formulas.items()), included)
-            first.included_by.append(Origin(part, slot, spec))
-            if first is included:
-                self._charge(part, slot, included.file)
-                self._names[included.name] += 1
-                if (number := self._names[included.name]) > 1:
-                    included.name += f"#{number}"
-                included.is_repeat = any(each.file is included.file for each in self.parts)
-                self._add(included)
+            first = self._seen.setdefault((child.file, *child.formulas.items()), child)
+            first.included_by.append(Origin(included, slot, spec))
+            if first is child:
+                self._charge(included, slot, child.file)
+                self._names[child.name] += 1
+                if (number := self._names[child.name]) > 1:
+                    child.name += f"#{number}"
+                child.is_repeat = any(each.file is child.file for each in self.included_files)
+                self._add(child)
 
     def _include(
-        self, part: IncludedFile, place: Location, spec: IncludeSpec
+        self, included: IncludedFile, place: Location, spec: IncludeSpec
     ) -> IncludedFile | None:
         self._includes += 1
-        if self._includes > MOST_INCLUDES or len(part.chain) > _DEEPEST:
+        if self._includes > MOST_INCLUDES or len(included.chain) > _DEEPEST:
             message = f"a policy has at most {MOST_INCLUDES} includes, {_DEEPEST} deep: use fewer"
-            raise PolicyError([*self.problems, part.problem(place, message)])
-        file = self._file(part, (*place, "use"), spec.use)
+            raise PolicyError([*self.problems, included.problem(place, message)])
+        file = self._file(included, (*place, "use"), spec.use)
         if file is None:
             return None
-        if file in part.chain:
-            cycle = " -> ".join(each.document.file for each in (*part.chain, file))
+        if file in included.chain:
+            cycle = " -> ".join(each.document.file for each in (*included.chain, file))
             message = f"the includes go round in a cycle, {cycle}: take one out"
-            self.problems.append(part.file.document.problem((*place, "use"), message))
+            self.problems.append(included.file.document.problem((*place, "use"), message))
             return None
         self._digests.append(file.digest)
         problems: list[Problem] = []
@@ -230,8 +232,8 @@ class Expansion:
             if name not in file.names[1:]:
                 fix = suggestion(name, file.names[1:])
                 message = f"{file.document.file} has no parameter {quoted(name)}: {fix}"
-                problems.append(part.file.at_key((*place, "with", name), message))
-        given = {name: f"${{{name}}}" for name in file.params if name in part.file.names}
+                problems.append(included.file.at_key((*place, "with", name), message))
+        given = {name: f"${{{name}}}" for name in file.params if name in included.file.names}
         given |= spec.given
         for name, param in file.params.items():
             if name not in given and param.default is None:
@@ -239,16 +241,16 @@ class Expansion:
                     f"{file.document.file} needs the parameter {quoted(name)}: "
                     "give it under `with`, or declare it in this file's `params`"
                 )
-                problems.append(part.problem(place, message))
+                problems.append(included.problem(place, message))
         self.problems += problems[:MOST_PROBLEMS]
-        return IncludedFile(file, file.name, part, place, given)
+        return IncludedFile(file, file.name, included, place, given)
 
-    def _file(self, part: IncludedFile, place: Location, use: str) -> PolicyFile | None:
+    def _file(self, included: IncludedFile, place: Location, use: str) -> PolicyFile | None:
         preset = use.removeprefix("preset:") if use.startswith("preset:") else None
         try:
-            path = presets.path_of(preset) if preset is not None else _path(part.file, use)
+            path = presets.path_of(preset) if preset is not None else _path(included.file, use)
         except ValueError as error:
-            self.problems.append(part.problem(place, str(error)))
+            self.problems.append(included.problem(place, str(error)))
             return None
         key = _identity(path)
         if key not in self._loaded:
@@ -257,7 +259,7 @@ class Expansion:
                 data = path.read_bytes() if preset else self._read(path, self._limits)
             except PolicyError as error:
                 causes = (each.message for each in error.problems)
-                self.problems += [part.problem(place, f"{path}: {cause}") for cause in causes]
+                self.problems += [included.problem(place, f"{path}: {cause}") for cause in causes]
                 return None
             try:
                 self._loaded[key] = file = PolicyFile(data, path, self._limits, preset)
@@ -266,13 +268,13 @@ class Expansion:
                 # Reading it may have cost as much as a whole policy may.
                 self._size += len(data)
                 self._count += MOST_VALUES // 8
-                self._charge(part, place, None)
+                self._charge(included, place, None)
                 return None
             self.problems += file.problems
             self.files += [] if preset else [path.absolute()]
         return self._loaded[key]
 
-    def _charge(self, part: IncludedFile, place: Location, file: PolicyFile | None) -> None:
+    def _charge(self, included: IncludedFile, place: Location, file: PolicyFile | None) -> None:
         if file is not None:
             self._size += file.size
             self._count += file.document.count
@@ -281,7 +283,7 @@ class Expansion:
                 f"with its includes expanded the policy is larger than {self._limits.policy_size} "
                 f"bytes or {MOST_VALUES} values: make it smaller"
             )
-            raise PolicyError([*self.problems, part.problem(place, message)])
+            raise PolicyError([*self.problems, included.problem(place, message)])
 
 
 def _path(includer: PolicyFile, use: str) -> Path:

@@ -45,21 +45,23 @@ class Template:
     ) -> None:
         self._assembly = Assembly(expansion, limits, is_guardrails=False, selection=selection)
         self._limits = limits
-        self.parts = expansion.parts
-        self._root = root = self.parts[0]
+        self.included_files = expansion.included_files
+        self._root = root = self.included_files[0]
         self.name = root.name
         self.digest = expansion.digest
         self.files = expansion.files
         self.written = self._assembly.written
         self.params = root.file.params
         self.tests = root.tests
-        lists = (part.file.spec.tenants for part in self.parts)
+        lists = (included.file.spec.tenants for included in self.included_files)
         named = [set(each) for each in lists if each is not None and "*" not in each]
         self.tenants = sorted(set.intersection(*named)) if named else None
         """The only ones that may be granted it, if it or a file that it includes names any."""
-        selected = [part for part in self.parts if part.is_in(selection)]
-        self._presets = frozenset(filter(None, (name_of(part.file.path) for part in selected)))
-        sections = (part.file.spec.sandbox for part in selected)
+        selected = [included for included in self.included_files if included.is_in(selection)]
+        self._presets = frozenset(
+            filter(None, (name_of(included.file.path) for included in selected))
+        )
+        sections = (included.file.spec.sandbox for included in selected)
         self._sandbox = build_confinement([each for each in sections if each is not None])
 
     def bind(

@@ -109,7 +109,7 @@ def _origin(rule: AnyRule, policy: Policy) -> Origin[Any]:
 
 def change(rule: AnyRule, policy: Policy) -> str:
     """Where to change it. A preset is replaced at each upgrade, so it is not edited in place."""
-    path = _origin(rule, policy).part.file.path
+    path = _origin(rule, policy).included.file.path
     if name_of(path):
         return f"change the rule {rule.name}, by its preset's parameters or in a copy of {path}"
     return f"change the rule {rule.name}, at {_origin(rule, policy)}"

@@ -54,20 +54,20 @@ class Assembly:
         is_guardrails: bool,
         selection: Selection = EVERYTHING,
     ) -> None:
-        self.parts = parts = expansion.parts
+        self.included_files = included_files = expansion.included_files
         self._limits = limits
         self._is_guardrails = is_guardrails
         self._is_whole = expansion.is_whole
         problems = list(expansion.problems)
-        for file in dict.fromkeys(part.file for part in parts):
-            is_root = file is parts[0].file
+        for file in dict.fromkeys(included.file for included in included_files):
+            is_root = file is included_files[0].file
             found = lint.file_errors(file, is_root=is_root, is_guardrails=is_guardrails)
             problems += islice(found, MOST_PROBLEMS + 1)
         scopes = self._scopes({}, problems)
         written = [
-            Origin(part, slot, spec, self._name(part, slot, spec))
-            for part in parts
-            for slot, spec in part.file.entries.items()
+            Origin(included, slot, spec, self._name(included, slot, spec))
+            for included in included_files
+            for slot, spec in included.file.entries.items()
             if slot[0] in BOUND
         ]
         problems += islice(self._clashes(written), MOST_PROBLEMS + 1)
@@ -78,19 +78,22 @@ class Assembly:
         self._reach = self._checked(entries, scopes, problems)
         credentials = _credentials(entries)
         problems += lint.placeholder_errors(credentials)
-        problems += lint.sandbox_errors(parts, credentials)
+        problems += lint.sandbox_errors(included_files, credentials)
         if problems:
             raise PolicyError(problems)
         entries = _selected(entries, selection) if selection else entries
-        self.quotas = top_quotas(parts, is_guardrails=is_guardrails)
+        self.quotas = top_quotas(included_files, is_guardrails=is_guardrails)
         allow = {e.name: e for e in entries.values() if isinstance(e.spec, AllowSpec)}
-        self._rule_quotas = rule_quotas(allow, parts, is_guardrails=is_guardrails)
+        self._rule_quotas = rule_quotas(allow, included_files, is_guardrails=is_guardrails)
         self.used = {
-            name for p in parts for names in p.file.uses.values() for name in p.roots(names)
+            name
+            for p in included_files
+            for names in p.file.uses.values()
+            for name in p.roots(names)
         }
         """The policy's own parameters, and `tenant`, as far as any entry depends on them."""
         # A grant may override a default, so an entry that uses one is not fixed either.
-        unknown = self._scopes(dict.fromkeys(parts[0].file.params), [])
+        unknown = self._scopes(dict.fromkeys(included_files[0].file.params), [])
         for name, each in credentials.items():
             if not _is_known(each, unknown, "hosts"):
                 self._reach = {**self._reach, name: None}
@@ -104,22 +107,24 @@ class Assembly:
         """Each file's values, given the policy's own and the tenant."""
         scopes: dict[IncludedFile, Scope] = {}
         growth = 0
-        for part in self.parts:
-            scope = part.scope(scopes[part.includer] if part.includer else values, problems)
+        for included in self.included_files:
+            scope = included.scope(
+                scopes[included.includer] if included.includer else values, problems
+            )
             longest = max(len(value.text) if value else 0 for value in scope.values())
-            growth += longest * part.file.document.substitutions
+            growth += longest * included.file.document.substitutions
             if growth > self._limits.policy_size:
                 message = (
                     "with its parameters filled in the policy may be larger than "
                     f"{self._limits.policy_size} bytes: make it or the values smaller"
                 )
-                raise PolicyError([*problems, part.problem((), message)])
-            scopes[part] = scope
+                raise PolicyError([*problems, included.problem((), message)])
+            scopes[included] = scope
         return scopes
 
     def bind(self, values: Scope, tenant: str, problems: list[Problem]) -> tuple[Contents, Scope]:
         """With the values of the policy's own file. Raises PolicyError, also with `problems`."""
-        root = self.parts[0]
+        root = self.included_files[0]
         if TENANT.name in self.used:
             try:
                 values = {**values, TENANT.name: TENANT.accept(Text(tenant))}
@@ -141,7 +146,7 @@ class Assembly:
         ]
         entries = self._filled(self._open, scopes, problems)
         self._checked(entries, scopes, problems)
-        problems += lint.sandbox_errors(self.parts, _credentials(entries))
+        problems += lint.sandbox_errors(self.included_files, _credentials(entries))
         if problems:
             raise PolicyError(problems)
         return self._built(entries, scopes, self._fixed)
@@ -152,17 +157,17 @@ class Assembly:
             name = entry.spec.credential
             if name is not None and self._reach.get(name) is None:
                 return True
-            if not all(_is_known(each, scopes) for each in entry.part.includes):
+            if not all(_is_known(each, scopes) for each in entry.included.includes):
                 return True
         return not _is_known(entry, scopes)
 
-    def _name(self, part: IncludedFile, slot: Slot, spec: object) -> str:
+    def _name(self, included: IncludedFile, slot: Slot, spec: object) -> str:
         key, index = slot
         if not isinstance(spec, RuleSpec):
             return str(index)
         name = spec.name or f"{key}[{index}]"
-        if part.includer and (not spec.name or part.file.preset or part.is_repeat):
-            name = f"{part.name}/{name}"
+        if included.includer and (not spec.name or included.file.preset or included.is_repeat):
+            name = f"{included.name}/{name}"
         return PREFIX + name if self._is_guardrails else name
 
     def _clashes(self, entries: list[Origin[Any]]) -> Iterator[Problem]:
@@ -185,21 +190,21 @@ class Assembly:
         """With the values that are known. Those that prove invalid are left out."""
         filled = {}
         for order, entry in entries.items():
-            part, slot, spec = entry.part, _slot(entry), entry.spec
+            included, slot, spec = entry.included, _slot(entry), entry.spec
             if len(problems) > MOST_PROBLEMS:
                 break
             if spec is None:
                 continue
-            if not any(scopes[part][name] for name in part.file.uses.get(slot, ())):
+            if not any(scopes[included][name] for name in included.file.uses.get(slot, ())):
                 filled[order] = entry
                 continue
             # Keys that were invalid in the file have been reported, and are not in its spec.
-            written: Any = part.file.written[slot]
+            written: Any = included.file.written[slot]
             valid = {key: written[key] for key in spec.model_fields_set}
             try:
-                spec = spec.model_validate(valid, context=Context(scopes[part]))
+                spec = spec.model_validate(valid, context=Context(scopes[included]))
             except ValidationError as error:
-                problems += map(part.traced, problems_of(error, part.file.document, slot))
+                problems += map(included.traced, problems_of(error, included.file.document, slot))
             else:
                 filled[order] = replace(entry, spec=spec)
         return filled
@@ -230,14 +235,16 @@ class Assembly:
         yield from lint.rule_errors(spec)
 
     def _built(self, entries: _Entries, scopes: _Scopes, base: Contents | None) -> Contents:
-        allowing = dict.fromkeys(e.part for e in entries.values() if isinstance(e.spec, AllowSpec))
+        allowing = dict.fromkeys(
+            e.included for e in entries.values() if isinstance(e.spec, AllowSpec)
+        )
         inherited = {
-            part: [_narrowing(each, scopes) for each in part.includes if each.spec.narrow]
-            for part in allowing
+            included: [_narrowing(each, scopes) for each in included.includes if each.spec.narrow]
+            for included in allowing
         }
         written = {order: e for order, e in entries.items() if isinstance(e.spec, RuleSpec)}
         rules = {
-            order: builders.build_rule(e, scopes[e.part], self._rule_quotas, inherited)
+            order: builders.build_rule(e, scopes[e.included], self._rule_quotas, inherited)
             for order, e in written.items()
         }
         named = {each.name: each for each in written.values()}
@@ -260,12 +267,12 @@ def _selected(entries: _Entries, selection: Selection) -> _Entries:
     unused = {
         name
         for name, each in _credentials(entries).items()
-        if name not in selection.get(name_of(each.part.file.path) or "", [name])
+        if name not in selection.get(name_of(each.included.file.path) or "", [name])
     }
 
     def stays(entry: Origin[Any]) -> bool:
         if isinstance(entry.spec, AllowSpec):
-            return entry.part.is_in(selection) and entry.spec.credential not in unused
+            return entry.included.is_in(selection) and entry.spec.credential not in unused
         return not isinstance(entry.spec, CredentialSpec) or entry.name not in unused
 
     return {order: entry for order, entry in entries.items() if stays(entry)}
@@ -273,20 +280,20 @@ def _selected(entries: _Entries, selection: Selection) -> _Entries:
 
 def _narrowing(include: Origin[IncludeSpec], scopes: _Scopes) -> Origin[Narrowing]:
     """With the includer's parameters filled in. Raises PolicyError."""
-    part, slot = include.part, _slot(include)
-    written: Any = part.file.written[slot]
+    included, slot = include.included, _slot(include)
+    written: Any = included.file.written[slot]
     try:
-        spec = NarrowSpec.model_validate(written["narrow"], context=Context(scopes[part]))
+        spec = NarrowSpec.model_validate(written["narrow"], context=Context(scopes[included]))
     except ValidationError as error:
-        found = problems_of(error, part.file.document, (*slot, "narrow"))
-        raise PolicyError([part.traced(each) for each in found]) from None
-    return Origin(part, slot, spec.narrowing())
+        found = problems_of(error, included.file.document, (*slot, "narrow"))
+        raise PolicyError([included.traced(each) for each in found]) from None
+    return Origin(included, slot, spec.narrowing())
 
 
 def _within_reach(entry: Origin[Any], scopes: _Scopes, reach: lint.Reach) -> Origin[Any]:
     """Of a service's several names, a preset's rule keeps those that its credential may go to."""
     spec = entry.spec
-    if not (entry.part.file.preset and isinstance(spec, AllowSpec)):
+    if not (entry.included.file.preset and isinstance(spec, AllowSpec)):
         return entry
     if not (_is_known(entry, scopes, "hosts") and _is_known(entry, scopes, "credential")):
         return entry
@@ -300,14 +307,16 @@ def _slot(entry: Origin[Any]) -> Slot:
 
 
 def _named(entry: Origin[Any], key: str) -> set[str]:
-    written: Any = entry.part.file.written[_slot(entry)]
-    return entry.part.file.named(written.get(key))
+    written: Any = entry.included.file.written[_slot(entry)]
+    return entry.included.file.named(written.get(key))
 
 
 def _is_known(entry: Origin[Any], scopes: _Scopes, key: str | None = None) -> bool:
     """Whether each parameter in the entry, or under one of its keys, has its value."""
-    names = entry.part.file.uses.get(_slot(entry))
-    return not names or all(scopes[entry.part][n] for n in (_named(entry, key) if key else names))
+    names = entry.included.file.uses.get(_slot(entry))
+    return not names or all(
+        scopes[entry.included][n] for n in (_named(entry, key) if key else names)
+    )
 
 
 def _credentials(entries: _Entries) -> dict[str, Origin[CredentialSpec]]:

@@ -115,23 +115,23 @@ def placeholder_errors(credentials: Mapping[str, Origin[CredentialSpec]]) -> Ite
 
 
 def sandbox_errors(
-    parts: Sequence[IncludedFile], credentials: Mapping[str, Origin[CredentialSpec]]
+    included_files: Sequence[IncludedFile], credentials: Mapping[str, Origin[CredentialSpec]]
 ) -> Iterator[Problem]:
     readers = {
         source.env: name
         for name, each in credentials.items()
         for _, source in each.spec.source.within()
     }
-    for part in parts:
-        sandbox = part.file.spec.sandbox
+    for included in included_files:
+        sandbox = included.file.spec.sandbox
         for index, variable in enumerate(sandbox.env if sandbox else ()):
             if Reserved().has_variable(variable):
                 message = (
                     f"{variable} is the gateway's own, so the sandbox may not have it: take it out"
                 )
-                yield part.problem(("sandbox", "env", index), message)
+                yield included.problem(("sandbox", "env", index), message)
             elif variable in readers:
-                yield part.problem(
+                yield included.problem(
                     ("sandbox", "env", index),
                     f"the credential {quoted(readers[variable])} reads {variable}, so the sandbox "
                     "may not have it: take it out, and give the credential a `placeholder`",

@@ -19,61 +19,64 @@ from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, LimitsSp
 _MATCHING = ("hosts", "unless", "websocket", *ConditionsSpec.model_fields)
 
 
-def top_quotas(parts: Sequence[IncludedFile], *, is_guardrails: bool) -> tuple[Quota, ...]:
+def top_quotas(included_files: Sequence[IncludedFile], *, is_guardrails: bool) -> tuple[Quota, ...]:
     """Each file's own, once however often it is included."""
     return tuple(
-        _quota(spec, _key(part, is_guardrails, "file", _included_as(part)), None)
-        for part in parts
-        if (spec := part.file.spec.limits) is not None and not part.is_repeat
+        _quota(spec, _key(included, is_guardrails, "file", _included_as(included)), None)
+        for included in included_files
+        if (spec := included.file.spec.limits) is not None and not included.is_repeat
     )
 
 
 def rule_quotas(
-    rules: Mapping[str, Origin[AllowSpec]], parts: Sequence[IncludedFile], *, is_guardrails: bool
+    rules: Mapping[str, Origin[AllowSpec]],
+    included_files: Sequence[IncludedFile],
+    *,
+    is_guardrails: bool,
 ) -> dict[str, tuple[Quota, ...]]:
     """By each rule's name: its own, and those that it shares with the rest of an include."""
-    shared = _include_quotas(parts, is_guardrails)
+    shared = _include_quotas(included_files, is_guardrails)
     quotas, twins = {}, Counter[tuple[IncludedFile, str]]()
     for name, origin in rules.items():
-        spec, part = origin.spec, origin.part
+        spec, included = origin.spec, origin.included
         quotas[name] = tuple(
-            shared[each.part, each.location] for each in part.includes if each.spec.limits
+            shared[each.included, each.location] for each in included.includes if each.spec.limits
         )
         if spec.limits is None:
             continue
         steps = ["rule", name]
         if not spec.name:  # Its default name is its place, which moves.
             digest = _what_it_matches(origin)
-            twins[part, digest] += 1
-            steps = ["match", _included_as(part), digest, str(twins[part, digest])]
-        own = _quota(spec.limits, _key(part, is_guardrails, *steps), name)
+            twins[included, digest] += 1
+            steps = ["match", _included_as(included), digest, str(twins[included, digest])]
+        own = _quota(spec.limits, _key(included, is_guardrails, *steps), name)
         quotas[name] = (own, *quotas[name])
     return quotas
 
 
 def _include_quotas(
-    parts: Sequence[IncludedFile], is_guardrails: bool
+    included_files: Sequence[IncludedFile], is_guardrails: bool
 ) -> dict[tuple[IncludedFile, Location], Quota]:
     """An include is known by its includer, the name of its file, and its `with` as written."""
     quotas, twins = {}, Counter[tuple[str, ...]]()
-    for part in parts:
-        for each in part.included_by:
+    for included in included_files:
+        for each in included.included_by:
             if each.spec.limits is not None:
                 steps = (
                     "include",
-                    _included_as(each.part),
-                    part.file.name,
+                    _included_as(each.included),
+                    included.file.name,
                     _digest(each.spec.given),
                 )
                 twins[steps] += 1
-                key = _key(part, is_guardrails, *steps, str(twins[steps]))
-                quotas[each.part, each.location] = _quota(each.spec.limits, key, None)
+                key = _key(included, is_guardrails, *steps, str(twins[steps]))
+                quotas[each.included, each.location] = _quota(each.spec.limits, key, None)
     return quotas
 
 
 def _what_it_matches(rule: Origin[AllowSpec]) -> str:
     """As written, so that it is the same whatever the parameters' values."""
-    written: Any = rule.part.file.written["allow", rule.location[1]]
+    written: Any = rule.included.file.written["allow", rule.location[1]]
     return _digest({key: written[key] for key in _MATCHING if key in written})
 
 
@@ -81,12 +84,12 @@ def _digest(written: object) -> str:
     return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _included_as(part: IncludedFile) -> str:
-    return part.name if part.includer else ""
+def _included_as(included: IncludedFile) -> str:
+    return included.name if included.includer else ""
 
 
-def _key(part: IncludedFile, is_guardrails: bool, *steps: str) -> str:
-    owner = ["guardrails"] if is_guardrails else ["policy", part.chain[0].name]
+def _key(included: IncludedFile, is_guardrails: bool, *steps: str) -> str:
+    owner = ["guardrails"] if is_guardrails else ["policy", included.chain[0].name]
     return json.dumps([*owner, *steps], separators=(",", ":"))
 
 

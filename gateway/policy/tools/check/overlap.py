@@ -124,7 +124,7 @@ def _cancels[S: RuleSpec](denial: Origin[S], rule: Origin[AllowSpec]) -> bool:
 def _same_parameters[S: RuleSpec](first: Origin[S], second: Origin[AllowSpec]) -> bool:
     """One `when` may mean two things in two files."""
     when = first.spec.when or ""
-    return first.part is second.part or not ("params" in when or "${" in when)
+    return first.included is second.included or not ("params" in when or "${" in when)
 
 
 def _absent_or_same(first: ConditionsSpec, second: ConditionsSpec, keys: Sequence[str]) -> bool:

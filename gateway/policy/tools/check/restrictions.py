@@ -32,13 +32,13 @@ def hidden_restrictions(policy: LoadedPolicy) -> Iterator[Finding]:
         for number, rule in enumerate(rules)
         for host in rule.hosts
         for other in index.including(host, MOST_COMPARED)
-        if origins[other].part is not origins[number].part
+        if origins[other].included is not origins[number].included
         for pair in ((number, other), (other, number))
     }
     first: dict[Problem, Finding] = {}
     for one, other in sorted(pairs):
         looser, stricter = origins[one], origins[other]
-        if stricter.part.includer and _overlap(looser.spec, stricter.spec):
+        if stricter.included.includer and _overlap(looser.spec, stricter.spec):
             # Only the first rule to match narrows and counts.
             lost = _lost_effects(rules[one], rules[other]) if one < other else []
             if looser.preset:
@@ -70,11 +70,11 @@ def _at_rule(
 
 def _at_include(looser: Origin[AllowSpec], stricter: Origin[AllowSpec]) -> Finding | None:
     """Presets go together as they are, but not with whatever is put on their includes."""
-    for include in stricter.part.includes:
-        if not include.preset and include not in looser.part.includes:
+    for include in stricter.included.includes:
+        if not include.preset and include not in looser.included.includes:
             keys = " and ".join(f"`{k}`" for k in ("narrow", "limits") if getattr(include.spec, k))
             message = (
-                f"{looser.name} ({looser.part.trail}) comes before {stricter.name}, and lets "
+                f"{looser.name} ({looser.included.trail}) comes before {stricter.name}, and lets "
                 f"its requests out without this include's {keys}: put that on the earlier include"
             )
             return Finding(include.problem(message), Code.HIDDEN_RESTRICTION)

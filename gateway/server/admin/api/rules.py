@@ -36,7 +36,7 @@ from gateway.server.admin.problems import ApiProblem
 router = APIRouter(tags=["policies"])
 type _Entries = Iterable[Origin[Any]]
 
-# How a part's formula marks one of the policy's own parameters, and what stands for a long one.
+# How a file's formula marks one of the policy's own parameters, and what stands for a long one.
 _OWN, _DIGEST = re.compile(r"\0([^\0]*)\0"), re.compile(r"[0-9a-f]{64}")
 _RESOLVER: Any = yaml.resolver.Resolver()
 
@@ -78,7 +78,7 @@ def _of_templates(templates: Sequence[Template], over: Guardrails | None) -> lis
         PolicyDetails(
             name=template.name,
             digest=template.digest,
-            description=template.parts[0].file.spec.description,
+            description=template.included_files[0].file.spec.description,
             params=[
                 ParameterDetails(
                     name=each.name,
