@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from gateway.grants.workloads.subjects import Subject
-from gateway.policy.load.substitution import BLANK
+from gateway.policy.load.substitution import SUBSTITUTION
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,4 +91,4 @@ class WorkloadBindings:
 
 
 def _substituted(text: str, values: Mapping[str, str]) -> str:
-    return BLANK.sub(lambda reference: values[reference[1]] if reference[1] else "${", text)
+    return SUBSTITUTION.sub(lambda reference: values[reference[1]] if reference[1] else "${", text)

@@ -17,7 +17,7 @@ from gateway.policy.load.document import Document, Location, Value, decode
 from gateway.policy.load.errors import PolicyError, Problem, quoted, suggestion
 from gateway.policy.load.includes import Read
 from gateway.policy.load.params import TENANT
-from gateway.policy.load.substitution import BLANK
+from gateway.policy.load.substitution import SUBSTITUTION
 
 
 def load_bindings(path: Path, limits: Limits, read: Read) -> WorkloadBindings:
@@ -72,7 +72,7 @@ class _Reader:
             return WorkloadBinding(kinds[0], patterns, None, tenants=tenants)
         policy = self._text(entry.get("policy", "x"), (*at, "policy"), ())
         tenant = self._text(entry.get("tenant", "x"), (*at, "tenant"), kind.attributes)
-        if problem := TENANT.fault(BLANK.sub("x", tenant)):
+        if problem := TENANT.fault(SUBSTITUTION.sub("x", tenant)):
             self._error((*at, "tenant"), f"{quoted(tenant)} cannot be a tenant: {problem}")
         params, labels = (self._pairs(entry, at, key, kind) for key in ("params", "labels"))
         for name in labels.keys() & kind.attributes:
@@ -129,7 +129,7 @@ class _Reader:
         if not (isinstance(value, str) and value.isprintable()):
             self._error(at, "expected one line of text: put it in quotes if it holds { or [")
             return "x"
-        for reference in BLANK.finditer(value):
+        for reference in SUBSTITUTION.finditer(value):
             if reference[0] != "$${" and reference[1] not in attributes:
                 hint = (
                     suggestion(reference[1] or "", attributes)

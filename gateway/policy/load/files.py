@@ -15,7 +15,7 @@ from gateway.policy.load.schema.errors import problems_of
 from gateway.policy.load.schema.policy import IncludeSpec, ParamSpec, PolicySpec
 from gateway.policy.load.schema.rules import AllowSpec, ApprovalSpec, DenySpec
 from gateway.policy.load.schema.validation import Context, Section, as_list
-from gateway.policy.load.substitution import BLANK, read_by
+from gateway.policy.load.substitution import SUBSTITUTION, read_by
 
 type Slot = tuple[str, str | int]
 """A top-level key, and a name or index under it."""
@@ -86,7 +86,7 @@ class PolicyFile:
     def named(self, value: Value) -> set[str]:
         """The declared parameters that a value names, at any depth."""
         if isinstance(value, str):
-            found = BLANK.findall(value) if "${" in value else ()
+            found = SUBSTITUTION.findall(value) if "${" in value else ()
             return {name for name in found if name in self.names}
         if isinstance(value, list):
             return set().union(*map(self.named, value))

@@ -19,7 +19,7 @@ from gateway.policy.load.params import TENANT
 from gateway.policy.load.presets import name_of
 from gateway.policy.load.schema.policy import IncludeSpec, TestSpec
 from gateway.policy.load.source import Selection
-from gateway.policy.load.substitution import BLANK, Scope, Text, fill
+from gateway.policy.load.substitution import SUBSTITUTION, Scope, Text, fill
 
 type Read = Callable[[Path, Limits], bytes]
 
@@ -57,7 +57,9 @@ class IncludedFile:
         for key, param in file.params.items():
             owner = includer if includer and key in self._given else self
             text = self._given.get(key, param.default or "")
-            self._roots[key] = owner.roots(BLANK.findall(text)) | (set() if includer else {key})
+            self._roots[key] = owner.roots(SUBSTITUTION.findall(text)) | (
+                set() if includer else {key}
+            )
             self.formulas[key] = owner._formula(text) if includer else f"\0{key}\0"
 
     @cached_property

@@ -9,7 +9,7 @@ from gateway.core.http.paths import has_dot_segment
 from gateway.policy.eval.globs import as_sent
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
-BLANK = re.compile(rf"\$\$\{{|\$\{{(?:({NAME.pattern})\}})?")
+SUBSTITUTION = re.compile(rf"\$\$\{{|\$\{{(?:({NAME.pattern})\}})?")
 """Also matches `$${`, the way to write a plain `${`, and a `${` that starts no name."""
 
 _READ = re.compile(r"""\bparams\b(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["'](\w+)["']\s*\])?""")
@@ -47,7 +47,7 @@ type Scope = Mapping[str, Text | None]
 
 def names_in(text: str) -> list[str]:
     """Raises ValueError for a `${` that is not well formed."""
-    found = list(BLANK.finditer(text))
+    found = list(SUBSTITUTION.finditer(text))
     if any(match[0] == "${" for match in found):
         raise ValueError(_MALFORMED)
     return list(dict.fromkeys(match[1] for match in found if match[1]))
@@ -57,7 +57,7 @@ def read_by(expression: str, names: Iterable[str]) -> set[str]:
     """Those of the parameters that a CEL expression may read."""
     read = {dotted or indexed for dotted, indexed in _READ.findall(expression)}
     reads_all = "" in read
-    read.update(BLANK.findall(expression))
+    read.update(SUBSTITUTION.findall(expression))
     return {name for name in names if name in read or (reads_all and name != "tenant")}
 
 
@@ -65,7 +65,7 @@ def fill(text: str, scope: Scope) -> Text | None:
     """None if a value is not known. One pass: a `${` in a value stays as it is."""
     filled, done = "", 0
     spans: list[Span] = []
-    for match in BLANK.finditer(text):
+    for match in SUBSTITUTION.finditer(text):
         value = scope.get(match[1]) if match[1] else Text("${")
         if value is None:
             return None

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationInfo
 
 from gateway.policy.load.schema.validation import NO_VALUE, filled_in
-from gateway.policy.load.substitution import BLANK, Text, names_in
+from gateway.policy.load.substitution import SUBSTITUTION, Text, names_in
 
 _LONGEST = 2048  # AssumeRole's limit on `Policy`.
 _DEEPEST = 8
@@ -41,7 +41,7 @@ def _parsed(text: str) -> object:
     except RecursionError:
         raise ValueError(_SHAPE) from None
     # Which parameters an entry uses is read from the text as written.
-    if set(BLANK.findall(decoded)) - {""} != set(BLANK.findall(text)) - {""}:
+    if set(SUBSTITUTION.findall(decoded)) - {""} != set(SUBSTITUTION.findall(text)) - {""}:
         raise ValueError("write each parameter as ${name}, with no JSON escapes in it")
     return policy
 

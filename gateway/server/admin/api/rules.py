@@ -25,7 +25,7 @@ from gateway.policy.load.includes import Origin
 from gateway.policy.load.schema.credentials import CredentialSpec
 from gateway.policy.load.schema.rules import RuleSpec
 from gateway.policy.load.schema.validation import as_list
-from gateway.policy.load.substitution import BLANK
+from gateway.policy.load.substitution import SUBSTITUTION
 from gateway.policy.load.template import LoadedPolicy, Template
 from gateway.policy.tools.explanation import Explanation, explain
 from gateway.policy.tools.sample_request import as_sent
@@ -155,11 +155,13 @@ def _written(origin: Origin[Any]) -> Any:
 def _hosts(origin: Origin[Any]) -> list[str]:
     """An included file's parameters are put in the policy's own terms."""
 
-    def passed(blank: re.Match[str]) -> str:
-        formula = origin.part.formulas.get(blank[1], blank[0])
-        return blank[0] if _DIGEST.fullmatch(formula) else _OWN.sub(r"${\1}", formula)
+    def passed(reference: re.Match[str]) -> str:
+        formula = origin.part.formulas.get(reference[1], reference[0])
+        return reference[0] if _DIGEST.fullmatch(formula) else _OWN.sub(r"${\1}", formula)
 
-    return [BLANK.sub(passed, str(host)) for host in as_list(_written(origin).get("hosts") or [])]
+    return [
+        SUBSTITUTION.sub(passed, str(host)) for host in as_list(_written(origin).get("hosts") or [])
+    ]
 
 
 def _node(value: object) -> yaml.Node:
