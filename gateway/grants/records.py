@@ -121,7 +121,7 @@ def check_text(what: str, text: str) -> None:
 def check_fields(grant: GrantRecord) -> None:
     if grant.tenant is not None:
         check_text("the tenant", grant.tenant)
-        if problem := TENANT.fault(grant.tenant):
+        if problem := TENANT.mismatch(grant.tenant):
             raise GrantError(422, f"{quoted(grant.tenant)} cannot be a tenant: {problem}")
     if grant.policy is None and grant.params:
         raise GrantError(422, "parameters need a policy: give both, or neither")

@@ -72,7 +72,7 @@ class _Reader:
             return WorkloadBinding(kinds[0], patterns, None, tenants=tenants)
         policy = self._text(entry.get("policy", "x"), (*at, "policy"), ())
         tenant = self._text(entry.get("tenant", "x"), (*at, "tenant"), kind.attributes)
-        if problem := TENANT.fault(SUBSTITUTION.sub("x", tenant)):
+        if problem := TENANT.mismatch(SUBSTITUTION.sub("x", tenant)):
             self._error((*at, "tenant"), f"{quoted(tenant)} cannot be a tenant: {problem}")
         params, labels = (self._pairs(entry, at, key, kind) for key in ("params", "labels"))
         for name in labels.keys() & kind.attributes:
@@ -112,7 +112,7 @@ class _Reader:
     def _tenants(self, value: Value, at: Location) -> tuple[str, ...]:
         listed = value if isinstance(value, list) and value else [value]
         for index, each in enumerate(listed):
-            if not isinstance(each, str) or TENANT.fault(each.replace("*", "x")):
+            if not isinstance(each, str) or TENANT.mismatch(each.replace("*", "x")):
                 self._error((*at, index), "expected a tenant's name, with * for any characters")
         return tuple(map(str, listed))
 

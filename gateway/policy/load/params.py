@@ -55,7 +55,8 @@ class Param:
     wildcard: bool = False
     """Whether the value `*` stands for any text, as if the author had written it."""
 
-    def fault(self, value: str) -> str | None:
+    def mismatch(self, value: str) -> str | None:
+        """Why the value does not fit, or None if it does."""
         if len(value) > LONGEST_VALUE:
             return f"give at most {LONGEST_VALUE} characters"
         if not value.isprintable():
@@ -74,11 +75,11 @@ class Param:
 
     def accept(self, value: Text) -> Text:
         """The value as this parameter's. Raises ValueError if it does not fit."""
-        fault = self.fault(value.text)
+        mismatch = self.mismatch(value.text)
         if len(value.spans) > _MOST_SPANS:
-            fault = f"make it of at most {_MOST_SPANS} other values"
-        if fault is not None:
-            raise ValueError(f"{quoted(value.text)} does not fit ${{{self.name}}}: {fault}")
+            mismatch = f"make it of at most {_MOST_SPANS} other values"
+        if mismatch is not None:
+            raise ValueError(f"{quoted(value.text)} does not fit ${{{self.name}}}: {mismatch}")
         if self.wildcard and value.text == "*":
             return value  # Its spans stay, so an includer's plain parameter cannot supply it.
         own = Span(self.name, 0, len(value.text), self.pattern is not None)
@@ -86,9 +87,9 @@ class Param:
 
 
 class _Tenant(Param):
-    def fault(self, value: str) -> str | None:
-        fault = super().fault(value)
-        return fault and "name the tenant with letters, digits, . _ and - only, and not . or .."
+    def mismatch(self, value: str) -> str | None:
+        mismatch = super().mismatch(value)
+        return mismatch and "name the tenant with letters, digits, . _ and - only, and not . or .."
 
 
 TENANT: Param = _Tenant("tenant")
@@ -99,7 +100,7 @@ def examples(param: Param, preferred: Iterable[str]) -> list[str]:
     values = [*preferred, *_COMMON]
     if param.pattern is not None:
         values += _spelled_out(param.pattern)
-    return [value for value in dict.fromkeys(values) if param.fault(value) is None]
+    return [value for value in dict.fromkeys(values) if param.mismatch(value) is None]
 
 
 def _spelled_out(pattern: str) -> list[str]:

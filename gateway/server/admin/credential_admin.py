@@ -195,8 +195,8 @@ class CredentialAdmin:
     async def _require_tenant(self, tenant: str | None, *, force: bool = False) -> None:
         if tenant is None:
             return
-        if fault := TENANT.fault(tenant):
-            raise UnknownTenant(f"{quoted(tenant)} cannot be a tenant: {fault}.")
+        if mismatch := TENANT.mismatch(tenant):
+            raise UnknownTenant(f"{quoted(tenant)} cannot be a tenant: {mismatch}.")
         if not force and not await self._switches.knows_tenant(tenant):
             raise UnknownTenant(
                 f"no grant, token or policy has the tenant {quoted(tenant)}, so nothing was "

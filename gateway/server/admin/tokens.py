@@ -132,8 +132,8 @@ def _check(name: str, tenant: str | None, ttl: float | None) -> None:
         detail = f"the state directory's token has the name {STATE_TOKEN_NAME}: give another."
     elif _ID.fullmatch(name):
         detail = "the name looks like a token's id: give another."
-    elif tenant is not None and (fault := TENANT.fault(tenant)):
-        detail = f"{quoted(tenant)} cannot be a tenant: {fault}."
+    elif tenant is not None and (mismatch := TENANT.mismatch(tenant)):
+        detail = f"{quoted(tenant)} cannot be a tenant: {mismatch}."
     elif ttl is not None and not 0 < ttl <= _LONGEST_TTL:
         detail = "ttl must be more than 0 seconds and at most 3660 days, or left out for no end."
     else:

@@ -134,7 +134,7 @@ def _param_name(text: str) -> str:
 
 
 def _tenant(text: str) -> str:
-    if text != "*" and TENANT.fault(text):
+    if text != "*" and TENANT.mismatch(text):
         raise ValueError('expected the name of a tenant, such as acme, or "*" alone for all')
     return text
 

@@ -76,7 +76,9 @@ def _bound(
     examples = template.example_params()
     # Two parameters with one value would make two rules look alike.
     apart = {name: f"some-{name.replace('_', '-')}" for name in examples}
-    apart = {name: value for name, value in apart.items() if not template.params[name].fault(value)}
+    apart = {
+        name: value for name, value in apart.items() if not template.params[name].mismatch(value)
+    }
     if apart:
         with suppress(PolicyError):
             return template.bind(examples | apart | given, tenant, over)
