@@ -51,7 +51,7 @@ class _Snapshot(NamedTuple):
     named: dict[str, GrantRow | None]
 
 
-class Registry:
+class GrantRegistry:
     """`on_change` is told of a principal whose open streams have to be judged again."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Registry:
         self.clock = clock
         self.on_ended: Callable[[str], None] = lambda grant: None
         """Told of each grant in use here that has ended, whichever process ended it."""
-        self.stranger: Principal = Unauthenticated(make_credentials())
+        self.unauthenticated: Principal = Unauthenticated(make_credentials())
         self._database = database
         self._policy_directory = policy_directory
         self._make_credentials = make_credentials

@@ -16,15 +16,15 @@ from gateway.credentials.disabled import ANY_TENANT
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import Identities, Principal
 from gateway.grants.records import Record
-from gateway.grants.registry import Registry
+from gateway.grants.registry import GrantRegistry
 from gateway.grants.store import Grants
+from gateway.grants.workloads.bindings_file import BindingsFile
 from gateway.grants.workloads.sessions import WorkloadSessions
 from gateway.grants.workloads.settings import WorkloadSettings
 from gateway.grants.workloads.token_cache import TokenCache
 from gateway.grants.workloads.token_review import TokenReview
 from gateway.grants.workloads.vercel import Vercel
 from gateway.grants.workloads.vercel_tokens import VercelTokens
-from gateway.grants.workloads.watching import BindingsFile
 from gateway.policy.eval.credential import Credential
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError
@@ -54,7 +54,7 @@ class Workloads:
             raise StartError(f"{error}.") from None
 
     def identities(
-        self, registry: Registry, changes: Changes, http: HttpClient
+        self, registry: GrantRegistry, changes: Changes, http: HttpClient
     ) -> tuple[Identities, list[Job]]:
         """With the jobs that have to run for as long as they are used."""
         token_cache = TokenCache(self._verifiers, registry.clock)
@@ -129,11 +129,11 @@ class MultiGrantMode:
         self.policy_directory = policy_directory
         self.reloaders: list[Reloader] = [policy_directory]
         self.grants = Grants(database, policy_directory, changes)
-        self.registry = Registry(
+        self.registry = GrantRegistry(
             database, policy_directory, keyring.for_a_grant, active_requests.reauthorize, changes
         )
         self.identities: Identities | None = self.registry
-        self.default = self.registry.stranger
+        self.default = self.registry.unauthenticated
         self.credentials: Mapping[str, Credential] = {}
         self._record = record
         self._jobs: list[Job] = []

@@ -10,7 +10,7 @@ from gateway.core.errors import Denial
 from gateway.core.values import Limits, Request
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import ClientCredentials
-from gateway.grants.registry import Registry
+from gateway.grants.registry import GrantRegistry
 from gateway.grants.store import Grants
 from gateway.storage.errors import StoreError
 from tests.audit.changes import Noted
@@ -65,7 +65,7 @@ class Worker:
         self.changes = Noted(self.database, world.record)
         shared = self.database, self.policy_directory
         self.grants = Grants(*shared, self.changes, world.clock)
-        self.registry = Registry(
+        self.registry = GrantRegistry(
             *shared, NotedCredentials, self.told.append, self.changes, world.clock
         )
 

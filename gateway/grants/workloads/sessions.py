@@ -11,12 +11,12 @@ from gateway.credentials.kill_switch import frozen
 from gateway.grants.cached_grant import CachedGrant, unconfirmed
 from gateway.grants.principal import ClientCredentials, Principal
 from gateway.grants.records import TOKEN_PREFIX, GrantError, TenantFrozen
-from gateway.grants.registry import Registry
+from gateway.grants.registry import GrantRegistry
 from gateway.grants.workloads.bindings import GrantSpec, WorkloadBindings
+from gateway.grants.workloads.bindings_file import BindingsFile
 from gateway.grants.workloads.enrolment import LIFETIME, enrol, identity_of, is_settled
 from gateway.grants.workloads.subjects import Subject, TokenAuthenticator
 from gateway.grants.workloads.token_cache import TRUSTED_FOR, UNVERIFIABLE
-from gateway.grants.workloads.watching import BindingsFile
 from gateway.storage.errors import StoreError
 
 _INTERVAL = 0.5
@@ -48,7 +48,7 @@ class WorkloadSessions:
         self,
         file: BindingsFile,
         tokens: TokenAuthenticator,
-        registry: Registry,
+        registry: GrantRegistry,
         changes: Changes,
     ) -> None:
         self._file = file

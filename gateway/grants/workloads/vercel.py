@@ -4,10 +4,10 @@ from urllib.parse import urlsplit
 
 from gateway.grants.cached_grant import unauthenticated
 from gateway.grants.principal import ClientCredentials, Identities, Principal
-from gateway.grants.registry import Registry
+from gateway.grants.registry import GrantRegistry
+from gateway.grants.workloads.bindings_file import BindingsFile
 from gateway.grants.workloads.sessions import WorkloadSessions
 from gateway.grants.workloads.vercel_tokens import VercelTokens
-from gateway.grants.workloads.watching import BindingsFile
 
 _GRANT = "/vercel/grant/"
 
@@ -21,7 +21,7 @@ class Vercel:
         tokens: VercelTokens,
         file: BindingsFile,
         sessions: WorkloadSessions,
-        registry: Registry,
+        registry: GrantRegistry,
         others: Identities,
     ) -> None:
         self._path = urlsplit(url).path

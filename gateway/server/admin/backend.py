@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gateway.grants.approvals.answers import ApprovalAdmin
 from gateway.grants.policy_directory import PolicyDirectory
 from gateway.grants.principal import Principal
-from gateway.grants.registry import Registry
+from gateway.grants.registry import GrantRegistry
 from gateway.grants.store import Grants
 from gateway.server.admin.audit_log import AuditLog
 from gateway.server.admin.credential_admin import CredentialAdmin
@@ -27,6 +27,6 @@ class Backend:
     # Only a gateway for many sandboxes has these three.
     grants: Grants | None = None
     policy_directory: PolicyDirectory | None = None
-    registry: Registry | None = None
+    registry: GrantRegistry | None = None
     single_sandbox: Principal | None = None
     """In a gateway for one sandbox, its grant and policy."""
