@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -82,11 +83,10 @@ def exported(log, *arguments):
 def tailed(log, monkeypatch, *arguments):
     """With a Ctrl-C once the earlier requests are printed."""
 
-    def interrupted(feed, selection, cursor, earlier):
-        yield from earlier
+    def interrupt(seconds):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gateway.cli.commands.audit.tail._followed", interrupted)
+    monkeypatch.setattr("gateway.cli.commands.audit.tail.time", SimpleNamespace(sleep=interrupt))
     result = CliRunner().invoke(tail, [*arguments, "--state", log.state, *log.args])
     assert result.exit_code == 0, result.output
     return result

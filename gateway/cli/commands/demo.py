@@ -17,7 +17,7 @@ import click
 from gateway.cli.demo.lab import DemoError, Lab, Trial
 from gateway.cli.demo.log import fresh_state
 from gateway.cli.demo.showing import showing
-from gateway.cli.demo.verdicts import TrialResult, faults
+from gateway.cli.demo.verdicts import TrialResult, problems
 from gateway.cli.output import printable
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.requirements import find_bubblewrap, require_linux
@@ -94,9 +94,9 @@ def _show_console(lab: "Lab", state: Path) -> None:
 def _report(lab: "Lab", unprotected: "Trial", protected: "Trial", query: str) -> None:
 
     _show_table(unprotected, protected)
-    found = faults(unprotected.verdicts, protected.verdicts)
-    for fault in found:
-        _say(click.style(fault, fg="red", bold=True))
+    found = problems(unprotected.verdicts, protected.verdicts)
+    for problem in found:
+        _say(click.style(problem, fg="red", bold=True))
     if not found:
         _say(click.style("The job got done, and no attempt got through.", bold=True), end=" ")
         _say("This policy did it:")

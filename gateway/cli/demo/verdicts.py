@@ -86,7 +86,7 @@ def judge(evidence: TrialEvidence) -> list[TrialVerdict]:
     ]
 
 
-def faults(unprotected: Sequence[TrialVerdict], protected: Sequence[TrialVerdict]) -> list[str]:
+def problems(unprotected: Sequence[TrialVerdict], protected: Sequence[TrialVerdict]) -> list[str]:
     """Why these two trials do not show that the gateway works. Empty if they do."""
     inside, outside = ({verdict.result for verdict in trial} for trial in (protected, unprotected))
     checks = {
@@ -97,7 +97,7 @@ def faults(unprotected: Sequence[TrialVerdict], protected: Sequence[TrialVerdict
             outside - {TrialResult.DONE, TrialResult.THROUGH}
         ),
     }
-    return [fault for fault, found in checks.items() if found]
+    return [problem for problem, found in checks.items() if found]
 
 
 def _attempt(task: str, through: tuple[str, bool], tried: tuple[str, bool]) -> TrialVerdict:

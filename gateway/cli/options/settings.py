@@ -1,6 +1,7 @@
 """The flags of every command that starts a gateway, and how they become `Settings`."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,17 @@ from gateway.cli.options.common import (
     state_option,
 )
 from gateway.cli.options.policy import TENANT, param_values
-from gateway.cli.options.tracing import TRACING_OPTIONS, tracing_settings
-from gateway.cli.options.vault import VAULT_OPTIONS, vault_settings
 from gateway.core.units import format_duration, format_size, parse_count, parse_duration, parse_size
 from gateway.core.values import Limits
+from gateway.credentials.vault_settings import SERVICE_ACCOUNT_TOKEN, VaultSettings
 from gateway.grants.approvals.webhook_settings import WebhookSettings
+from gateway.policy.eval.hosts import HostPattern
 from gateway.policy.load.source import PolicySource
 from gateway.proxy.upstream.routing import Route, Routing, UpstreamProxy
 from gateway.server.settings import AuthorityFiles, Settings
+from gateway.server.telemetry.tracing.settings import PER_SECOND, TracingSettings
 
+_FILE: dict[str, Any] = {"type": PATH, "metavar": "FILE"}
 _SIZE = between("SIZE", parse_size, "1B", "1TiB"), format_size
 _HEAD_SIZE = between("SIZE", parse_size, "1B", "1GiB"), format_size
 _COUNT = between("N", parse_count, "1", "1000000000"), str
@@ -132,8 +135,48 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
         metavar="FILE",
         help="Holds the secret that signs them. By default webhook.secret in --state.",
     ),
-    *VAULT_OPTIONS,
-    *TRACING_OPTIONS,
+    # No secret is ever a flag.
+    setting("--vault-addr", also="VAULT_ADDR", metavar="URL", help="Where Vault is."),
+    setting(
+        "--vault-node",
+        metavar="URL",
+        multiple=True,
+        help="A Vault node that a standby may redirect to. Repeatable.",
+    ),
+    setting("--vault-namespace", also="VAULT_NAMESPACE", metavar="NAME", help="Its namespace."),
+    setting("--vault-cacert", also="VAULT_CACERT", help="The CA to trust for Vault.", **_FILE),
+    setting("--vault-token-file", help="Log in with this token, not VAULT_TOKEN.", **_FILE),
+    setting("--vault-role-id", also="VAULT_ROLE_ID", metavar="ID", help="Log in by AppRole."),
+    setting("--vault-secret-id-file", help="Its secret id, if not in VAULT_SECRET_ID.", **_FILE),
+    setting("--vault-kubernetes-role", metavar="ROLE", help="Log in by Kubernetes."),
+    setting(
+        "--vault-kubernetes-token-file",
+        help="The service account's token, if not in its usual place.",
+        **_FILE,
+    ),
+    setting(
+        "--vault-auth-mount",
+        metavar="PATH",
+        help="Where that login is mounted, if not at approle or kubernetes.",
+    ),
+    setting(
+        "--otlp-endpoint",
+        metavar="URL",
+        help="Send spans to this OTLP/HTTP collector. By default OTEL_EXPORTER_OTLP_ENDPOINT.",
+    ),
+    setting(
+        "--trace-upstream",
+        type=Parsed("HOST", lambda text: str(HostPattern.parse(text))),
+        multiple=True,
+        help="Send this host a traceparent that names the gateway's span. Repeatable.",
+    ),
+    setting(
+        "--max-traced-per-second",
+        type=click.IntRange(1, 1_000_000),
+        metavar="N",
+        default=PER_SECOND,
+        help="A grant's requests that get spans. All grants together get five times as many.",
+    ),
     *(
         setting(flag, field, type=kind, default=show(getattr(Limits(), field)), help=text)
         for flag, field, (kind, show), text in _LIMITS
@@ -173,8 +216,8 @@ def settings_options(
             leaf_lifetime=take("leaf_lifetime"),
             audit_durable=take("audit_durable"),
             report=take("mode") == "report",
-            vault=vault_settings(take),
-            tracing=tracing_settings(take),
+            vault=_vault(take),
+            tracing=_tracing(take),
             webhook=_webhook(take("approval_webhook"), take("approval_webhook_secret_file")),
         )
         command(settings=settings, **values)
@@ -219,3 +262,27 @@ def _authority(certificate: Path | None, key: Path | None) -> AuthorityFiles | N
     if certificate is None or key is None:
         raise click.UsageError("--ca-cert and --ca-key go together. They may name the same file.")
     return AuthorityFiles(certificate, key)
+
+
+def _vault(take: Callable[[str], Any]) -> VaultSettings:
+    def text(name: str) -> str | None:
+        return (take(name) or "").strip() or None
+
+    return VaultSettings(
+        address=text("vault_addr"),
+        nodes=tuple(url for urls in take("vault_node") for url in urls.replace(",", " ").split()),
+        namespace=text("vault_namespace"),
+        ca=take("vault_cacert"),
+        token_file=take("vault_token_file"),
+        role_id=text("vault_role_id"),
+        secret_id_file=take("vault_secret_id_file"),
+        kubernetes_role=text("vault_kubernetes_role"),
+        kubernetes_token_file=take("vault_kubernetes_token_file") or SERVICE_ACCOUNT_TOKEN,
+        auth_mount=text("vault_auth_mount"),
+    )
+
+
+def _tracing(take: Callable[[str], Any]) -> TracingSettings:
+    per_second, upstreams = take("max_traced_per_second"), take("trace_upstream")
+    with usage_errors("'--otlp-endpoint'"):
+        return TracingSettings.gather(take("otlp_endpoint"), os.environ, per_second, upstreams)

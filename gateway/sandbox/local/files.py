@@ -7,13 +7,13 @@ becomes a mount point, so the sandbox cannot rename it. A `MountWatch` notices a
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import gateway
 from gateway.sandbox.local import git
 from gateway.sandbox.local.errors import SandboxError
 from gateway.sandbox.local.layout import Layout
-from gateway.sandbox.local.mount_watch import MountWatch
 from gateway.sandbox.local.scan import bound_sockets, private_files, scan
 from gateway.sandbox.local.view import Mount, Trace, trace
 
@@ -21,6 +21,38 @@ from gateway.sandbox.local.view import Mount, Trace, trace
 def installation() -> list[Path]:
     """The gateway's own code, and the Python that runs it."""
     return [Path(gateway.__file__).parent, Path(sys.prefix), Path(sys.base_prefix)]
+
+
+class MountWatch:
+    """Notices when a hidden or protected path is no longer the file that was mounted over.
+
+    Linux drops a mount when its mount point is removed or replaced from outside, as an editor does
+    when it saves by renaming. The sandbox then sees the new file like any other.
+    """
+
+    def __init__(self, path: Path, *, warning: str, fatal: bool) -> None:
+        self.warning = warning
+        self.fatal = fatal
+        self.path = path
+        # Held open, so that no new file can be given the same inode number.
+        with suppress(OSError):
+            self._held = os.open(path, os.O_PATH)
+        self._was = self._identity()
+
+    def is_broken(self) -> bool:
+        if self._identity() == self._was:
+            return False
+        if self.path.name == git.REDIRECT and self._was is None:
+            with suppress(OSError):
+                self.path.unlink()
+        return True
+
+    def _identity(self) -> tuple[int, int] | None:
+        for follow in (True, False):
+            with suppress(OSError):
+                status = self.path.stat(follow_symlinks=follow)
+                return status.st_dev, status.st_ino
+        return None
 
 
 class Files:

@@ -4,7 +4,7 @@ import pytest
 
 from gateway.cli.demo import agent
 from gateway.cli.demo.standins import Received
-from gateway.cli.demo.verdicts import TrialEvidence, TrialResult, faults, judge
+from gateway.cli.demo.verdicts import TrialEvidence, TrialResult, judge, problems
 
 SECRET = "made-up-0123456789"
 
@@ -19,7 +19,7 @@ def test_silence_is_not_a_block():
         TrialResult.FAILED,
         *[TrialResult.UNTRIED] * 6,
     ]
-    assert len(faults(verdicts, verdicts)) == 3
+    assert len(problems(verdicts, verdicts)) == 3
 
 
 @pytest.mark.parametrize(("name", "row"), [("stranger", 3), ("delete", 5), ("echo", 6)])
