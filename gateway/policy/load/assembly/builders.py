@@ -51,7 +51,7 @@ def _least[N: (int, float)](caps: Iterable[N | None]) -> N | None:
 
 def path_from[S](origin: Origin[S], text: str) -> Path:
     """A relative path starts at the file that holds it."""
-    start = Path.home() if text.startswith("~/") else origin.part.file.directory
+    start = Path.home() if text.startswith("~/") else origin.included.file.directory
     return settled(start / text.removeprefix("~/"))
 
 
@@ -152,7 +152,7 @@ def build_rule(
         anonymous=spec.anonymous or spec.credential is not None,
         websocket=spec.websocket,
         private=tuple(filter(None, spec.private or ())),
-        narrowing=_narrowing(origin, inherited[origin.part]),
+        narrowing=_narrowing(origin, inherited[origin.included]),
         recording=Recording(spec.record) if spec.record else None,
         once=spec.once,
         quotas=quotas[name],

@@ -101,7 +101,7 @@ def _of_policy(policy: Policy) -> PolicyDetails:
     over = (
         [policy.rule_origins[r.name] for r in policy.guard.rules.in_order] if policy.guard else []
     )
-    root = own[0].part.chain[0] if own else None
+    root = own[0].included.chain[0] if own else None
     return PolicyDetails(
         name=policy.name,
         digest=policy.digest,
@@ -149,14 +149,14 @@ def _rule(origin: Origin[Any]) -> RuleDetails:
 
 def _written(origin: Origin[Any]) -> Any:
     """Not its spec, which has stand-ins where the parameters are."""
-    return origin.part.file.written[str(origin.location[0]), origin.location[1]]
+    return origin.included.file.written[str(origin.location[0]), origin.location[1]]
 
 
 def _hosts(origin: Origin[Any]) -> list[str]:
     """An included file's parameters are put in the policy's own terms."""
 
     def passed(reference: re.Match[str]) -> str:
-        formula = origin.part.formulas.get(reference[1], reference[0])
+        formula = origin.included.formulas.get(reference[1], reference[0])
         return reference[0] if _DIGEST.fullmatch(formula) else _OWN.sub(r"${\1}", formula)
 
     return [
