@@ -33,45 +33,35 @@ class Connection(Protocol):
         """Until this transaction ends, keep out every other that locks the same name."""
 
 
-class Database(Protocol):
-    """`work` runs off the event loop, once. It must be short: audit commits wait behind it.
-
-    Both methods raise StoreError if the database fails. Work that has begun goes on to its end
-    even if its caller is cancelled.
-    """
-
-    async def transaction[T](self, work: Callable[[Connection], T]) -> T:
-        """All or nothing. What it commits survives a power loss."""
-
-    async def read[T](self, work: Callable[[Connection], T]) -> T:
-        """Sees one moment, changes nothing, and waits for no transaction."""
-
-    async def close(self) -> None: ...
-
-
 class TransactionExecutor(Protocol):
     async def run[T](self, work: Callable[[Connection], T]) -> T: ...
 
     async def close(self) -> None: ...
 
 
-class ReadWritePool:
-    """A `Database` whose reads never queue behind its transactions."""
+class Database:
+    """`work` runs off the event loop, once. It must be short: audit commits wait behind it.
+
+    Both methods raise StoreError if the database fails. Work that has begun goes on to its end
+    even if its caller is cancelled.
+    """
 
     _writing: TransactionExecutor
     _reading: TransactionExecutor
 
     async def transaction[T](self, work: Callable[[Connection], T]) -> T:
+        """All or nothing. What it commits survives a power loss."""
         return await self._writing.run(work)
 
     async def read[T](self, work: Callable[[Connection], T]) -> T:
+        """Sees one moment, changes nothing, and waits for no transaction."""
         return await self._reading.run(work)
 
     async def close(self) -> None:
         await asyncio.gather(self._reading.close(), self._writing.close())
 
 
-class SqliteDatabase(ReadWritePool):
+class SqliteDatabase(Database):
     def __init__(self, path: Path, *, patience: float = 2.0) -> None:
         """Create or migrate the file. `patience` is how many seconds to wait for a lock."""
         file = SqliteFile(path)

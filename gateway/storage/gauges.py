@@ -100,11 +100,11 @@ class PostgresGauge(_Gauge):
             "SELECT min(position) FROM events",
             f"pg_column_size(body) + {_POSTGRES_EVENT_OVERHEAD}",
         )
-        [(sealed,)] = self._select(
+        [(encrypted,)] = self._select(
             "SELECT (SELECT coalesce(sum(length(sealed)), 0) FROM repeats) "
             "+ (SELECT coalesce(sum(length(sealed) + length(summary)), 0) FROM approvals)"
         )
-        return Size(self._most, events.total() + sealed)
+        return Size(self._most, events.total() + encrypted)
 
     def _select(self, query: str) -> list[Any]:
         return self._reader.fetch(query, {})

@@ -24,8 +24,8 @@ class Store(Protocol):
         This is the only method that may be called on the event loop.
         """
 
-    def append(self, events: Sequence[Event], patience: float) -> None:
-        """Commit, waiting up to `patience` seconds for a lock.
+    def append(self, events: Sequence[Event], timeout: float) -> None:
+        """Commit, waiting up to `timeout` seconds for a lock.
 
         After a StoreError the events may still have been stored: `holds` tells.
         """

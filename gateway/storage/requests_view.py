@@ -39,14 +39,16 @@ COLUMNS = {
 _EMPTY = {"map": "'{}'", "list": "'[]'"}
 
 
+def sqlite_without_nul(body: str) -> str:
+    """SQLite would end a text at a NUL. With no backslash escaped, each one starts an escape."""
+    replaced = rf"replace(replace({body}, '\\', '\u005c'), '\u0000', '\ufffd')"
+    return rf"CASE WHEN {body} GLOB '*\u0000*' THEN {replaced} ELSE {body} END"
+
+
 def _in_sqlite(name: str, kind: str, events: str) -> str:
     def member(event: str) -> str:
-        # SQLite would end the text at a NUL. Not `->>`: a release before 3.38 could not even open
-        # a file whose schema has it.
-        body = f"{event}.body"
-        without_nul = rf"replace(replace({body}, '\\', '\u005c'), '\u0000', '\ufffd')"
-        readable = rf"CASE WHEN {body} GLOB '*\u0000*' THEN {without_nul} ELSE {body} END"
-        value = f"json_extract({readable}, '$.{name}')"
+        # Not `->>`: a release before 3.38 could not even open a file whose schema has it.
+        value = f"json_extract({sqlite_without_nul(f'{event}.body')}, '$.{name}')"
         return f"coalesce({value}, {_EMPTY[kind]})" if kind in _EMPTY else value
 
     if len(events) < 2:

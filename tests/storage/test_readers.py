@@ -87,6 +87,6 @@ def test_no_text_keeps_an_event_out_of_the_log(database):
                 await decide(log, grant=Grant(text, text), host=text, path=text)
 
     asyncio.run(record())
-    assert [event["path"] for event in verified(database, "decision")] == texts
+    assert [event["path"] for event in verified(database, "decision")] == [t[:4096] for t in texts]
     groups = query.groups(database.reader(), query.select([("path", "=", "*")]), "path")
     assert sum(group["count"] for group in groups) == len(texts)

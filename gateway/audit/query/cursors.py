@@ -58,5 +58,5 @@ class Cursor:
 
 
 def _check(text: str) -> str:
-    """A cursor with a slip in it would otherwise be a cursor too."""
+    """A cursor with a typo in it would otherwise be a cursor too."""
     return f"{zlib.crc32(text.encode()):08x}"

@@ -89,10 +89,10 @@ class Changes:
         chain = head.chain
         for each in events:
             about = {"tenant": each.tenant, "grant": each.grant, **each.fields}
-            link = chain.add(encoding.change(each.name, now, each.actor, about))
-            outbox.add(db, chain.writer, chain.seq, head.created, link)
-        link = chain.add_signed(encoding.event("checkpoint", now, {"final": final}), self._key())
-        outbox.add(db, chain.writer, chain.seq, head.created, link)
+            chained = chain.add(encoding.change(each.name, now, each.actor, about))
+            outbox.add(db, chain.writer, chain.seq, head.created, chained)
+        chained = chain.add_signed(encoding.event("checkpoint", now, {"final": final}), self._key())
+        outbox.add(db, chain.writer, chain.seq, head.created, chained)
         self._head = None if final else head
         return head
 

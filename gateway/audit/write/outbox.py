@@ -21,7 +21,7 @@ from gateway.storage.interface import Store
 from gateway.storage.repositories import outbox
 
 _BATCH = 200
-_PATIENCE = 2.0
+_TIMEOUT = 2.0
 # So that a burst of changes shares one copy.
 _LINGER = 0.01
 # Another process's events are left to it for this long.
@@ -55,7 +55,7 @@ class Relay:
     async def close(self) -> None:
         """Raises StoreError if events stay in the outbox, for the next gateway to copy."""
         try:
-            async with asyncio.timeout(2 * _PATIENCE):
+            async with asyncio.timeout(2 * _TIMEOUT):
                 if writer := self._changes.writer:
                     await self._changes.close()
                     await self.copy(writer)
@@ -111,7 +111,7 @@ class Relay:
         if held or not new:
             return held
         try:
-            log.append([(row.body, row.hash) for row in rows if row.writer in new], _PATIENCE)
+            log.append([(row.body, row.hash) for row in rows if row.writer in new], _TIMEOUT)
         except StoreError:
             first = next(row for row in rows if row.writer in new)
             if not log.holds(first.writer, first.seq):

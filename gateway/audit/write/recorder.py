@@ -35,10 +35,10 @@ class Recorder:
         space: Space | None = None,
         timeout: float = 2.0,
         checkpoint_interval: float = 5.0,
-        backlog_size: int = 16 * 1024 * 1024,
+        queue_size: int = 16 * 1024 * 1024,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._writer = AuditWriter(store, signing_key, clock, timeout, backlog_size)
+        self._writer = AuditWriter(store, signing_key, clock, timeout, queue_size)
         self._suppressor = DenialSuppressor(denials_per_second, denials_per_day)
         self._checkpoint_interval = checkpoint_interval
         self._clock = clock

@@ -19,7 +19,7 @@ from pathlib import Path
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Event, Store
 
-_LEAST_PATIENCE = 0.25
+_LEAST_TIMEOUT = 0.25
 _IN_A_LINE, _BETWEEN_LINES = b"1", b"0"
 
 
@@ -98,11 +98,11 @@ class PrintingStore:
     def append_now(self, events: Sequence[Event]) -> bool:
         return False
 
-    def append(self, events: Sequence[Event], patience: float) -> None:
-        self._print(patience)
+    def append(self, events: Sequence[Event], timeout: float) -> None:
+        self._print(timeout)
         self._in_doubt = events
-        self._store.append(events, patience)
-        self._stored(patience)
+        self._store.append(events, timeout)
+        self._stored(timeout)
 
     def holds(self, writer: str, seq: int) -> bool:
         if held := self._store.holds(writer, seq):
@@ -114,17 +114,17 @@ class PrintingStore:
         self._thread.shutdown(wait=False)
         self._store.close()
 
-    def _stored(self, patience: float) -> None:
+    def _stored(self, timeout: float) -> None:
         self._lines.extend(f"{body}\n".encode() for body, _ in self._in_doubt)
         self._in_doubt = ()
-        self._print(patience)
+        self._print(timeout)
 
-    def _print(self, patience: float) -> None:
+    def _print(self, timeout: float) -> None:
         if self._writing is None:
             if not self._lines:
                 return
             self._writing = self._thread.submit(self._outlet.write, self._lines)
-        if not wait([self._writing], max(patience, _LEAST_PATIENCE)).done:
+        if not wait([self._writing], max(timeout, _LEAST_TIMEOUT)).done:
             raise StoreError(
                 "nothing reads standard output, which --audit-stdout writes to. "
                 "Check the log collector."

@@ -62,13 +62,13 @@ class AuditWriter:
         key: Ed25519PrivateKey,
         clock: Callable[[], float],
         timeout: float,
-        backlog_size: int,
+        queue_size: int,
     ) -> None:
         self._store = store
         self._key = key
         self._clock = clock
         self._timeout = timeout
-        self._room = backlog_size
+        self._room = queue_size
         self._head = Chain(new_id())
         self._awaited: deque[_Awaited] = deque()
         self._queue: deque[str] = deque()
@@ -221,8 +221,8 @@ class AuditWriter:
                 self._in_doubt = None
             self._in_doubt = batch = batch or self._batch()
             waited = time.monotonic() - batch.awaited[0].since if batch.awaited else 0.0
-            patience = max(0.0, self._timeout * _LOCK_SHARE - waited)
-            await self._in_thread(self._store.append, batch.events, patience)
+            timeout = max(0.0, self._timeout * _LOCK_SHARE - waited)
+            await self._in_thread(self._store.append, batch.events, timeout)
         except Exception as error:
             self._fail(error)
             return False

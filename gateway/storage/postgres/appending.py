@@ -15,7 +15,7 @@ from gateway.storage.postgres.connection import PostgresPool, Session, lock_key
 from gateway.storage.postgres.migrations import migrate
 from gateway.storage.postgres.store import PRUNED, PostgresStore
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 _AS_OWNER = "SECURITY DEFINER SET search_path = pg_catalog, pg_temp"
 _SETUP = f"""
 CREATE SCHEMA IF NOT EXISTS gateway_audit;
@@ -88,7 +88,7 @@ class AppendingStore(PostgresStore):
 def set_up(url: DatabaseUrl, role: str) -> None:
     """Make or migrate the tables, and let the role append. Raises StoreError."""
     with (
-        closing(PostgresPool(url, _PATIENCE, writes=True)) as pool,
+        closing(PostgresPool(url, _TIMEOUT, writes=True)) as pool,
         pool.session() as session,
     ):
         if not session.execute("SELECT FROM pg_roles WHERE rolname = %s", (role,)).rowcount:

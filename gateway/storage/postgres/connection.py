@@ -17,9 +17,10 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from gateway.storage import deadline, postgres_tls
+from gateway.storage import deadline
 from gateway.storage.database_url import FORM, DatabaseUrl
 from gateway.storage.errors import StoreError
+from gateway.storage.postgres import tls
 
 type Session = psycopg.Connection[Any]
 
@@ -68,14 +69,14 @@ class _NumberLoader(Loader):
 class PostgresPool:
     """Up to `size` connections. It makes none before its first use.
 
-    `patience` is how many seconds a statement may wait for a lock. With None, statements take as
+    `timeout` is how many seconds a statement may wait for a lock. With None, statements take as
     long as they need. `prepare` runs on each new connection.
     """
 
     def __init__(
         self,
         url: DatabaseUrl,
-        patience: float | None,
+        timeout: float | None,
         *,
         writes: bool,
         size: int = 1,
@@ -86,10 +87,10 @@ class PostgresPool:
         self._last_failure: tuple[float, Exception] | None = None
         self._writes = writes
         self._settings = {
-            "lock_timeout": 0 if patience is None else max(1, round(patience * 1000)),
+            "lock_timeout": 0 if timeout is None else max(1, round(timeout * 1000)),
             "statement_timeout": 0
-            if patience is None
-            else round((patience + _STATEMENT_TIME) * 1000),
+            if timeout is None
+            else round((timeout + _STATEMENT_TIME) * 1000),
             # A replica that freezes must not keep its locks.
             "idle_in_transaction_session_timeout": 10_000,
             "default_transaction_read_only": "off" if writes else "on",
@@ -159,13 +160,13 @@ class PostgresPool:
         options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         if self._writes and "PGTARGETSESSIONATTRS" not in os.environ:
             options.setdefault("target_session_attrs", "read-write")
-        if by_default := postgres_tls.verifies_by_default(given):
+        if by_default := tls.verifies_by_default(given):
             options["sslmode"] = "verify-full"
         try:
             session = psycopg.connect(autocommit=True, **options)
         except psycopg.OperationalError as error:
             if by_default and ("SSL" in str(error) or "certificate" in str(error)):
-                raise _explained(error, self._url, postgres_tls.ADVICE) from None
+                raise _explained(error, self._url, tls.ADVICE) from None
             raise
         session.adapters.register_loader("numeric", _NumberLoader)
         try:

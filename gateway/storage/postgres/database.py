@@ -7,7 +7,7 @@ from typing import Any
 
 from psycopg import ClientCursor
 
-from gateway.storage.database import Connection, Parameter, ReadWritePool, SqlCursor
+from gateway.storage.database import Connection, Database, Parameter, SqlCursor
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.postgres.connection import PostgresPool, Session, lock_key
@@ -21,7 +21,7 @@ _GRACE = 8.0
 _ESCAPE = "\uffff"
 
 
-class PostgresDatabase(ReadWritePool):
+class PostgresDatabase(Database):
     def __init__(self, url: DatabaseUrl, *, patience: float = 2.0) -> None:
         """Create or migrate the tables. `patience` is how many seconds to wait for a lock."""
         migrate(url)

@@ -7,7 +7,7 @@ from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.postgres.connection import PostgresPool, Session, lock_key
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 # "C" orders text by its bytes, as SQLite does.
 _TYPES = {
     "text": 'TEXT COLLATE "C"',
@@ -79,7 +79,7 @@ def format_of(session: Session, url: DatabaseUrl, newest: int = schema.NEWEST) -
 def migrate(url: DatabaseUrl, migrations: schema.Migrations = MIGRATIONS) -> None:
     """All the way or not at all. Any number of processes may call this at once."""
     newest = max(migrations)
-    with closing(PostgresPool(url, _PATIENCE, writes=True)) as pool, pool.session() as session:
+    with closing(PostgresPool(url, _TIMEOUT, writes=True)) as pool, pool.session() as session:
         if format_of(session, url, newest) == newest:
             return
         if session.info.parameter_status("server_encoding") != "UTF8":

@@ -17,8 +17,8 @@ _CASTS = {**dict.fromkeys(NUMBERS, "::numeric"), "enforced": "::boolean::int"}
 
 
 class PostgresReader(AuditReader):
-    def __init__(self, url: DatabaseUrl, patience: float | None = None) -> None:
-        """Without a `patience`, statements take as long as they need."""
+    def __init__(self, url: DatabaseUrl, timeout: float | None = None) -> None:
+        """Without a `timeout`, statements take as long as they need."""
 
         def check(session: Session) -> None:
             if format_of(session, url) == 0:
@@ -27,7 +27,7 @@ class PostgresReader(AuditReader):
                 )
 
         self.url = url
-        self.pool = PostgresPool(url, patience, writes=False, prepare=check)
+        self.pool = PostgresPool(url, timeout, writes=False, prepare=check)
         weakref.finalize(self, self.pool.close)
 
     def sql(self) -> Sql:

@@ -13,7 +13,7 @@ from gateway.storage.postgres.connection import PostgresPool, Session
 from gateway.storage.postgres.migrations import migrate
 from gateway.storage.pruning import TIMEOUT, Pruner
 
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 # An event that was stored and then pruned is known by its chain's head in the last prune marker.
 PRUNED = """coalesce((
     SELECT (body::json -> 'heads' -> {writer} ->> 0)::bigint >= {seq}
@@ -32,14 +32,14 @@ class PostgresStore:
     def __init__(self, url: DatabaseUrl) -> None:
         """Create or migrate the tables. Every commit survives a power loss."""
         self._name = secrets.randbits(31), secrets.randbits(31)
-        self.pool = PostgresPool(url, _PATIENCE, writes=True, prepare=self._take_over)
+        self.pool = PostgresPool(url, _TIMEOUT, writes=True, prepare=self._take_over)
         self._prepare(url)
 
     def append_now(self, events: Sequence[Event]) -> bool:
         return False
 
-    def append(self, events: Sequence[Event], patience: float) -> None:
-        """`patience` would cost a statement of its own. The caller stops waiting by itself."""
+    def append(self, events: Sequence[Event], timeout: float) -> None:
+        """`timeout` would cost a statement of its own. The caller stops waiting by itself."""
         with self.pool.session() as session:
             columns = [body for body, _ in events], [digest for _, digest in events]
             session.execute(self._APPEND, columns, prepare=True)

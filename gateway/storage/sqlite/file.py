@@ -13,7 +13,7 @@ from gateway.storage.space import reserve_of
 from gateway.storage.sqlite.errors import explained, is_busy
 from gateway.storage.sqlite.migrations import format_of, migrate
 
-_OPENING_PATIENCE = 10.0
+_OPENING_TIMEOUT = 10.0
 _SPARE = 2**20
 
 
@@ -39,7 +39,7 @@ class SqliteFile:
             db = self.connect()
             try:
                 retry_on_busy(
-                    lambda: self._prepare(db, durable), time.monotonic() + _OPENING_PATIENCE
+                    lambda: self._prepare(db, durable), time.monotonic() + _OPENING_TIMEOUT
                 )
             except BaseException:
                 db.close()

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from gateway.storage import deadline
 from gateway.storage.errors import StoreError
 from gateway.storage.interface import Value
+from gateway.storage.requests_view import sqlite_without_nul
 from gateway.storage.sql import NUMBERS, Sql
 from gateway.storage.sql_reader import AuditReader
 from gateway.storage.sqlite.errors import explained
@@ -74,13 +75,8 @@ class _Sqlite(Sql):
         return f"+{expression}"
 
     def member(self, event: Literal["d", "o"], name: str) -> str:
-        body, path = f"{event}.body", self.bind(f"$.{name}")
-        if name in _NEVER_ESCAPED:
-            return f"json_extract({body}, {path})"
-        # Once no backslash is escaped by another, each one starts an escape.
-        without_nul = rf"replace(replace({body}, '\\', '\u005c'), '\u0000', '\ufffd')"
-        readable = rf"iif({body} GLOB '*\u0000*', {without_nul}, {body})"
-        return f"json_extract({readable}, {path})"
+        body = f"{event}.body" if name in _NEVER_ESCAPED else sqlite_without_nul(f"{event}.body")
+        return f"json_extract({body}, {self.bind(f'$.{name}')})"
 
     def merged(self, first: str, second: str) -> str:
         return f"json_patch(coalesce({first}, '{{}}'), coalesce({second}, '{{}}'))"

@@ -63,9 +63,9 @@ class SqliteStore:
             self._slow_until = ended + _SLOW_PERIOD
         return True
 
-    def append(self, events: Sequence[Event], patience: float) -> None:
-        deadline = time.monotonic() + patience
-        if not self._lock.acquire(timeout=patience):
+    def append(self, events: Sequence[Event], timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        if not self._lock.acquire(timeout=timeout):
             raise StoreError(f"{self._path} is too slow to write. Check the load on its disk.")
         try:
             retry_on_busy(lambda: self._insert(events), deadline)

@@ -14,7 +14,7 @@ def test_shared_commit_leaves_no_timer_to_cut_the_next_outcomes_wait_short(tmp_p
     path = tmp_path / "gateway.db"
 
     async def run():
-        writer = AuditWriter(SqliteStore(path), KEY, time.time, timeout=60, backlog_size=10_000)
+        writer = AuditWriter(SqliteStore(path), KEY, time.time, timeout=60, queue_size=10_000)
         await writer.start()
         loop, timers = asyncio.get_running_loop(), []
 

@@ -105,9 +105,9 @@ def test_once_the_reader_has_gone_every_request_is_refused(tmp_path, pipe, caplo
 @pytest.mark.parametrize("stored", [True, False])
 def test_a_commit_in_doubt_is_printed_only_if_it_was_stored(tmp_path, stored):
     class Doubtful(SqliteStore):
-        def append(self, events, patience):
+        def append(self, events, timeout):
             if stored:
-                super().append(events, patience)
+                super().append(events, timeout)
             raise StoreError("the answer was lost")
 
     body = '{"writer":"w","seq":1}'

@@ -82,9 +82,9 @@ def test_start_and_close_survive_a_locked_store(path, caplog):
     assert "audit_closed_unsigned" in caplog.messages
 
 
-def test_backlog_overflow_is_recorded_as_a_count(database):
+def test_queue_overflow_is_recorded_as_a_count(database):
     async def run():
-        async with recording(database, backlog_size=20_000) as recorder:
+        async with recording(database, queue_size=20_000) as recorder:
             with database.locked(), hurried(recorder, 1):
                 for n in range(1000):
                     recorder.outcome(str(n), Outcome(200))
@@ -123,7 +123,7 @@ def test_commit_that_ends_after_its_caller_was_denied_is_shown_as_denied(path):
     release = threading.Event()
 
     class Stuck(SqliteStore):
-        def append(self, events, patience):
+        def append(self, events, timeout):
             if any('"late"' in body for body, _ in events):
                 release.wait(60)
             super().append(events, 60)

@@ -101,10 +101,10 @@ def test_a_commit_that_no_gateway_makes_is_refused_whole(log, batch):
 @pytest.mark.parametrize("committed", [False, True])
 def test_a_commit_in_doubt_is_settled(log, committed):
     class Doubtful(AppendingStore):
-        def append(self, events, patience):
+        def append(self, events, timeout):
             lost = any('"id":"doubt","tenant"' in body for body, _ in events)
             if committed or not lost:
-                super().append(events, patience)
+                super().append(events, timeout)
             if lost:
                 # The server keeps the old session, as after a broken network.
                 with self.pool.session() as session, open(os.devnull) as nothing:  # noqa: PTH123

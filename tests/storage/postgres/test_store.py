@@ -102,10 +102,10 @@ def test_commit_that_outlives_its_connection_cannot_land_after_it_was_looked_for
 @pytest.mark.parametrize("committed", [False, True])
 def test_commit_in_doubt_is_settled_on_a_new_connection(postgres, committed):
     class Doubtful(PostgresStore):
-        def append(self, events, patience):
+        def append(self, events, timeout):
             lost = any('"id":"doubt","tenant"' in body for body, _ in events)
             if committed or not lost:
-                super().append(events, patience)
+                super().append(events, timeout)
             if lost:
                 with self.pool.session() as session:
                     session.close()

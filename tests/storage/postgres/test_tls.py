@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 from gateway.storage.database_url import DatabaseUrl
 from gateway.storage.errors import StoreError
 from gateway.storage.postgres.connection import PostgresPool
-from gateway.storage.postgres_tls import verifies_by_default
+from gateway.storage.postgres.tls import verifies_by_default
 from tests.e2e.kit.pki import Authority
 from tests.postgres_server import PostgresServer
 
