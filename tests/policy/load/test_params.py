@@ -192,16 +192,6 @@ def test_example_values_bind(text):
     assert loaded.bind(loaded.example_params()).params["x"]
 
 
-def test_a_tests_body_is_text_or_typed_json():
-    first, second = template("""tests:
-- {request: post https://a.test/, body: {a: true, b: "1", c: "${x}"}, expect: allow}
-- {name: text, request: GET https://a.test/, body: 12, params: {a: 1}, expect: deny}""").tests
-    assert (first.name, first.line) == ("POST https://a.test/", 3)
-    assert first.body == b'{"a": true, "b": "1", "c": "${x}"}'
-    assert first.headers == ((b"Content-Type", b"application/json"),)
-    assert (second.body, second.headers, second.params) == (b"12", (), {"a": "1"})
-
-
 def _template(directory, **files):
     return load_template(save(directory, **files))
 

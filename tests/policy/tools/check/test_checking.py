@@ -10,7 +10,7 @@ from gateway.policy.eval.globs import PathPattern, path_views
 from gateway.policy.tools.check.findings import Code
 from gateway.policy.tools.check.overlap import includes_path
 
-SLIP = "allow: {hosts: a.test, methods: DELTE}"
+TYPO = "allow: {hosts: a.test, methods: DELTE}"
 WITH_PARAMS = """\
 params: {owner: {}, other: {}}
 allow:
@@ -222,7 +222,7 @@ def test_a_source_that_the_guardrails_forbid_is_an_error(codes):
     ("options", "status"), [("", 0), ("--strict", 1), ("--strict --ignore misspelt_method", 0)]
 )
 def test_a_warning_fails_only_when_strict(run, options, status):
-    assert run(f"check p.yaml {options}", p=SLIP).exit_code == status
+    assert run(f"check p.yaml {options}", p=TYPO).exit_code == status
 
 
 def test_an_error_cannot_be_ignored(run):
@@ -230,18 +230,18 @@ def test_an_error_cannot_be_ignored(run):
 
 
 def test_csv_has_a_row_for_each_finding(run):
-    [row] = csv.DictReader(run("check p.yaml --format csv", p=SLIP).stdout.splitlines())
+    [row] = csv.DictReader(run("check p.yaml --format csv", p=TYPO).stdout.splitlines())
     assert (row["file"], row["line"], row["level"]) == ("p.yaml", "2", "warning")
 
 
 def test_sarif_places_each_finding_relative_to_the_working_directory(run):
     Path("a b.yaml").write_text('version: 1\n"[x](https://a.test)": 1\n')
-    result = run("check p.yaml --format sarif", str(Path("a b.yaml").absolute()), p=SLIP)
+    result = run("check p.yaml --format sarif", str(Path("a b.yaml").absolute()), p=TYPO)
     [log] = json.loads(result.stdout)["runs"]
     rules = log["tool"]["driver"]["rules"]
     assert [each["id"] for each in rules] == list(Code)
-    slip, error = log["results"]
-    assert rules[slip["ruleIndex"]]["id"] == slip["ruleId"] == "misspelt_method"
+    warning, error = log["results"]
+    assert rules[warning["ruleIndex"]]["id"] == warning["ruleId"] == "misspelt_method"
     place = error["locations"][0]["physicalLocation"]
     assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == ("a%20b.yaml", 2)
     assert r"\[x\](https" in error["message"]["text"]

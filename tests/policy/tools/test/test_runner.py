@@ -97,3 +97,19 @@ def test_junit_refuses_a_place_that_it_should_not_or_cannot_write(run, target):
     result = run(f"test --junit {target} p.yaml", p=with_tests(f"{READ}, expect: allow"), q="")
     assert result.exit_code == 2
     assert Path("q.yaml").read_text().startswith("version")
+
+
+def test_a_tests_body_is_text_or_typed_json(run):
+    text = """allow:
+- {hosts: a.test, paths: /json, headers: {content-type: application/json}}
+- {hosts: a.test, paths: /text, when: 'request.json == 12 && !("content-type" in request.headers)'}
+tests:
+- request: post https://a.test/json
+  body: {a: true, b: "1", c: "${x}"}
+  expect: allow
+  sends: {json.a: true, json.b: "1", json.c: "${x}"}
+- {name: text, request: POST https://a.test/text, body: 12, expect: allow}"""
+    assert run("test p.yaml --junit r.xml", p=text).exit_code == 0
+    cases = ElementTree.parse("r.xml").iter("testcase")
+    found = [(case.get("name"), case.get("line")) for case in cases]
+    assert found == [("POST https://a.test/json", "6"), ("text", "10")]
