@@ -87,10 +87,6 @@ class Authenticator:
             self.refuse(connection)
             raise
         self._auth_throttle.note_good(credentials)
-        self.admit(connection, principal)
-
-    def admit(self, connection: DownstreamConnection, principal: Principal) -> None:
-        """Count the connection as this principal's. Raises Denial if it has too many."""
         self._move(connection, principal)
         if principal.connections > self._most:
             raise self._full()

@@ -28,6 +28,8 @@ _PSEUDO_HEADERS = frozenset({b":method", b":scheme", b":authority", b":path"})
 _LINGER = 1.0
 _MIN_AGE = 1.0
 """A connection that came in a drain is kept this long, since its client may only come back."""
+_ANY_STREAM = 2**31 - 1
+"""In the first of two GOAWAYs, which still admits the streams on their way (RFC 9113, 6.8)."""
 _MOST_SKIPPED = 128 * 1024 * 1024
 _ENDED = "the connection ended before the request was taken"
 _TOO_LATE = "the gateway was closing the connection (GOAWAY); the client may send the request again"
@@ -114,7 +116,7 @@ class Http2Server:
 
     def _warn(self) -> None:
         if not self._sent_goaway:  # A later GOAWAY must not name a higher stream.
-            self._codec.warn_of_end()
+            self._codec.go_away(_ANY_STREAM)
 
     async def _go_away_when_idle(self) -> None:
         found = await wait_for_gap(self._streams, self._tasks, self._held.__len__)

@@ -91,9 +91,8 @@ class ProtocolDetector:
         succeeded = socks.ReplyCode.SUCCEEDED.message
         kind = connection.principal.policy.tunnel_kind(host, port)
         if kind == "tcp":
-            if refusal := (
-                await _open_tunnel(connection, Tunnel("tcp", host, port), succeeded)
-            ).refusal:
+            downstream = await _open_tunnel(connection, Tunnel("tcp", host, port), succeeded)
+            if refusal := downstream.refusal:
                 connection.transport.write(socks.reply_for(refusal[0].reason).message)
                 await connection.linger(_SHORT_TIMEOUT)
             return
@@ -117,10 +116,8 @@ class ProtocolDetector:
         self, connection: DownstreamConnection, port: int | None, fix: str = _FIX
     ) -> None:
         """Serve a stream that is known only by its port, if by that, going by SNI or Host."""
-        transport, timeout = (
-            connection.transport,
-            min(_FIRST_BYTE_TIMEOUT, connection.limits.header_timeout),
-        )
+        transport = connection.transport
+        timeout = min(_FIRST_BYTE_TIMEOUT, connection.limits.header_timeout)
         nameless = Tunnel("tcp", "", port or 0)
         _await_request(connection, timeout)
         try:

@@ -336,11 +336,6 @@ class Http2Codec:
             self._h2.reset_stream(stream, code)
             self._flush()
 
-    def warn_of_end(self) -> None:
-        """Ask for no more streams, and still take those that are on their way (RFC 9113, 6.8)."""
-        if not self.closed:
-            self.transport.write(GoAwayFrame(0, last_stream_id=2**31 - 1).serialize())
-
     def go_away(self, last_stream: int = 0) -> None:
         """Announce the end, and go on with the streams that have begun."""
         if not self.closed:

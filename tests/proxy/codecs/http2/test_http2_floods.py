@@ -1,8 +1,11 @@
 import asyncio
 import socket
+import struct
+import tracemalloc
 
 import pytest
 from h2.exceptions import DenialOfServiceError
+from hpack import Decoder
 from hyperframe.frame import PingFrame, SettingsFrame
 
 from gateway.core.values import Limits
@@ -66,12 +69,36 @@ def test_peer_that_sends_on_and_leaves_megabytes_unread_is_given_up():
     with_peer(check, PING.serialize())
 
 
-def test_peer_cannot_make_the_connection_keep_settings_or_a_large_table():
+def test_peer_cannot_make_the_connection_keep_a_large_table():
     async def check(streams):
-        settings = SettingsFrame(settings={1: 2**31, 0x77: 1})
-        list(streams.codec.feed(settings.serialize()))
-        connection = streams.codec._h2
-        assert connection.encoder.header_table_size == 4096
-        assert 0x77 not in connection.remote_settings
+        codec, written = streams.codec, []
+        list(codec.feed(SettingsFrame(settings={1: 2**31}).serialize()))
+        codec.transport.write = written.append
+        head = [
+            (b":method", b"GET"),
+            (b":scheme", b"http"),
+            (b":authority", b"a"),
+            (b":path", b"/"),
+        ]
+        codec.send_head(codec.new_stream(), head, end=True)
+        # The decoder refuses a block that announces a table of more than 4096 bytes.
+        assert Decoder().decode(written[0][9:], raw=True) == head
+
+    with_peer(check, b"")
+
+
+def test_peer_cannot_make_the_connection_keep_unknown_settings():
+    async def check(streams):
+        # Written by hand, because hyperframe cuts a setting's id to one byte.
+        body = b"".join(struct.pack("!HI", 0x100 + n, 1) for n in range(2000))
+        frame = len(body).to_bytes(3) + SettingsFrame().serialize()[3:] + body
+        tracemalloc.start()
+        try:
+            list(streams.codec.feed(frame))
+            kept, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        assert not streams.codec.closed
+        assert kept < 500_000
 
     with_peer(check, b"")
