@@ -10,7 +10,7 @@ from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.values import Decision, End, Limits, Request, ResponsePart
-from gateway.grants.approvals.pending import Approvals as PendingApprovals
+from gateway.grants.approvals.pending import PendingApprovals
 from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
 from gateway.grants.quotas.enforcer import QuotaEnforcer
 from gateway.proxy.active_requests import ActiveRequests

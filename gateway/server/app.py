@@ -23,7 +23,7 @@ from gateway.credentials.sources import oauth2_refreshing
 from gateway.credentials.sources.registry import SourceRegistry
 from gateway.credentials.sources.service import Check
 from gateway.credentials.sources.vault_session import VaultSession
-from gateway.grants.approvals.pending import Approvals
+from gateway.grants.approvals.pending import PendingApprovals
 from gateway.grants.approvals.webhook import ApprovalWebhook
 from gateway.grants.idempotency.store import IdempotencyStore
 from gateway.grants.policy_directory import PolicyDirectory
@@ -38,8 +38,7 @@ from gateway.proxy.downstream.listener import Listener
 from gateway.proxy.observer import Observer
 from gateway.proxy.pipeline import Pipeline
 from gateway.proxy.source_requests import SourceRequests
-from gateway.proxy.steps import Approvals as ApprovalStep
-from gateway.proxy.steps import Idempotency, Quotas
+from gateway.proxy.steps import Approvals, Idempotency, Quotas
 from gateway.proxy.upstream.connector import verifying_context
 from gateway.server import startup
 from gateway.server.modes import MultiGrantMode, SinglePolicyMode, Workloads
@@ -159,7 +158,7 @@ class Service:
         database, encryptor, record = self.database, self.secrets.encryptor, self.recorder.change
         self.kill_switch = KillSwitch(database)
         notify = self._webhook.post if self._webhook else None
-        self.approvals = Approvals(
+        self.approvals = PendingApprovals(
             database, encryptor, self.changes, limits, notify, key=key, space=self.space
         )
         self._quotas = QuotaEnforcer(database)
@@ -202,7 +201,7 @@ class Service:
             authorizer=authorizer,
             space=self.space,
             idempotency=Idempotency(self._idempotency, limits),
-            approvals=ApprovalStep(self.approvals, limits),
+            approvals=Approvals(self.approvals, limits),
             quotas=Quotas(self._quotas),
             auditor=RequestAuditor(self.recorder, observer, self._tracer),
             dialler=self.dialler,

@@ -41,7 +41,7 @@ _SWEEP = 10.0
 _HASHED_IN_PLACE = 256 * 1024
 
 
-class Approvals(ApprovalAdmin):
+class PendingApprovals(ApprovalAdmin):
     def __init__(
         self,
         database: Database,

@@ -1,4 +1,4 @@
-"""Each Approvals has a connection of its own to the database, as each process has."""
+"""Each PendingApprovals has a connection of its own to the database, as each process has."""
 
 import asyncio
 import threading
@@ -10,7 +10,7 @@ from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.values import ApprovalNeeded, Decision, Grant, Limits, Request
 from gateway.grants.approvals.answers import DENIAL_WINDOW, KEPT, RETRY_WINDOW, ApprovalError
-from gateway.grants.approvals.pending import Approvals
+from gateway.grants.approvals.pending import PendingApprovals
 from gateway.storage.encryption import Encryptor
 from gateway.storage.errors import StoreError
 from tests.audit.changes import Noted
@@ -46,7 +46,9 @@ class Fleet:
             Noted(self.watched, self._record),
             Limits(**limits),
         )
-        approvals = Approvals(*parts, self.pending.put_nowait, key=b"k", clock=lambda: self.now)
+        approvals = PendingApprovals(
+            *parts, self.pending.put_nowait, key=b"k", clock=lambda: self.now
+        )
         self.started.append((approvals, self.watched.database))
         self.tasks.append(asyncio.create_task(approvals.run()))
         return approvals
