@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.memory_budget import MemoryBudget
-from gateway.core.values import Denial, Reason, Request
+from gateway.core.values import Request
 from gateway.credentials import injection
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.cached_secret import CachedSecret, Listener

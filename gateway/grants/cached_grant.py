@@ -11,8 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.logs import event
-from gateway.core.values import Denial, Grant, Reason
+from gateway.core.values import Grant
 from gateway.credentials.credentials import Credentials
 from gateway.grants.policy_directory import PolicyDirectory, UnknownPolicy
 from gateway.grants.principal import Principal

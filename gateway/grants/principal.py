@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from gateway.core.values import Denial, Grant, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Grant
 from gateway.credentials.credentials import Credentials
 from gateway.credentials.sources.service import Requester
 from gateway.policy.eval.policy import Policy

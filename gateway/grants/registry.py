@@ -12,8 +12,9 @@ from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 from gateway.audit.write.changes import Changes
+from gateway.core.errors import Reason
 from gateway.core.periodic import every
-from gateway.core.values import Network, Reason
+from gateway.core.values import Network
 from gateway.credentials.credentials import Credentials
 from gateway.grants import lifetime
 from gateway.grants.cached_grant import (

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from gateway.core.errors import Denial
 from gateway.core.memory_budget import MemoryBudget
-from gateway.core.values import Denial
 from gateway.credentials import minted
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.credentials import Keyring

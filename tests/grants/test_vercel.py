@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
 
 from gateway.cli.commands.serve import serve
+from gateway.core.errors import Denial
 from gateway.core.http_client import HttpClient
-from gateway.core.values import Denial
 from gateway.grants.workloads.keys import signing_keys
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import Subject

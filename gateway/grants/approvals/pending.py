@@ -16,11 +16,12 @@ from functools import partial
 from typing import Any
 
 from gateway.audit.write.changes import Changes, Event
+from gateway.core.errors import Denial, Reason
 from gateway.core.formats.body import Body
 from gateway.core.ids import new_id
 from gateway.core.logs import event
 from gateway.core.periodic import every
-from gateway.core.values import Decision, Denial, Grant, Limits, Reason, Request
+from gateway.core.values import Decision, Grant, Limits, Request
 from gateway.grants.approvals import requests
 from gateway.grants.approvals.answers import (
     KEPT,

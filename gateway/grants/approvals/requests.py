@@ -8,10 +8,11 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from gateway.core.errors import Denial
 from gateway.core.formats import git
 from gateway.core.formats.body import Body
 from gateway.core.http.identity import is_login
-from gateway.core.values import Decision, Denial, Grant, Headers, Limits, Request
+from gateway.core.values import Decision, Grant, Headers, Limits, Request
 from gateway.policy.eval.hosts import origin
 
 SHOWN_BODY = 256 * 1024

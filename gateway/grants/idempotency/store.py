@@ -13,19 +13,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from weakref import WeakValueDictionary
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
 from gateway.core.memory_budget import MemoryBudget
 from gateway.core.units import format_size
-from gateway.core.values import (
-    Denial,
-    End,
-    Grant,
-    Limits,
-    Reason,
-    Request,
-    ResponseHead,
-    ResponsePart,
-)
+from gateway.core.values import End, Grant, Limits, Request, ResponseHead, ResponsePart
 from gateway.grants.idempotency.stored_response import (
     StoredResponse,
     accepted_codings,

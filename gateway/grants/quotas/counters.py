@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from gateway.core.values import Denial, Grant, Quota, Reason
+from gateway.core.errors import Denial, Reason
+from gateway.core.values import Grant, Quota
 from gateway.storage.database import Connection, Database
 from gateway.storage.errors import StoreError
 from gateway.storage.repositories.counters import Count, lock_and_get, put

@@ -11,9 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.periodic import every
 from gateway.core.units import format_duration, format_size
-from gateway.core.values import Denial, Grant, Quota, Reason
+from gateway.core.values import Grant, Quota
 from gateway.grants.quotas.counters import Counter, Counters, exhausted
 from gateway.grants.quotas.leases import QuotaLease
 from gateway.storage.database import Database

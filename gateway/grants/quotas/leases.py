@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from gateway.core.values import Denial
+from gateway.core.errors import Denial
 from gateway.grants.quotas.counters import Counter, Counters
 from gateway.storage.repositories.counters import Count
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gateway.audit.write.changes import Changes
-from gateway.core.values import Denial, Reason
+from gateway.core.errors import Denial, Reason
 from gateway.credentials.kill_switch import frozen
 from gateway.grants.cached_grant import CachedGrant, unconfirmed
 from gateway.grants.principal import ClientCredentials, Principal

@@ -7,8 +7,8 @@ from typing import Any
 
 import jwt
 
+from gateway.core.errors import Denial, Reason
 from gateway.core.http_client import HttpClient
-from gateway.core.values import Denial, Reason
 from gateway.grants.workloads.keys import KeySet
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import (
