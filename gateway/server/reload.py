@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class PolicyReloader:
-    """`vet` may refuse a policy that loads, by raising PolicyError."""
+    """`validate` may refuse a policy that loads, by raising PolicyError."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class PolicyReloader:
         principal: Principal,
         active_requests: ActiveRequests,
         record: Record,
-        vet: Callable[[Policy], None],
+        validate: Callable[[Policy], None],
     ) -> None:
         self.in_sync = True
         self.loaded = self.rejected = 0
@@ -49,7 +49,7 @@ class PolicyReloader:
         self._principal = principal
         self._active_requests = active_requests
         self._record = record
-        self._validate = vet
+        self._validate = validate
 
     def fields(self) -> dict[str, object]:
         """What names the policy in force."""

@@ -12,13 +12,12 @@ from gateway.core.logs import LogWriter, event
 from gateway.credentials.placeholders import placeholders, secret_variables
 from gateway.proxy.downstream.listener_kinds import ForwardedListener
 from gateway.server import startup
-from gateway.server.admin.access import StateToken
 from gateway.server.admin.audit_log import AuditLog
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.credential_admin import CredentialAdmin
 from gateway.server.admin.listener import application, listening
 from gateway.server.admin.middleware import AuthMiddleware
-from gateway.server.admin.tokens import StoredTokens
+from gateway.server.admin.tokens import AdminTokens
 from gateway.server.app import Service
 from gateway.server.environment.client_environment import ClientEnvironment
 from gateway.server.heap import Heap
@@ -155,7 +154,7 @@ class Server:
     def _api(self) -> AuthMiddleware:
         service = self._service
         many = service.mode if isinstance(service.mode, MultiGrantMode) else None
-        state, tokens = self._settings.state, StoredTokens(service.database, service.changes)
+        state = self._settings.state
         backend = Backend(
             credentials=CredentialAdmin(
                 service.kill_switch,
@@ -164,7 +163,7 @@ class Server:
                 loaded=service.mode.credential_names,
                 bound=service.mode.loaded_credentials,
             ),
-            tokens=tokens,
+            tokens=AdminTokens(state.admin_token(), service.database, service.changes),
             approvals=service.approvals,
             space=service.space,
             audit=AuditLog(self._settings.database, state, service.secrets.encryptor),
@@ -174,7 +173,7 @@ class Server:
             registry=many.registry if many else None,
             single_sandbox=None if many else service.mode.default,
         )
-        return AuthMiddleware(StateToken(state.admin_token(), tokens), backend)
+        return AuthMiddleware(backend)
 
     def _running(self) -> Running:
         credentials = self._service.mode.credentials

@@ -9,7 +9,7 @@ from gateway.grants.registry import GrantRegistry
 from gateway.grants.store import Grants
 from gateway.server.admin.audit_log import AuditLog
 from gateway.server.admin.credential_admin import CredentialAdmin
-from gateway.server.admin.tokens import StoredTokens
+from gateway.server.admin.tokens import AdminTokens
 from gateway.server.environment.client_environment import ClientEnvironment
 from gateway.storage.space import Space
 
@@ -19,7 +19,7 @@ class Backend:
     """One field for each resource. Each is used on the event loop, and knows nothing of HTTP."""
 
     credentials: CredentialAdmin
-    tokens: StoredTokens
+    tokens: AdminTokens
     environment: ClientEnvironment
     approvals: ApprovalAdmin
     audit: AuditLog

@@ -26,7 +26,7 @@ def directly[T](
     *,
     create: bool,
 ) -> T:
-    """As `on_database`, with the switchboard."""
+    """As `on_database`, with a CredentialAdmin."""
     return on_database(
         state,
         url,

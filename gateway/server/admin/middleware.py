@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.core.deferred import Deferred
-from gateway.server.admin.access import AdminPrincipal, Tokens
+from gateway.server.admin.access import AdminPrincipal
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem, internal_error
 from gateway.storage.errors import StoreError
@@ -28,8 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class AuthMiddleware:
-    def __init__(self, tokens: Tokens, backend: Backend, *, body_timeout: float = 30.0) -> None:
-        self._tokens = tokens
+    def __init__(self, backend: Backend, *, body_timeout: float = 30.0) -> None:
         self._backend = backend
         self._body_timeout = body_timeout
         self._api = Deferred(self._load, "admin-api")
@@ -76,7 +75,7 @@ class AuthMiddleware:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             detail = "send an admin token in the header `Authorization: Bearer TOKEN`."
-        elif principal := await self._tokens.identify(token.strip().encode("latin-1")):
+        elif principal := await self._backend.tokens.identify(token.strip().encode("latin-1")):
             return principal
         else:
             detail = (

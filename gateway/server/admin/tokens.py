@@ -1,6 +1,11 @@
-"""The admin tokens in the database. Each call looks its token up, so none outlives its row."""
+"""The admin tokens: the one in the state directory, and those in the database.
+
+The first may do everything, and needs no database, so it works on the day that the database does
+not. The others are looked up for each call, so none outlives its row.
+"""
 
 import hashlib
+import hmac
 import re
 import secrets
 import time
@@ -41,17 +46,25 @@ class TokenRecord:
     state: TokenState
 
 
-class StoredTokens:
-    """Each method may raise StoreError, and those that change something Problem."""
+class AdminTokens:
+    """Each method may raise StoreError, and those that change something ApiProblem."""
 
     def __init__(
-        self, database: Database, changes: Changes, clock: Callable[[], float] = time.time
+        self,
+        state_token: str,
+        database: Database,
+        changes: Changes,
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        self._state_hash = _hash(state_token.encode())
         self._database = database
         self._changes = changes
         self._clock = clock
 
     async def identify(self, token: bytes) -> AdminPrincipal | None:
+        # Hashes have one length, so the time taken does not tell the token's either.
+        if hmac.compare_digest(_hash(token), self._state_hash):
+            return AdminPrincipal(STATE_TOKEN_NAME, Role.ADMIN)
         if not _TOKEN.fullmatch(token):
             return None
         row = await self._database.read(lambda db: admin_tokens.by_hash(db, _hash(token)))

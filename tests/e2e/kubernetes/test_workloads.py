@@ -1,5 +1,6 @@
 """`serve --workloads` with a real API server, and real curl through the real forwarder."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -141,12 +142,15 @@ def test_token_for_another_audience_is_refused(fleet):
         ApiServer(url=fleet.cluster.url, ca=fleet.cluster.ca, token_file=fleet.own),
         "sandbox-gateway",
     )
-    with pytest.raises(TokenRejected):
-        review.subject_of(review._ask(token.encode()), 0)
-    status = review._ask(fleet.pod()[1].encode())
-    assert review.subject_of(status, 0).attributes["service_account"] == "coder"
-    with pytest.raises(TokenRejected, match="audience"):
-        review.subject_of({**status, "audiences": None}, 0)
+
+    async def reviewed():
+        with pytest.raises(TokenRejected):
+            await review.verify(token.encode(), known=False)
+        return await review.verify(fleet.pod()[1].encode(), known=False)
+
+    assert asyncio.run(reviewed()).attributes["service_account"] == "coder"
+    with pytest.raises(TokenRejected, match="audience sandbox-gateway"):
+        review.subject_of({"authenticated": True, "audiences": None}, 0)
 
 
 def test_token_that_is_forged_or_of_no_living_pod_is_refused(fleet):

@@ -23,7 +23,8 @@ class Broken:
         raise RuntimeError("a text with a secret")
 
 
-BROKEN = SimpleNamespace(credentials=Broken())
+def middleware(tenant=None, **options):
+    return AuthMiddleware(SimpleNamespace(tokens=Anyone(tenant), credentials=Broken()), **options)
 
 
 def ask(app, method="GET", path="/v1/credentials", **options):
@@ -37,12 +38,12 @@ def ask(app, method="GET", path="/v1/credentials", **options):
 
 @pytest.mark.parametrize("verb", ["disable", "enable"])
 def test_a_token_confined_to_a_tenant_cannot_switch_everyones_credential(verb):
-    answer = ask(AuthMiddleware(Anyone("acme"), BROKEN), "POST", f"/v1/credentials/a/{verb}")
+    answer = ask(middleware("acme"), "POST", f"/v1/credentials/a/{verb}")
     assert (answer.status_code, answer.json()["reason"]) == (403, "forbidden")
 
 
 def test_a_bug_is_a_problem_that_does_not_quote_the_exception(caplog):
-    answer = ask(AuthMiddleware(Anyone(), BROKEN))
+    answer = ask(middleware())
     assert (answer.status_code, answer.json()["reason"]) == (500, "internal_error")
     assert "secret" not in answer.text
     assert "admin_request_failed" in caplog.messages
@@ -53,7 +54,7 @@ def test_a_body_that_never_ends_is_given_up():
         yield b"{"
         await asyncio.Event().wait()
 
-    answer = ask(AuthMiddleware(Anyone(), BROKEN, body_timeout=0.01), "POST", content=stalled())
+    answer = ask(middleware(body_timeout=0.01), "POST", content=stalled())
     assert (answer.status_code, answer.json()["reason"]) == (408, "request_timeout")
 
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from gateway.server.admin.access import AdminPrincipal, Role, StateToken
+from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.middleware import AuthMiddleware
 from gateway.server.admin.problems import ApiProblem
-from gateway.server.admin.tokens import StoredTokens
+from gateway.server.admin.tokens import AdminTokens
 from tests.audit.changes import Noted
 
 
@@ -16,8 +16,8 @@ class World:
     def __init__(self, database):
         self.now, self.events, self.stored = 1e9, [], database
         self.database = database.open(patience=60)
-        self.tokens = StoredTokens(
-            self.database, Noted(self.database, self.record), lambda: self.now
+        self.tokens = AdminTokens(
+            "state", self.database, Noted(self.database, self.record), lambda: self.now
         )
 
     def record(self, event, **fields):
@@ -27,7 +27,7 @@ class World:
         return await self.tokens.create(name, role, tenant, ttl, "token:admin")
 
     async def ask(self, token, method="GET", **options):
-        app = AuthMiddleware(StateToken("state", self.tokens), SimpleNamespace(tokens=self.tokens))
+        app = AuthMiddleware(SimpleNamespace(tokens=self.tokens))
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
             return await client.request(method, "http://app/v1/tokens", headers=headers, **options)

@@ -1,12 +1,11 @@
 """`/v1/grants`."""
 
 import hashlib
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from gateway.audit.write.encoding import timestamp
 from gateway.core.http.traceparent import tidied
 from gateway.credentials.placeholders import placeholders
 from gateway.grants.policy_directory import UnknownPolicy
@@ -23,7 +22,6 @@ from gateway.server.admin.api.context import (
     Time,
     no_other_query,
     required,
-    time_or_none,
 )
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
@@ -101,7 +99,7 @@ class Grant(BaseModel):
     idle: float | None
     """In seconds."""
     last_used: Time | None
-    source: str | None
+    source: Annotated[str, BeforeValidator(str)] | None
     identity: str | None
     traceparent: str | None
 
@@ -125,23 +123,8 @@ class GrantPage(BaseModel):
     next: str | None
 
 
-def _fields(grant: GrantRecord) -> dict[str, Any]:
-    return {
-        "id": grant.id,
-        "tenant": grant.tenant,
-        "policy": grant.policy,
-        "params": grant.params,
-        "labels": grant.labels,
-        "state": grant.state,
-        "suspended_by": grant.suspended_by,
-        "created": timestamp(grant.created),
-        "expires": timestamp(grant.expires),
-        "idle": grant.idle,
-        "last_used": time_or_none(grant.last_used),
-        "source": None if grant.source is None else str(grant.source),
-        "identity": grant.identity,
-        "traceparent": grant.traceparent,
-    }
+def _described(grant: GrantRecord) -> Grant:
+    return Grant.model_validate(grant, from_attributes=True)
 
 
 @router.post("", status_code=201)
@@ -176,7 +159,7 @@ async def create_grant(
     variables = _placeholders(gateway, grant)
     env = await environment.env(token, variables, body.trust_dir, body.proxy_url)
     await required(gateway.registry).refresh()
-    return CreatedGrant(**_fields(grant), token=token, env=dict(env), ca=environment.ca)
+    return CreatedGrant(**dict(_described(grant)), token=token, env=dict(env), ca=environment.ca)
 
 
 @router.get(
@@ -205,13 +188,13 @@ async def list_grants(
             detail = f"label: expected NAME=VALUE, and one value for {quoted(name)}."
             raise ApiProblem(400, "malformed_request", detail)
     page = await required(gateway.grants).list(where, after, limit, confined_to=caller.tenant)
-    return GrantPage(items=[Grant(**_fields(grant)) for grant in page.items], next=page.next)
+    return GrantPage(items=[_described(grant) for grant in page.items], next=page.next)
 
 
 @router.get("/{id}")
 async def get_grant(id: str, caller: Caller, gateway: Gateway) -> Grant:
     """One grant, without its token."""
-    return Grant(**_fields(await required(gateway.grants).get(id, confined_to=caller.tenant)))
+    return _described(await required(gateway.grants).get(id, confined_to=caller.tenant))
 
 
 @router.patch("/{id}")
@@ -224,7 +207,7 @@ async def update_grant(
         id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     await required(gateway.registry).refresh()
-    return UpdatedGrant(**_fields(grant), placeholders=_placeholders(gateway, grant))
+    return UpdatedGrant(**dict(_described(grant)), placeholders=_placeholders(gateway, grant))
 
 
 @router.post("/{id}/suspend")
@@ -257,7 +240,7 @@ async def revoke_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
 
 async def _in_force(gateway: Backend, grant: GrantRecord) -> Grant:
     await required(gateway.registry).refresh()
-    return Grant(**_fields(grant))
+    return _described(grant)
 
 
 def _rank(caller: AdminPrincipal) -> Rank:

@@ -1,11 +1,10 @@
 """`/v1/tokens`."""
 
-from typing import Any
+from dataclasses import asdict
 
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field
 
-from gateway.audit.write.encoding import timestamp
 from gateway.server.admin.access import Role
 from gateway.server.admin.api.context import (
     Admin,
@@ -17,9 +16,8 @@ from gateway.server.admin.api.context import (
     RequestModel,
     Time,
     no_other_query,
-    time_or_none,
 )
-from gateway.server.admin.tokens import TokenRecord, TokenState
+from gateway.server.admin.tokens import TokenState
 
 router = APIRouter(prefix="/tokens", tags=["tokens"])
 
@@ -58,7 +56,7 @@ class TokenPage(BaseModel):
 async def create_token(caller: Admin, gateway: Gateway, body: NewToken) -> CreatedToken:
     """Make a token for this API."""
     made, token = await gateway.tokens.create(**body.model_dump(), actor=caller.actor)
-    return CreatedToken(**_fields(made), token=token)
+    return CreatedToken(**asdict(made), token=token)
 
 
 @router.get("", dependencies=[Depends(no_other_query("after", "limit"))])
@@ -67,23 +65,10 @@ async def list_tokens(
 ) -> TokenPage:
     """Oldest first, without the state directory's."""
     items, next = await gateway.tokens.page(after, limit)
-    return TokenPage(items=[Token(**_fields(item)) for item in items], next=next)
+    return TokenPage(items=[Token(**asdict(item)) for item in items], next=next)
 
 
 @router.post("/{id}/revoke")
 async def revoke_token(id: str, caller: Admin, gateway: Gateway) -> Token:
     """End a token, by its id or name. The grants and tokens that it made live on."""
-    return Token(**_fields(await gateway.tokens.revoke(id, caller.actor)))
-
-
-def _fields(token: TokenRecord) -> dict[str, Any]:
-    return {
-        "id": token.id,
-        "name": token.name,
-        "role": token.role,
-        "tenant": token.tenant,
-        "state": token.state,
-        "created": timestamp(token.created),
-        "created_by": token.created_by,
-        "expires": time_or_none(token.expires),
-    }
+    return Token(**asdict(await gateway.tokens.revoke(id, caller.actor)))
