@@ -15,9 +15,9 @@ from gateway.policy.load.errors import quoted, suggestion
 from gateway.policy.load.params import TENANT
 from gateway.storage.database import Connection
 from gateway.storage.repositories import switches
-from gateway.storage.repositories.grants import WORKLOAD, GrantRecord, State
+from gateway.storage.repositories.grants import WORKLOAD, GrantRecord, GrantState
 
-STATES: tuple[State, ...] = ("active", "suspended", "revoked", "expired")
+STATES: tuple[GrantState, ...] = ("active", "suspended", "revoked", "expired")
 DEFAULT_TTL = 3600.0
 TOKEN_PREFIX = "sgw_grant_"
 

@@ -10,7 +10,7 @@ from gateway.audit.write.changes import Changes, Event
 from gateway.storage.database import Connection, Database
 from gateway.storage.encryption import Encryptor
 from gateway.storage.repositories import approvals
-from gateway.storage.repositories.approvals import State, StoredApproval
+from gateway.storage.repositories.approvals import ApprovalState, StoredApproval
 
 RETRY_WINDOW = 900.0
 """For how long a request that nobody waits for can be answered, and a yes waits for its retry."""
@@ -51,7 +51,7 @@ class ApprovalAdmin:
     async def list(
         self,
         *,
-        state: State | None = None,
+        state: ApprovalState | None = None,
         tenant: str | None = None,
         grant: str | None = None,
         after: str | None = None,
@@ -91,7 +91,12 @@ class ApprovalAdmin:
         return await self._answer(id, "denied", actor, confined_to, comment)
 
     async def _answer(
-        self, id: str, state: State, actor: str, confined_to: str | None, comment: str | None
+        self,
+        id: str,
+        state: ApprovalState,
+        actor: str,
+        confined_to: str | None,
+        comment: str | None,
     ) -> StoredApproval:
         def work(db: Connection, events: MutableSequence[Event]) -> StoredApproval:
             approvals.lock(db, self._find(db, id, confined_to).grant)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from gateway.storage.database import Connection, Parameter
 
-type State = Literal["pending", "approved", "denied", "used", "expired"]
+type ApprovalState = Literal["pending", "approved", "denied", "used", "expired"]
 
 _COLUMNS = (
     "id, hash, tenant, grant_id, state, created, expires, answered, answered_by, comment, summary"
@@ -27,7 +27,7 @@ class StoredApproval:
     hash: str
     tenant: str
     grant: str
-    state: State
+    state: ApprovalState
     created: float
     expires: float
     answered: float | None
@@ -94,7 +94,7 @@ def count_pending(db: Connection, grant: str, now: float) -> int:
 
 def page(
     db: Connection,
-    state: State | None,
+    state: ApprovalState | None,
     equal: Sequence[tuple[Literal["tenant", "grant_id"], str | None]],
     after: str,
     limit: int,

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from gateway.core.values import Network
 from gateway.storage.database import Connection, Parameter
 
-type State = Literal["active", "suspended", "revoked", "expired"]
+type GrantState = Literal["active", "suspended", "revoked", "expired"]
 type Rank = Literal["admin", "tenant_admin"] | None
 """An admin for all tenants, an admin who is confined to one, or anyone else."""
 
@@ -43,7 +43,7 @@ class GrantRecord:
     policy: str | None
     params: Mapping[str, str]
     labels: Mapping[str, str]
-    state: State = "active"
+    state: GrantState = "active"
     created: float
     expires: float
     idle: float | None = None
@@ -198,10 +198,10 @@ def needs_sweep(db: Connection, now: float, idle_by: float, ended_by: float) -> 
 
 def sweep(
     db: Connection, now: float, idle_by: float, ended_by: float
-) -> list[tuple[State, str, str | None]]:
+) -> list[tuple[GrantState, str, str | None]]:
     """Expires, suspends and deletes one batch. Gives each change's new state, id and tenant."""
     version = _next_version(db)
-    changed: list[tuple[State, str, str | None]] = []
+    changed: list[tuple[GrantState, str, str | None]] = []
     for state, ended, query, by in (
         ("expired", now, _EXPIRED, now),
         ("suspended", None, _IDLE, idle_by),

@@ -15,7 +15,7 @@ from gateway.server.admin.api.context import (
     Time,
     no_other_query,
 )
-from gateway.storage.repositories.approvals import State
+from gateway.storage.repositories.approvals import ApprovalState
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
@@ -24,7 +24,7 @@ _Filter = Annotated[str | None, Query(max_length=256)]
 
 class Approval(BaseModel):
     id: str
-    state: State
+    state: ApprovalState
     tenant: str
     grant: str
     policy: str
@@ -87,7 +87,7 @@ class ApprovalAnswer(BaseModel):
 async def list_approvals(
     caller: Caller,
     gateway: Gateway,
-    state: State | None = None,
+    state: ApprovalState | None = None,
     tenant: _Filter = None,
     grant: _Filter = None,
     after: After = None,

@@ -26,7 +26,7 @@ from gateway.server.admin.api.context import (
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
 from gateway.server.settings import parse_proxy_url
-from gateway.storage.repositories.grants import GrantRecord, Rank, State
+from gateway.storage.repositories.grants import GrantRecord, GrantState, Rank
 
 router = APIRouter(prefix="/grants", tags=["grants"])
 
@@ -91,7 +91,7 @@ class Grant(BaseModel):
     policy: str | None
     params: dict[str, str]
     labels: dict[str, str]
-    state: State
+    state: GrantState
     suspended_by: Rank
     """Set if only such an admin can resume or change it."""
     created: Time
@@ -172,7 +172,7 @@ async def list_grants(
     caller: Caller,
     gateway: Gateway,
     tenant: str | None = None,
-    state: State | None = None,
+    state: GrantState | None = None,
     policy: str | None = None,
     identity: str | None = None,
     label: Annotated[list[str] | None, Query(max_length=64, description="NAME=VALUE")] = None,
