@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network
 from typing import Literal
 
-from gateway.core.errors import Denial as Denial
-from gateway.core.errors import NeedsBody as NeedsBody
-from gateway.core.errors import Reason as Reason
+from gateway.core.errors import Denial, Reason
 
 type Headers = tuple[tuple[bytes, bytes], ...]
 """Fields in the order and letter case in which they came."""
