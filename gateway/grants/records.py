@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Literal, Protocol
 
 from gateway.audit.write.changes import Event
-from gateway.core.http.traceparent import EXAMPLE, tidied
+from gateway.core.http.traceparent import EXAMPLE, normalise
 from gateway.core.values import Network
 from gateway.policy.load.errors import quoted, suggestion
 from gateway.policy.load.params import TENANT
@@ -98,7 +98,7 @@ def checked_source(source: str | Network) -> Network:
 
 def checked_traceparent(text: str) -> str | None:
     """An empty one stands for none."""
-    traceparent = tidied(text)
+    traceparent = normalise(text)
     if traceparent is None and text.strip():
         raise GrantError(
             422,

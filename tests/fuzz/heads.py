@@ -102,7 +102,9 @@ def forwarded(data):
 @target(trace.EXAMPLE, f"01{trace.EXAMPLE[2:]}-more")
 def traceparent(data):
     if parent := trace.of_request(((b"Traceparent", data),)):
-        assert trace.parse(str(parent)) == trace.parse(trace.tidied(str(parent).upper())) == parent
+        assert (
+            trace.parse(str(parent)) == trace.parse(trace.normalise(str(parent).upper())) == parent
+        )
         found = TraceContextTextMapPropagator().extract({"traceparent": data.decode("latin-1")})
         theirs = get_current_span(found).get_span_context()
         assert (theirs.trace_id, theirs.span_id) == (int(parent[0], 16), int(parent[1], 16))

@@ -36,7 +36,7 @@ def of_request(headers: Headers) -> Parent | None:
     return parse(found[0].strip(b" \t").decode("latin-1")) if len(found) == 1 else None
 
 
-def tidied(text: str) -> str | None:
+def normalise(text: str) -> str | None:
     """What an operator gave, in any letter case, as version 00. None if it is no traceparent."""
     parent = parse(text.strip().removeprefix("\ufeff").lower())
     return str(parent) if parent else None

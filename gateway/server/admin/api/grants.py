@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Query
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from gateway.core.http.traceparent import tidied
+from gateway.core.http.traceparent import normalise
 from gateway.credentials.placeholders import placeholders
 from gateway.grants.policy_directory import UnknownPolicy
 from gateway.policy.load.errors import PolicyError, quoted
@@ -143,7 +143,7 @@ async def create_grant(
         # Tenants share the names in certificates, so it could claim another's sandbox.
         raise ApiProblem(403, "forbidden", "to give an identity takes a token for all tenants.")
     if body.traceparent is None and traceparent is not None and len(traceparent) == 1:
-        body.traceparent = tidied(traceparent[0])
+        body.traceparent = normalise(traceparent[0])
     tenant = caller.tenant or body.tenant or "default"
     _check_room(gateway, tenant)
     await environment.trust_files()  # What can fail comes first, so that it leaves no grant behind.

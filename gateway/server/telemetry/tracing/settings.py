@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit, urlunsplit
 
-from gateway.core.http.traceparent import EXAMPLE, tidied
+from gateway.core.http.traceparent import EXAMPLE, normalise
 
 PER_SECOND = 100
 
@@ -55,7 +55,7 @@ class TracingSettings:
                 warnings.append(f"No spans are sent: {error}.")
         if upstreams and url is None:
             warnings.append("--trace-upstream does nothing while no spans are sent.")
-        traceparent = tidied(given := environ.get("TRACEPARENT", ""))
+        traceparent = normalise(given := environ.get("TRACEPARENT", ""))
         if traceparent is None and given.strip():
             warnings.append(f"TRACEPARENT is ignored: expected a value such as {EXAMPLE}.")
 
