@@ -62,19 +62,19 @@ class Database:
 
 
 class SqliteDatabase(Database):
-    def __init__(self, path: Path, *, patience: float = 2.0) -> None:
-        """Create or migrate the file. `patience` is how many seconds to wait for a lock."""
+    def __init__(self, path: Path, *, timeout: float = 2.0) -> None:
+        """Create or migrate the file. `timeout` is how many seconds to wait for a lock."""
         file = SqliteFile(path)
-        self._writing = _SqliteExecutor(file, patience, writes=True)
-        self._reading = _SqliteExecutor(file, patience, writes=False)
+        self._writing = _SqliteExecutor(file, timeout, writes=True)
+        self._reading = _SqliteExecutor(file, timeout, writes=False)
 
 
 class _SqliteExecutor:
     """One connection, and the one thread that uses it."""
 
-    def __init__(self, file: SqliteFile, patience: float, *, writes: bool) -> None:
+    def __init__(self, file: SqliteFile, timeout: float, *, writes: bool) -> None:
         self._file = file
-        self._patience = patience
+        self._timeout = timeout
         self._writes = writes
         self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._db = file.open(durable=True)
@@ -82,7 +82,7 @@ class _SqliteExecutor:
         # Zeroing a deleted response, which is encrypted anyway, would copy all of it to the WAL.
         self._db.execute("PRAGMA secure_delete = FAST")
         if not writes:  # A read takes its lock at its first statement, and not at BEGIN.
-            self._db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")
+            self._db.execute(f"PRAGMA busy_timeout = {timeout * 1000:.0f}")
         self._thread = ThreadPoolExecutor(1, "database")
         self._closed = False
 
@@ -90,7 +90,7 @@ class _SqliteExecutor:
         if self._closed:
             raise StoreError(f"{self._file.path} is closed, since the gateway is stopping.")
         # Counted from now, so that those in a queue do not each wait their full time in turn.
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         return await asyncio.wrap_future(self._thread.submit(self._run, work, deadline))
 
     async def close(self) -> None:
@@ -98,7 +98,7 @@ class _SqliteExecutor:
             self._closed = True
             closed = asyncio.wrap_future(self._thread.submit(self._db.close))
             self._thread.shutdown(wait=False)
-            await asyncio.wait([closed], timeout=self._patience)
+            await asyncio.wait([closed], timeout=self._timeout)
 
     def _run[T](self, work: Callable[[Connection], T], deadline: float) -> T:
         self._file.check_still_there()

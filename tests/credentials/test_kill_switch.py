@@ -23,7 +23,7 @@ class Stalling:
 
 @asynccontextmanager
 async def opened(stored):
-    database = Stalling(stored.open(patience=60))
+    database = Stalling(stored.open(timeout=60))
     try:
         async with asyncio.timeout(60):
             yield database

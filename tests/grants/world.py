@@ -57,7 +57,7 @@ class NotedCredentials:
 
 class Worker:
     def __init__(self, world):
-        self.database = Watched(world.database.open(patience=30))
+        self.database = Watched(world.database.open(timeout=30))
         self.policy_directory = PolicyDirectory(
             world.directory, None, (), Limits(), sleep=lambda _: None
         )

@@ -15,7 +15,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def opened(database):
-    opened = database.open(patience=0.1)
+    opened = database.open(timeout=0.1)
     yield opened
     asyncio.run(opened.close())
 
@@ -70,7 +70,7 @@ def test_transactions_that_lock_one_name_lose_no_update(database):
         return n
 
     async def race():
-        both = [database.open(patience=60) for _ in range(2)]
+        both = [database.open(timeout=60) for _ in range(2)]
         seen = await asyncio.gather(*(each.transaction(count) for each in both * 10))
         await asyncio.gather(*(each.close() for each in both))
         return seen
@@ -125,7 +125,7 @@ def test_a_read_sees_one_moment(opened, database):
 
 def test_reads_do_not_queue_behind_waiting_transactions(database):
     async def run():
-        opened = database.open(patience=60)
+        opened = database.open(timeout=60)
         with database.locked():
             adding = asyncio.gather(
                 *(opened.transaction(lambda db, n=n: db.execute(ADD, (n,))) for n in "abcdefghij")

@@ -22,20 +22,20 @@ _ESCAPE = "\uffff"
 
 
 class PostgresDatabase(Database):
-    def __init__(self, url: DatabaseUrl, *, patience: float = 2.0) -> None:
-        """Create or migrate the tables. `patience` is how many seconds to wait for a lock."""
+    def __init__(self, url: DatabaseUrl, *, timeout: float = 2.0) -> None:
+        """Create or migrate the tables. `timeout` is how many seconds to wait for a lock."""
         migrate(url)
-        self._writing = _Executor(url, _WRITERS, patience, writes=True)
-        self._reading = _Executor(url, _READERS, patience, writes=False)
+        self._writing = _Executor(url, _WRITERS, timeout, writes=True)
+        self._reading = _Executor(url, _READERS, timeout, writes=False)
 
 
 class _Executor:
     """As many threads as the pool has connections."""
 
-    def __init__(self, url: DatabaseUrl, size: int, patience: float, *, writes: bool) -> None:
+    def __init__(self, url: DatabaseUrl, size: int, timeout: float, *, writes: bool) -> None:
         self._url = url
-        self._patience = patience
-        self._pool = PostgresPool(url, patience, writes=writes, size=size)
+        self._timeout = timeout
+        self._pool = PostgresPool(url, timeout, writes=writes, size=size)
         self._threads = ThreadPoolExecutor(size, "database")
         self._pending: set[asyncio.Future[Any]] = set()
         self._closed = False
@@ -46,7 +46,7 @@ class _Executor:
         result = asyncio.wrap_future(self._threads.submit(self._run, work))
         self._pending.add(result)
         try:
-            await asyncio.wait([result], timeout=self._patience + _GRACE)
+            await asyncio.wait([result], timeout=self._timeout + _GRACE)
             if result.done():
                 return result.result()
             raise StoreError(f"the database {self._url} does not answer. Check its load.")
@@ -57,7 +57,7 @@ class _Executor:
     async def close(self) -> None:
         self._closed = True
         if self._pending:
-            await asyncio.wait(self._pending, timeout=self._patience)
+            await asyncio.wait(self._pending, timeout=self._timeout)
         self._threads.shutdown(wait=False)
         self._pool.close()
 

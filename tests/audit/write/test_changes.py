@@ -19,7 +19,7 @@ class Process:
     """`fault` is raised once: "before" or "after" a transaction's commit."""
 
     def __init__(self, database, log=None):
-        self.database, self.fault = database.open(patience=60), None
+        self.database, self.fault = database.open(timeout=60), None
         self.read = self.database.read
         self.changes = Changes(self, lambda: KEY)
         self.relay = Relay(self, self.changes, (log or database).store)

@@ -55,7 +55,7 @@ def client(authority, server, tmp_path):
     def make(seed=None, subject=None, secret=CLIENT_SECRET, key=b"k" * 32, **changes):
         more = {}
         if seed:
-            stores.append(Store(tmp_path / "gateway.db", patience=PATIENCE))
+            stores.append(Store(tmp_path / "gateway.db", timeout=PATIENCE))
             more = {"database": stores[-1], "encryptor": Encryptor(key)}
             changes["refresh_token"] = EnvSource("SEED")
         if subject:

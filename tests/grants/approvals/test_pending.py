@@ -39,7 +39,7 @@ class Fleet:
         self.tasks = []
 
     def start(self, **limits):
-        self.watched = Watched(self.database.open(patience=60))
+        self.watched = Watched(self.database.open(timeout=60))
         parts = (
             self.watched,
             Encryptor(b"s" * 32),

@@ -46,7 +46,7 @@ class Fleet:
         self._asked = 0
 
     def start(self, *, timeout=0, sealing=b"s" * 32, **limits):
-        self.databases.append(watched := Watched(self._database.open(patience=60)))
+        self.databases.append(watched := Watched(self._database.open(timeout=60)))
         parts = (watched, Encryptor(sealing), b"k" * 32, Limits(**limits), lambda: self.now)
         return IdempotencyStore(*parts, timeout=timeout)
 

@@ -44,7 +44,7 @@ class Fleet:
         return sum(database.transactions for database in self.databases)
 
     def start(self, *, skew=0, running=True):
-        self.databases.append(Watched(self._database.open(patience=60)))
+        self.databases.append(Watched(self._database.open(timeout=60)))
         enforcer = QuotaEnforcer(self.databases[-1], lambda: self.now + skew)
         if running:
             self.tasks.append(asyncio.create_task(enforcer.run()))

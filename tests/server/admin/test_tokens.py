@@ -15,7 +15,7 @@ from tests.audit.changes import Noted
 class World:
     def __init__(self, database):
         self.now, self.events, self.stored = 1e9, [], database
-        self.database = database.open(patience=60)
+        self.database = database.open(timeout=60)
         self.tokens = AdminTokens(
             "state", self.database, Noted(self.database, self.record), lambda: self.now
         )
