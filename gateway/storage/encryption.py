@@ -1,7 +1,7 @@
 """Encrypts what is stored but must not be readable from the database alone.
 
-A sealed value is a version byte, a 16-byte salt, and AES-256-GCM's output. Each value has a key of
-its own, derived from the salt, so no number of values wears the sealing key out.
+A stored value is a version byte, a 16-byte salt, and AES-256-GCM's output. Each value has a key of
+its own, derived from the salt, so no number of values wears `sealing.key` out.
 """
 
 import hmac
@@ -14,26 +14,26 @@ from gateway.storage.errors import StoreError
 
 _VERSION = b"\x01"
 _SALT_SIZE = 16
-_NONCE = bytes(12)  # A derived key seals only once.
+_NONCE = bytes(12)  # A derived key encrypts only once.
 
 
 class DecryptionError(StoreError):
-    """A sealed value cannot be opened."""
+    """A stored value cannot be decrypted."""
 
 
 class Encryptor:
     def __init__(self, key: bytes) -> None:
         self._key = key
 
-    def seal(self, plain: bytes, context: bytes) -> bytes:
+    def encrypt(self, plain: bytes, context: bytes) -> bytes:
         """`context` names the value's place, so that it cannot be moved to another row."""
         head = _VERSION + secrets.token_bytes(_SALT_SIZE)
         return head + self._cipher(head).encrypt(_NONCE, plain, context)
 
-    def open(self, sealed: bytes, context: bytes) -> bytes:
-        if not sealed.startswith(_VERSION):
+    def decrypt(self, stored: bytes, context: bytes) -> bytes:
+        if not stored.startswith(_VERSION):
             raise DecryptionError("a stored value is damaged, or was sealed by a later release.")
-        head, body = sealed[: 1 + _SALT_SIZE], sealed[1 + _SALT_SIZE :]
+        head, body = stored[: 1 + _SALT_SIZE], stored[1 + _SALT_SIZE :]
         try:
             return self._cipher(head).decrypt(_NONCE, body, context)
         except InvalidTag:

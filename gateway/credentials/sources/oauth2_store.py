@@ -91,13 +91,13 @@ class TokenRow:
 
     def _seal(self, tokens: OAuthTokens) -> bytes:
         plain = json.dumps({"format": _FORMAT, "host": self._host, **asdict(tokens)})
-        return self._encryptor.seal(plain.encode(), self._context)
+        return self._encryptor.encrypt(plain.encode(), self._context)
 
     def _open(self, sealed: bytes | None) -> OAuthTokens:
         if sealed is None:
             return OAuthTokens(self._seed.decode())
         try:
-            stored = json.loads(self._encryptor.open(bytes(sealed), self._context))
+            stored = json.loads(self._encryptor.decrypt(bytes(sealed), self._context))
         except DecryptionError:
             # The seed is no way out: it is probably spent.
             raise SecretError(

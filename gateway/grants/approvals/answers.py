@@ -77,7 +77,7 @@ class ApprovalAdmin:
         approval, encrypted = await self._database.read(
             lambda db: (self._find(db, id, confined_to), approvals.contents(db, id))
         )
-        return approval, json.loads(self._encryptor.open(encrypted, associated_data(approval)))
+        return approval, json.loads(self._encryptor.decrypt(encrypted, associated_data(approval)))
 
     async def approve(
         self, id: str, actor: str, confined_to: str | None = None, comment: str | None = None

@@ -87,7 +87,7 @@ class PendingApprovals(ApprovalAdmin):
                 new_id(), digest, grant.tenant, grant.id, "pending", 0, 0, None, None, None, summary
             )
             contents = json.dumps(requests.contents(request, body.data, decision)).encode()
-            return new, self._encryptor.seal(contents, associated_data(new))
+            return new, self._encryptor.encrypt(contents, associated_data(new))
 
         needed = decision.approval
         assert needed is not None

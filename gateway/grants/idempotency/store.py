@@ -183,7 +183,7 @@ class IdempotencyStore:
         if replay := self._replays.get((key, row.request_id, accepted)):
             return replay
         try:
-            packed = self.encryptor.open(bytes(row.sealed), key.encode())
+            packed = self.encryptor.decrypt(bytes(row.sealed), key.encode())
             replay = StoredResponse(unpack(packed, accepted, self.largest), row.request_id)
         except DecryptionError:
             raise _unknown(row, "its kept response cannot be decrypted") from None
@@ -322,7 +322,7 @@ class IdempotencyLock:
             idempotency.release(db, self._owner)
         elif self._why is None and head is not None and self._end is not None:
             packed = pack(head, self._body, self._end)
-            encrypted = self._store.encryptor.seal(packed, self.key.encode())
+            encrypted = self._store.encryptor.encrypt(packed, self.key.encode())
             idempotency.finish(db, self._owner, expires, encrypted)
         else:
             why = self._why or "no whole response came back"

@@ -194,14 +194,14 @@ class _Cursors:
         if cursor is None:
             return None
         plain = cursor.encode()
-        sealed = self._encryptor.seal(plain + bytes(-len(plain) % _BLOCK), self._context)
+        sealed = self._encryptor.encrypt(plain + bytes(-len(plain) % _BLOCK), self._context)
         return base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
     def decrypt(self, after: str | None) -> str | None:
         if after is None:
             return None
         try:
-            plain = self._encryptor.open(base64.urlsafe_b64decode(after + "=="), self._context)
+            plain = self._encryptor.decrypt(base64.urlsafe_b64decode(after + "=="), self._context)
         except (ValueError, DecryptionError):
             detail = (
                 "`after` is not a cursor that this route gave out. Pass it on unchanged, or leave "
