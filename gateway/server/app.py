@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from gateway.audit.retention import retain
 from gateway.audit.write.changes import Changes
-from gateway.audit.write.outbox import Relay
+from gateway.audit.write.outbox import OutboxRelay
 from gateway.audit.write.recorder import Recorder
 from gateway.audit.write.stdout import PrintingStore
 from gateway.core.http_client import HttpClient
@@ -280,7 +280,7 @@ class Service:
         await self.recorder.start()
         stack.push_async_callback(self.recorder.close)
         stack.push_async_callback(self.database.close)
-        relay = Relay(self.database, self.changes, self._open_log)
+        relay = OutboxRelay(self.database, self.changes, self._open_log)
         await stack.enter_async_context(relay.running())
         for close in (
             self.secrets.close,

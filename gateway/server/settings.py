@@ -22,7 +22,7 @@ from gateway.storage.state import State, StateError, default_path
 from gateway.storage.state.directory import is_state_directory
 
 if TYPE_CHECKING:
-    from gateway.audit.write.stdout import Outlet
+    from gateway.audit.write.stdout import LineWriter
     from gateway.policy.load.reserved import Reserved
 
 _ADDRESS = re.compile(r"(\[[^\]]*:[^\]]*\]|[^:\[\]]+):([0-9]{1,5})")
@@ -104,7 +104,7 @@ class Settings:
     admin: AdminSettings = field(default_factory=AdminSettings)
     webhook: WebhookSettings | None = None
     workloads: WorkloadSettings | None = None
-    audit_outlet: "Outlet | None" = None
+    audit_outlet: "LineWriter | None" = None
     """Where each audit event is printed as well."""
     audit_retention: float | None = None
     max_database_size: int | None = None

@@ -28,7 +28,7 @@ _LINGER = 0.01
 _INTERVAL = 1.0
 
 
-class Relay:
+class OutboxRelay:
     def __init__(self, database: Database, changes: Changes, open_log: Callable[[], Store]) -> None:
         """`open_log` is called when there first is an event to copy."""
         self._database = database

@@ -23,7 +23,7 @@ _LEAST_TIMEOUT = 0.25
 _IN_A_LINE, _BETWEEN_LINES = b"1", b"0"
 
 
-class Outlet:
+class LineWriter:
     """A descriptor that processes forked after its making write whole lines to, in turn."""
 
     def __init__(self, descriptor: int) -> None:
@@ -70,7 +70,7 @@ class Outlet:
                     os.pwrite(self._turn, _IN_A_LINE if line else _BETWEEN_LINES, 0)
 
 
-def standard_output() -> Outlet:
+def standard_output() -> LineWriter:
     """Raises ValueError if what is written there could reach nobody."""
     # Python notes a closed one at its start. By now the number may be another file's.
     if sys.__stdout__ is None:
@@ -80,15 +80,15 @@ def standard_output() -> Outlet:
         raise ValueError(
             f"--audit-stdout would write to {os.devnull}. Send standard output to a collector."
         )
-    return Outlet(1)
+    return LineWriter(1)
 
 
 class PrintingStore:
     """Prints what the store has taken, and takes nothing more until that is printed."""
 
-    def __init__(self, store: Store, outlet: Outlet) -> None:
+    def __init__(self, store: Store, output: LineWriter) -> None:
         self._store = store
-        self._outlet = outlet
+        self._output = output
         self._in_doubt: Sequence[Event] = ()
         self._lines: deque[bytes] = deque()
         # A write cannot be given a timeout, but the wait for another thread can.
@@ -123,7 +123,7 @@ class PrintingStore:
         if self._writing is None:
             if not self._lines:
                 return
-            self._writing = self._thread.submit(self._outlet.write, self._lines)
+            self._writing = self._thread.submit(self._output.write, self._lines)
         if not wait([self._writing], max(timeout, _LEAST_TIMEOUT)).done:
             raise StoreError(
                 "nothing reads standard output, which --audit-stdout writes to. "

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from gateway.audit.write.changes import Changes
-from gateway.audit.write.outbox import Relay
+from gateway.audit.write.outbox import OutboxRelay
 from gateway.credentials.kill_switch import KillSwitch
 from gateway.server.admin.credential_admin import CredentialAdmin
 from gateway.storage.database import Database
@@ -52,7 +52,7 @@ async def _run[T](state: State, url: DatabaseUrl | None, work: Work[T]) -> T:
         database = open_database(url, state)
         stack.push_async_callback(database.close)
         changes = Changes(database, state.signing_key)
-        relay = Relay(database, changes, partial(open_store, url, state))
+        relay = OutboxRelay(database, changes, partial(open_store, url, state))
         result = await work(database, changes)
         try:
             # Only a gateway can reach the log of --audit-database.

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from gateway.audit.write.changes import Changes, Event
-from gateway.audit.write.outbox import Relay
+from gateway.audit.write.outbox import OutboxRelay
 from gateway.storage.errors import StoreError
 from tests.audit.kit import KEY, verified
 from tests.databases import Sqlite
@@ -22,7 +22,7 @@ class Process:
         self.database, self.fault = database.open(timeout=60), None
         self.read = self.database.read
         self.changes = Changes(self, lambda: KEY)
-        self.relay = Relay(self, self.changes, (log or database).store)
+        self.relay = OutboxRelay(self, self.changes, (log or database).store)
 
     async def transaction(self, work):
         fault, self.fault = self.fault, None

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gateway.audit.write.stdout import Outlet, PrintingStore
+from gateway.audit.write.stdout import LineWriter, PrintingStore
 from gateway.core.errors import Denial
 from gateway.storage.errors import StoreError
 from gateway.storage.sqlite.store import SqliteStore
@@ -20,9 +20,9 @@ LONG = "/" + "a" * 4_000  # With the rest of its event, more than the pipe holds
 WORKERS = """
 import os, sys
 from collections import deque
-from gateway.audit.write.stdout import Outlet
+from gateway.audit.write.stdout import LineWriter
 
-outlet = Outlet(1)
+outlet = LineWriter(1)
 for letter in b"abc":
     if os.fork() == 0:
         for _ in range(20):
@@ -34,9 +34,9 @@ for _ in range(3):
 KILLED = """
 import os, sys
 from collections import deque
-from gateway.audit.write.stdout import Outlet
+from gateway.audit.write.stdout import LineWriter
 
-outlet = Outlet(1)
+outlet = LineWriter(1)
 if (pid := os.fork()) == 0:
     outlet.write(deque([b"a" * 2_000_000 + b"\\n"]))
 os.kill(pid, int(input()))
@@ -63,7 +63,7 @@ def test_while_nobody_reads_requests_are_refused_and_then_nothing_is_missing(
     reading = threading.Event()
 
     async def run():
-        store = PrintingStore(SqliteStore(path), Outlet(writer.fileno()))
+        store = PrintingStore(SqliteStore(path), LineWriter(writer.fileno()))
         async with recording(store) as recorder:
             with hurried(recorder, 0.3), pytest.raises(Denial, match="could not be recorded"):
                 await decide(recorder, path=LONG)
@@ -90,7 +90,7 @@ def test_while_nobody_reads_requests_are_refused_and_then_nothing_is_missing(
 
 def test_once_the_reader_has_gone_every_request_is_refused(tmp_path, pipe, caplog):
     async def run():
-        store = PrintingStore(SqliteStore(tmp_path / "gateway.db"), Outlet(pipe[1].fileno()))
+        store = PrintingStore(SqliteStore(tmp_path / "gateway.db"), LineWriter(pipe[1].fileno()))
         async with recording(store) as recorder:
             await decide(recorder)
             pipe[0].close()
@@ -112,7 +112,7 @@ def test_a_commit_in_doubt_is_printed_only_if_it_was_stored(tmp_path, stored):
 
     body = '{"writer":"w","seq":1}'
     with (tmp_path / "out").open("wb") as out:
-        store = PrintingStore(Doubtful(tmp_path / "gateway.db"), Outlet(out.fileno()))
+        store = PrintingStore(Doubtful(tmp_path / "gateway.db"), LineWriter(out.fileno()))
         with pytest.raises(StoreError):
             store.append([(body, b"")], 1)
         assert [store.holds("w", 1), store.holds("w", 1)] == [stored, stored]
