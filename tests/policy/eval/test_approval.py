@@ -20,7 +20,7 @@ def decided(policy, url, method="POST", body=b"{}"):
 
 def test_full_policy_loads_and_decides(tmp_path):
     save(tmp_path, company="")
-    path = Path(shutil.copy(Path(__file__).with_name("full.yaml"), tmp_path))
+    path = Path(shutil.copy(Path(__file__).parents[1] / "full.yaml", tmp_path))
     policy = load(path, params={"owner": "acme", "repo": "shop"})
     opened = decided(policy, "https://api.github.com/repos/acme/shop/pulls")
     assert (opened.rule, opened.once) == ("open-pull-request", 3600)
