@@ -211,7 +211,6 @@ def test_under_run_the_announced_command_answers_it(authority, tls_upstream):
             "version": 1,
             "allow": [{"hosts": ["api.example.com"]}],
             "require_approval": [{"hosts": ["api.example.com"]}],
-            "sandbox": {"env": ["GATEWAY_APPROVAL_WEBHOOK"]},
         }
         project.write(project.policy_file, json.dumps(policy))
         project.route(authority, {"api.example.com:443": tls_upstream})
