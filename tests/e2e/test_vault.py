@@ -342,10 +342,10 @@ def test_run_hides_the_logins_variables_and_files(vault):
         secrets = [fresh() for _ in range(3)]
         file = project.write("secret-id", secrets[0])
         project.write("plain", "visible-file\n")
-        project.policy(env=["VAULT_TOKEN", "GATEWAY_VAULT_SECRET_ID", "PLAIN"])
+        project.policy(env=["VAULT_TOKEN", "VAULT_SECRET_ID", "PLAIN"])
         project.environ |= {
             "VAULT_TOKEN": secrets[1],
-            "GATEWAY_VAULT_SECRET_ID": secrets[2],
+            "VAULT_SECRET_ID": secrets[2],
             "PLAIN": "visible-variable",
         }
         project.args += ["--vault-addr", vault.url, "--vault-cacert"]
