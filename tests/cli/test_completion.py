@@ -92,3 +92,7 @@ def test_the_gateway_answers_what_the_other_shells_scripts_ask(shell):
     word = "1" if shell == "zsh" else "au"
     asked = {variable: request, "COMP_WORDS": "gateway au", "COMP_CWORD": word}
     assert "audit" in CliRunner().invoke(main, prog_name="gateway", env=asked).stdout
+
+
+def test_the_zsh_function_has_the_name_of_the_file_that_the_manual_saves_it_in():
+    assert "\n_gateway() {" in script("zsh")

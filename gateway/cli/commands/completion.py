@@ -21,5 +21,6 @@ def completion(ctx: click.Context, shell: str) -> None:
       gateway completion zsh > ~/.zfunc/_gateway
       gateway completion fish > ~/.config/fish/completions/gateway.fish
     """
-    script = _SHELLS[shell](ctx.find_root().command, {}, "gateway", "_GATEWAY_COMPLETE").source()
-    click.echo(script, nl=False)
+    completer = _SHELLS[shell](ctx.find_root().command, {}, "gateway", "_GATEWAY_COMPLETE")
+    # Unless the function is named as its file is, zsh offers nothing at the second Tab.
+    click.echo(completer.source().replace(completer.func_name, "_gateway"), nl=False)
