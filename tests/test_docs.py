@@ -1,4 +1,6 @@
 import re
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -37,3 +39,18 @@ def test_every_reason_is_listed_with_its_status_a_cause_and_a_cure(reason):
     text = (ROOT / "docs/denials.md").read_text()
     row = rf"^\| [^|]*{reason.status}[^|]* \| `{reason}` \| [^|]+ \| [^|]+ \|$"
     assert re.search(row, text, re.MULTILINE)
+
+
+def test_each_function_that_enforces_a_promise_exists():
+    page = (ROOT / "docs/security.md").read_text()
+    named = re.findall(r"\[`([\w.]+)`\]\(\.\./(gateway/[\w/]+)\.py\)", page)
+    assert len(named) >= 7
+    for name, path in named:
+        assert callable(attrgetter(name)(import_module(path.replace("/", "."))))
+
+
+def test_each_file_that_the_architecture_names_exists():
+    files = [path.as_posix() for path in (ROOT / "gateway").rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert named
+    assert [name for name in named if not any(f.endswith(f"/{name}") for f in files)] == []
