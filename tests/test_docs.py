@@ -35,7 +35,7 @@ def test_the_index_lists_every_page():
 
 
 @pytest.mark.parametrize("reason", [reason for reason in Reason if reason is not Reason.ALLOWED])
-def test_every_reason_is_listed_with_its_status_a_cause_and_a_cure(reason):
+def test_every_reason_is_listed_with_its_status_a_cause_and_a_fix(reason):
     text = (ROOT / "docs/denials.md").read_text()
     row = rf"^\| [^|]*{reason.status}[^|]* \| `{reason}` \| [^|]+ \| [^|]+ \|$"
     assert re.search(row, text, re.MULTILINE)
