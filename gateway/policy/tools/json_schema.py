@@ -1,12 +1,16 @@
 """A JSON Schema for editors, made from the models that load a policy so that it cannot drift."""
 
+import ast
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from gateway.core.errors import Reason
 from gateway.policy.load.schema.policy import PolicySpec
-from gateway.policy.tools.descriptions import DESCRIPTIONS
+from gateway.policy.load.schema.validation import Section
 
 # The gateway reads every scalar as text, where an editor's parser makes 8080 a number.
 _TEXT = ["string", "number", "boolean"]
@@ -40,16 +44,25 @@ class _AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         section = super().model_schema(schema)
-        kinds = [DESCRIPTIONS.get(each, {}) for each in schema["cls"].__mro__]
+        described = dict(_descriptions(schema["cls"]))
         for key, value in section["properties"].items():
-            described = next(texts[key] for texts in kinds if key in texts)
             # Draft 7 ignores whatever stands beside a $ref.
             inner = {"allOf": [value]} if "$ref" in value else value
-            section["properties"][key] = {"description": described, **inner}
+            section["properties"][key] = {"description": described[key], **inner}
         section.pop("title")
         section.pop("description", None)
         short = _SHORT_FORMS.get(schema["cls"].__name__)
         return {"anyOf": [section, short]} if short else section
+
+
+def _descriptions(section: type[Section]) -> Iterator[tuple[str, str]]:
+    """Each key's docstring. pydantic's `use_attribute_docstrings` would slow every start."""
+    for each in filter(lambda base: issubclass(base, Section), reversed(section.__mro__)):
+        (definition,) = ast.parse(inspect.getsource(each)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    yield section.model_fields[name].alias or name, " ".join(text.split())
 
 
 def json_schema() -> JsonSchemaValue:

@@ -180,14 +180,18 @@ Service = Annotated[str, _word(r"[a-z0-9-]{1,64}", "expected a signing name, suc
 
 class VaultSpec(Section):
     mount: VaultPath | None = None
+    """The KV engine's mount. Leave it out for a leased secret."""
     path: VaultPath
+    """The secret's path within the mount, or the whole path of a leased one."""
     key: Plain
+    """The field that holds the value."""
 
 
 class MintingSpec(Section):
     """A source with sources within it."""
 
     private: Many[Range] | None = None
+    """The non-public ranges that the URL's host may resolve to."""
 
     @field_validator("*")
     @classmethod
@@ -199,12 +203,19 @@ class MintingSpec(Section):
 
 class GitHubAppSpec(MintingSpec):
     app_id: AppId
+    """The app's ID or client ID."""
     private_key: "SourceSpec"
+    """The source of the app's PEM key, such as {file: PATH}."""
     owner: Owner | None = None
+    """The account on which the app is installed."""
     installation_id: Installation | None = None
+    """The installation, in place of `owner`."""
     repositories: Some[Repository] | None = None
+    """Names without the owner. Left out, the token reaches all of them."""
     permissions: dict[Permission, Entry[Level]] | None = None
+    """By name: read, write or admin. Left out, the token has all of the app's."""
     api_url: BaseEndpoint = GITHUB_API_URL
+    """For GitHub Enterprise. By default https://api.github.com."""
 
     @field_validator("repositories", "permissions", mode="before")
     @classmethod
@@ -222,12 +233,19 @@ class GitHubAppSpec(MintingSpec):
 
 class OAuth2Spec(MintingSpec):
     token_url: Endpoint
+    """The token endpoint."""
     client_id: Plain
+    """The client's ID."""
     client_secret: "SourceSpec | None" = None
+    """The source of the client's secret, such as {env: NAME}."""
     scopes: Many[OAuthScope] | None = None
+    """The scopes to ask for."""
     audience: Plain | None = None
+    """The service that the token is for."""
     refresh_token: "SourceSpec | None" = None
+    """The source of a refresh token, in place of client credentials."""
     subject_token: "SourceSpec | None" = None
+    """The source of a token to exchange, in place of client credentials."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -240,12 +258,19 @@ class OAuth2Spec(MintingSpec):
 
 class AwsSpec(MintingSpec):
     access_key_id: "SourceSpec | None" = None
+    """The source of the key's ID. Left out, the gateway's own identity."""
     secret_access_key: "SourceSpec | None" = None
+    """The source of the secret key."""
     session_token: "SourceSpec | None" = None
+    """The source of the session token of temporary keys."""
     role_arn: RoleArn | None = None
+    """A role to assume."""
     session_policy: SessionPolicy | None = None
+    """An IAM policy that narrows the role, as a mapping or JSON text."""
     duration: SessionDuration | None = None
+    """How long the role's session lasts, from 15m to 12h."""
     sts_url: BaseEndpoint | None = None
+    """Where the role is assumed. By default https://sts.amazonaws.com."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -264,12 +289,19 @@ class AwsSpec(MintingSpec):
 
 class SourceSpec(Section):
     env: SourceVariable | None = None
+    """The name of a variable in the gateway's environment."""
     file: SourceFile | None = None
+    """The path of a file. A relative one starts at this file."""
     vault: VaultSpec | None = None
+    """A secret in the operator's Vault."""
     github_app: GitHubAppSpec | None = None
+    """An installation token of a GitHub App."""
     oauth2: OAuth2Spec | None = None
+    """An OAuth 2 access token."""
     aws: AwsSpec | None = None
+    """AWS keys or a role, for `inject: aws_sigv4`. {} is the gateway's own identity."""
     field: JsonField | None = None
+    """The one value to take if this secret is a JSON document."""
 
     @model_validator(mode="before")
     @classmethod
@@ -316,11 +348,17 @@ class PermitSpec(Section):
     """An entry of the guardrails' `sources`."""
 
     env: VariablePattern | None = None
+    """A variable's name, or a pattern such as TOKEN_*."""
     file: FilePattern | None = None
+    """A file's path, or a pattern such as /run/secrets/*."""
     vault: VaultPattern | None = None
+    """MOUNT/PATH, or a pattern such as secret/agents/github*."""
     aws: RolePattern | None = None
+    """Roles that the gateway's own identity may assume, as a pattern, or self for none."""
     hosts: Some[CredentialHost]
+    """Where these secrets, and whatever is minted from them, may go."""
     private: Many[Range] | None = None
+    """The non-public ranges that a source may give for these hosts."""
 
     @model_validator(mode="before")
     @classmethod
@@ -341,17 +379,24 @@ class PermitSpec(Section):
 
 class SigV4Spec(Section):
     region: Region | None = None
+    """The region to sign for. By default that of the sandbox's own signature."""
     service: Service | None = None
+    """The service to sign for. By default that of the sandbox's own signature."""
 
 
 class InjectSpec(Section):
     """With no key set, it is `bearer`."""
 
     header: InjectedHeader | None = None
+    """Send the secret in this header."""
     format: Format | None = None
+    """The value of that header, such as "token {secret}"."""
     basic: User | None = None
+    """Send the secret as this user's password, in Basic authentication."""
     query: values.Filled | None = None
+    """Send the secret under this query key."""
     aws_sigv4: SigV4Spec | None = None
+    """Sign the request again, with the keys of an `aws` source."""
 
     @model_validator(mode="before")
     @classmethod
@@ -378,15 +423,22 @@ class InjectSpec(Section):
 
 class PlaceholderSpec(Section):
     env: Some[values.Variable]
+    """The variables' names."""
     value: values.Filled | None = None
+    """Their value, for an SDK that checks its shape."""
 
 
 class CredentialSpec(Section):
     hosts: Some[CredentialHost]
+    """The only places that the secret can go. Plain HTTP only with http://."""
     source: SourceSpec
+    """Where the secret is read from."""
     field: JsonField | None = None
+    """The one value to take from a JSON secret, such as tokens.access."""
     inject: InjectSpec | None = None
+    """How the secret is sent. By default bearer."""
     placeholder: PlaceholderSpec | None = None
+    """Variables that the sandbox gets with a worthless value, so its SDK starts."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

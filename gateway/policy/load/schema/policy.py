@@ -52,9 +52,13 @@ ReasonCode = Annotated[str, checked(values.among(*map(str, Reason)))]
 
 class ParamSpec(Section):
     pattern: values.Regex | None = None
+    """A regular expression for the whole value. By default one path segment."""
     default: values.Unfilled | None = None
+    """The value if none is given."""
     description: values.Prose | None = None
+    """What the parameter is for."""
     wildcard: values.FixedFlag = False
+    """Also take the value *, which then matches as a * in a pattern does."""
 
     @model_validator(mode="before")
     @classmethod
@@ -66,9 +70,13 @@ class ParamSpec(Section):
 
 class IncludeSpec(Section):
     use: values.Include
+    """A path that starts at this file, or preset:NAME."""
     given: dict[str, Entry[values.Unfilled]] = Field(default_factory=dict, alias="with")
+    """Values for the included file's parameters."""
     narrow: NarrowSpec | None = None
+    """Fields to set, cap or remove, after what each included allow rule does itself."""
     limits: LimitsSpec | None = None
+    """A rate and totals for all the included allow rules together."""
 
     @model_validator(mode="before")
     @classmethod
@@ -78,48 +86,84 @@ class IncludeSpec(Section):
 
 class SandboxSpec(Section):
     read: Many[values.Filled] = Field(default_factory=list)
+    """More paths that the command may read."""
     write: Many[values.Filled] = Field(default_factory=lambda: ["."])
+    """The paths that it may write. By default the working directory."""
     env: Many[values.Variable] = Field(default_factory=list)
+    """Variables to pass in."""
     set_env: dict[values.Variable, Entry[Annotated[str, checked(str)]]] = Field(
         default_factory=dict
     )
+    """Variables to set, with their values."""
     memory: values.Memory | None = None
+    """A cap on memory, such as 4GiB."""
     cpu: values.Duration | None = None
+    """A cap on CPU time, such as 10m."""
     processes: values.Count | None = None
+    """A cap on the number of processes."""
     file_size: values.Size | None = None
+    """A cap on the size of a file that it writes."""
     timeout: values.Duration | None = None
+    """How long it may run, such as 30m."""
 
 
 class TestSpec(Section):
     name: values.Prose | None = None
+    """What the test shows. By default its request."""
     request: TestRequest
+    """A method and a URL, as in GET https://example.com/."""
     params: dict[str, Entry[values.Verbatim]] = Field(default_factory=dict)
+    """Values for the policy's parameters."""
     tenant: values.Verbatim = "default"
+    """The grant's tenant."""
     headers: dict[str, Some[values.Verbatim]] = Field(default_factory=dict)
+    """The request's headers."""
     body: TestBody = None
+    """Text, or a mapping or list that is sent as JSON."""
     push: Some[TestRef] | None = None
+    """The refs of a git push to the repository at the URL. ":REF" deletes one."""
     expect: Verdict
+    """The decision."""
     sends: dict[Recorded, Entry[TestValue]] | None = Field(None, min_length=1)
+    """Fields, and the values that the upstream must get. null is for none."""
     unreadable: values.FixedFlag = False
+    """The body is meant to be one that the rules cannot read."""
     rule: values.Verbatim | None = None
+    """The rule that must give it."""
     reason: ReasonCode | None = None
+    """The reason that it must have."""
     credential: values.Verbatim | None = None
+    """The credential that must be added, or "" for none."""
 
 
 class PolicySpec(Section):
     """A policy or guardrails. `lint` says which keys each may not have."""
 
     version: values.Version
+    """The version of the policy language: 1."""
     name: values.Name | None = None
+    """The policy's name in the audit log. By default the file's stem."""
     description: values.Prose | None = None
+    """What the policy is for."""
     tenants: Many[values.Tenant] | None = None
+    """The tenants that may be granted it, or "*". Confined tokens need this key."""
     include: Many[IncludeSpec] = Field(default_factory=list)
+    """Files or presets whose rules come after this file's own."""
     params: dict[values.ParamName, Entry[ParamSpec]] = Field(default_factory=dict)
+    """Values that each grant supplies, written ${name} elsewhere in the file."""
     credentials: dict[values.Name, Entry[CredentialSpec]] = Field(default_factory=dict)
+    """By name: where a secret comes from, where it may go, and how it is sent."""
     allow: Many[AllowSpec] = Field(default_factory=list)
+    """What may go out. The first rule that matches supplies the credential."""
     require_approval: Many[ApprovalSpec] = Field(default_factory=list)
+    """Which of the allowed requests wait for a person first."""
     deny: Many[DenySpec] = Field(default_factory=list)
+    """What never goes out, whatever an allow rule says."""
     limits: LimitsSpec | None = None
+    """A rate and totals for all rules together."""
     sources: Many[PermitSpec] = Field(default_factory=list)
+    """In guardrails only: the secrets that policies may name, and their hosts."""
     sandbox: SandboxSpec | None = None
+    """What `gateway run` lets the command see, write and use."""
     tests: Many[TestSpec] = Field(default_factory=list)
+    """Requests and the decisions that they should get, for `gateway policy test`."""

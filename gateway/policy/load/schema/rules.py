@@ -131,8 +131,11 @@ class ProtocolSpec(Section):
 
 class GitSpec(ProtocolSpec):
     repos: Some[Repo] | None = None
+    """Repositories, as owner/name."""
     push: Some[Ref] | None = None
+    """Refs, such as refs/heads/agent/**. Without it an allow rule only fetches."""
     delete: values.Flag | None = None
+    """Whether deleting those refs is covered."""
 
     def condition(self) -> Condition:
         return Git(self.repos, self.push, self.delete)
@@ -140,7 +143,9 @@ class GitSpec(ProtocolSpec):
 
 class GraphQLSpec(ProtocolSpec):
     operations: Some[Operation] | None = None
+    """Any of query, mutation and subscription."""
     fields: Some[RootField] | None = None
+    """Root fields."""
 
     def condition(self) -> Condition:
         return GraphQL(self.operations, self.fields)
@@ -148,7 +153,9 @@ class GraphQLSpec(ProtocolSpec):
 
 class McpSpec(ProtocolSpec):
     tools: Some[Tool] | None = None
+    """The tools that are called."""
     methods: Some[McpMethod] | None = None
+    """Methods beyond the handshake, discovery, notifications and listings."""
 
     def condition(self) -> Condition:
         return Mcp(self.tools, self.methods)
@@ -156,8 +163,11 @@ class McpSpec(ProtocolSpec):
 
 class ModelSpec(ProtocolSpec):
     names: Some[ModelName] | None = None
+    """Patterns for the model's name. By default any."""
     server_tools: Many[ServerTools] | None = None
+    """What the provider may run or fetch, such as web_search. By default none."""
     extra_fields: Many[ExtraFields] | None = None
+    """Unknown top-level fields to pass on. The others are removed."""
 
     def condition(self) -> Condition:
         tools = [tool for listed in self.server_tools or () for tool in listed]
@@ -167,8 +177,11 @@ class ModelSpec(ProtocolSpec):
 
 class NarrowSpec(FilledSection):
     set: dict[Narrowed, Entry[Setting]] | None = Field(None, min_length=1)
+    """Fields, and the values that they get."""
     max: dict[Narrowed, Entry[Number]] | None = Field(None, min_length=1)
+    """Fields, and the numbers that they may not exceed. An absent one is set."""
     remove: Some[Narrowed] | None = None
+    """Fields to take out."""
 
     def narrowing(self) -> Narrowing:
         return Narrowing(self.set or {}, self.max or {}, self.remove or [])
@@ -182,25 +195,40 @@ class NarrowSpec(FilledSection):
 
 class ConditionsSpec(Section):
     methods: Some[Method] | None = None
+    """HTTP methods, in any letter case. GET includes HEAD."""
     paths: Some[Path] | None = None
+    """Patterns: * stays within a segment, and ** is any number of segments."""
     query: dict[QueryName, Many[ValuePattern]] | None = Field(None, min_length=1)
+    """Patterns for the values of query keys. "*": [] forbids all other keys."""
     headers: dict[HeaderName, Some[ValuePattern]] | None = Field(None, min_length=1)
+    """Patterns for the values of headers."""
     has_body: values.FixedFlag | None = None
+    """Whether the request has a body of one byte or more."""
     git: GitSpec | None = None
+    """Git over HTTP, with LFS."""
     graphql: GraphQLSpec | None = None
+    """GraphQL operations, seen through aliases, fragments and batches."""
     mcp: McpSpec | None = None
+    """Model Context Protocol messages."""
     model: ModelSpec | None = None
+    """Calls to a language model, in the format that the path's provider takes."""
     when: Expression | None = None
+    """A CEL expression over request, params and grant."""
 
 
 class UnlessSpec(ConditionsSpec, FilledSection):
     hosts: Some[Host] | None = None
+    """The exemption holds only for these hosts."""
 
 
 class RuleSpec(ConditionsSpec):
     name: values.Name | None = None
+    """The rule's name in denials and the audit log. By default its place, as allow[0]."""
     hosts: Some[Host]
+    """example.com is HTTPS on 443. Also example.com:8443, http://example.com, "*.example.com" (one
+    label), "**.example.com" (one or more), "**", tls://host:port and tcp://host:port."""
     unless: Some[UnlessSpec] | None = None
+    """Conditions that exempt a request from this rule."""
 
     def condition_sets(self) -> Iterator[tuple[Location, ConditionsSpec, bool]]:
         """Its own and those of each `unless`: where each is, and whether it lets a request out."""
@@ -212,11 +240,17 @@ class RuleSpec(ConditionsSpec):
 
 class LimitsSpec(Section):
     rate: values.Rate | None = None
+    """Requests per time, such as 10/s, 60/min, 1000/h or 5/10s."""
     requests: values.Count | None = None
+    """How many requests in all."""
     upload: values.Size | None = None
+    """How much may be sent in all, such as 2GiB."""
     download: values.Size | None = None
+    """How much may be received in all."""
     timeout: values.Duration | None = None
+    """How long one request may take, such as 2m."""
     per: values.Per = "grant"
+    """Whose requests are counted together. By default each grant's."""
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
@@ -229,21 +263,34 @@ class LimitsSpec(Section):
 
 class AllowSpec(RuleSpec):
     credential: CredentialName = None
+    """The credential to add. The rule's hosts must lie within its hosts."""
     anonymous: values.FixedFlag = True
+    """With false, the sandbox's own Authorization, Cookie and API keys pass."""
     ignore_case: values.FixedFlag = False
+    """Match `paths` and `git.repos` in any letter case."""
     websocket: values.FixedFlag = False
+    """Permit the upgrade to WebSocket."""
     private: Many[Range] | None = None
+    """The non-public ranges (CIDR) that these hosts may resolve to."""
     narrow: NarrowSpec | None = None
+    """Changes to make before sending, on json.*, form.*, query.* and headers.*."""
     record: Some[Recorded] | None = None
+    """Fields to copy into the audit record, such as json.title."""
     limits: LimitsSpec | None = None
+    """A rate and totals for the requests that this rule lets out."""
     once: values.Span | None = None
+    """For how long a repeat gets the first request's response, such as 1h."""
 
 
 class DenySpec(RuleSpec):
     message: values.Prose | None = None
+    """What the sandbox is told."""
     quiet: values.FixedFlag = False
+    """An expected denial, such as telemetry: recorded, but not in a run's summary."""
 
 
 class ApprovalSpec(RuleSpec):
     wait: values.Span = 300.0
+    """How long a request waits for an answer. By default 5m."""
     message: values.Prose | None = None
+    """Why it needs approval, for the approver."""

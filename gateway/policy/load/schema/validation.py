@@ -130,7 +130,10 @@ type Some[T] = Annotated[list[Entry[T]], Field(min_length=1), BeforeValidator(as
 
 
 class Section(BaseModel):
-    """A mapping with fixed keys. None stands for a key that is left out, never for a null."""
+    """A mapping with fixed keys. None stands for a key that is left out, never for a null.
+
+    Each key needs a docstring: editors show it, by way of `gateway policy schema`.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
