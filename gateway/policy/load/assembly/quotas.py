@@ -14,7 +14,7 @@ from typing import Any
 from gateway.core.values import Quota
 from gateway.policy.load.document import Location
 from gateway.policy.load.includes import IncludedFile, Origin
-from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec, LimitsSpec
+from gateway.policy.load.schema.rules import AllowSpec, ConditionsSpec
 
 _MATCHING = ("hosts", "unless", "websocket", *ConditionsSpec.model_fields)
 
@@ -22,7 +22,7 @@ _MATCHING = ("hosts", "unless", "websocket", *ConditionsSpec.model_fields)
 def top_quotas(included_files: Sequence[IncludedFile], *, is_guardrails: bool) -> tuple[Quota, ...]:
     """Each file's own, once however often it is included."""
     return tuple(
-        _quota(spec, _key(included, is_guardrails, "file", _included_as(included)), None)
+        Quota(_key(included, is_guardrails, "file", _included_as(included)), **dict(spec))
         for included in included_files
         if (spec := included.file.spec.limits) is not None and not included.is_repeat
     )
@@ -49,7 +49,7 @@ def rule_quotas(
             digest = _what_it_matches(origin)
             twins[included, digest] += 1
             steps = ["match", _included_as(included), digest, str(twins[included, digest])]
-        own = _quota(spec.limits, _key(included, is_guardrails, *steps), name)
+        own = Quota(_key(included, is_guardrails, *steps), name, **dict(spec.limits))
         quotas[name] = (own, *quotas[name])
     return quotas
 
@@ -70,7 +70,7 @@ def _include_quotas(
                 )
                 twins[steps] += 1
                 key = _key(included, is_guardrails, *steps, str(twins[steps]))
-                quotas[each.included, each.location] = _quota(each.spec.limits, key, None)
+                quotas[each.included, each.location] = Quota(key, **dict(each.spec.limits))
     return quotas
 
 
@@ -91,16 +91,3 @@ def _included_as(included: IncludedFile) -> str:
 def _key(included: IncludedFile, is_guardrails: bool, *steps: str) -> str:
     owner = ["guardrails"] if is_guardrails else ["policy", included.chain[0].name]
     return json.dumps([*owner, *steps], separators=(",", ":"))
-
-
-def _quota(spec: LimitsSpec, key: str, rule: str | None) -> Quota:
-    return Quota(
-        key=key,
-        rule=rule,
-        per=spec.per,
-        rate=spec.rate,
-        requests=spec.requests,
-        upload=spec.upload,
-        download=spec.download,
-        timeout=spec.timeout,
-    )
