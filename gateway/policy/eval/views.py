@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from gateway.core.errors import NeedsBody
+from gateway.core.formats import forms
 from gateway.core.formats.body import Body
 from gateway.core.values import Grant, Request
 from gateway.policy.eval.globs import LoosePath, loosened, path_views
@@ -16,7 +17,6 @@ type Pairs = list[tuple[str, str]]
 _OVERRIDE_HEADERS = ("x-http-method-override", "x-http-method", "x-method-override")
 _OVERRIDE_KEYS = ("_method", "$httpmethod", "x-http-method-override")
 _NOT_ALPHANUMERIC = re.compile(r"[^a-z0-9]")
-_EITHER_SEPARATOR = re.compile(r"[&;]")
 _PHP_UNDERSCORES = str.maketrans(" .+[", "____")
 
 
@@ -114,7 +114,7 @@ class RequestViews:
     @cached_property
     def pairs(self) -> Pairs:
         """The query's keys and values, still encoded, as most servers split it: at `&` alone."""
-        return _pairs((self.request.query or "").split("&"))
+        return forms.pairs(self.request.query or "")
 
     @cached_property
     def query_values(self) -> dict[str, list[str]]:
@@ -128,7 +128,7 @@ class RequestViews:
     def query(self) -> dict[str, Pairs]:
         """By `query_key`: `pairs`, and those that a server gets by splitting at `;` too."""
         query = self.request.query or ""
-        more = _pairs(_EITHER_SEPARATOR.split(query)) if ";" in query else []
+        more = forms.pairs(query.replace(";", "&")) if ";" in query else []
         found: dict[str, Pairs] = {}
         for name, value in dict.fromkeys(self.pairs + more):
             found.setdefault(query_key(name), []).append((name, value))
@@ -141,10 +141,6 @@ def _may_name_a_method(query: str) -> bool:
         return "method" in loosened(query)
     except ValueError:
         return True
-
-
-def _pairs(fields: list[str]) -> Pairs:
-    return [field.partition("=")[::2] for field in fields if field]
 
 
 class Memoized[T]:
