@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gateway.credentials.cached_secret import CachedSecret, CacheState, Listener, LocalSecret
-from gateway.credentials.fetches import Fetches
+from gateway.credentials.health import Fetches
 from gateway.credentials.minted import MintedSecret
 from gateway.credentials.reveal import reveal
 from gateway.credentials.secret import SecretError, tidy

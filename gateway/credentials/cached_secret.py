@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gateway.core.logs import event
-from gateway.credentials.fetches import Fetches, kind_of
+from gateway.credentials.health import Fetches, Health, kind_of
 from gateway.credentials.history import MOST_KEPT, RECENT_SECONDS
 from gateway.credentials.secret import Secret, SecretError, tidy
 from gateway.credentials.sources.provider import SecretProvider
@@ -79,6 +79,14 @@ class CachedSecret(ABC):
 
     def usable(self) -> Secret | None:
         return self.secret if self.problem is None else None
+
+    def health(self, name: str) -> Health:
+        kind, problem = self._kind, self.inner_problem or self.problem
+        if (secret := self.usable()) is None:
+            return Health(name, kind, "unavailable" if problem else "unused", problem=problem)
+        now, health = self._clock(), "failing" if problem else "ok"
+        left = None if secret.expires is None else secret.expires - now
+        return Health(name, kind, health, now - self.obtained, left, problem, secret.fingerprint)
 
     @abstractmethod
     def rejected(self, secret: Secret) -> None:

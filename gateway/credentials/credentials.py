@@ -12,7 +12,7 @@ from gateway.credentials import injection
 from gateway.credentials.cache import SecretCache
 from gateway.credentials.cached_secret import CachedSecret, Listener
 from gateway.credentials.disabled import Disabled
-from gateway.credentials.health import WORST_FIRST, Health, health_of
+from gateway.credentials.health import WORST_FIRST, Health, kind_of
 from gateway.credentials.history import History
 from gateway.credentials.kill_switch import disabled
 from gateway.credentials.scrub.masker import Masker
@@ -91,9 +91,12 @@ class Credentials:
         return [f"credential {row.name} {row.problem}" for row in rows]
 
     def health(self) -> list[Health]:
-        entries = {name: subscription.entry for name, subscription in self._subscriptions.items()}
-        now = self._cache.clock()
-        return [health_of(each, entries.get(name), now) for name, each in self._credentials.items()]
+        return [
+            self._subscriptions[name].entry.health(credential.name)
+            if name in self._subscriptions
+            else Health(credential.name, kind_of(type(credential.source)))
+            for name, credential in self._credentials.items()
+        ]
 
     async def fetch(self, name: str) -> Secret:
         if subscription := self._subscriptions.get(name):

@@ -1,12 +1,16 @@
-"""How each credential is doing. Nothing here holds a secret."""
+"""How each credential is doing, and how often each kind of source was asked. No secret is here."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import get_args
 
-from gateway.credentials.cached_secret import CachedSecret
-from gateway.credentials.fetches import kind_of
-from gateway.policy.eval.credential import Credential
+from gateway.policy.eval.credential import Source
+
+type Fetches = Counter[tuple[str, str]]
+"""By kind of source, and by `ok` or `failed`. A credential's name is no part of it."""
 
 WORST_FIRST = ("unavailable", "failing", "ok", "unused")
+_SPELLINGS = {"GitHubApp": "github_app"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,13 +24,10 @@ class Health:
     fingerprint: str | None = None
 
 
-def health_of(credential: Credential, entry: CachedSecret | None, now: float) -> Health:
-    name, source = credential.name, kind_of(type(credential.source))
-    if entry is None:
-        return Health(name, source)
-    problem = entry.inner_problem or entry.problem
-    if (secret := entry.usable()) is None:
-        return Health(name, source, "unavailable" if problem else "unused", problem=problem)
-    left = None if secret.expires is None else secret.expires - now
-    health = "failing" if problem else "ok"
-    return Health(name, source, health, now - entry.obtained, left, problem, secret.fingerprint)
+def kind_of(source: type) -> str:
+    """As a policy spells it."""
+    name = source.__name__.removesuffix("Source")
+    return _SPELLINGS.get(name, name.lower())
+
+
+KINDS = tuple(map(kind_of, get_args(Source.__value__)))

@@ -17,7 +17,7 @@ from gateway.core.http.hosts import is_address
 from gateway.core.http_client import HttpResponse
 from gateway.core.ids import new_id
 from gateway.core.values import DEFAULT_PORTS, Decision, Network, Outcome, Request, Scheme
-from gateway.credentials.fetches import kind_of
+from gateway.credentials.health import kind_of
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.service import Requester, Send
 from gateway.policy.eval.credential import Source

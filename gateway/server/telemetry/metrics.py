@@ -21,7 +21,7 @@ from prometheus_client.core import (
 
 from gateway.core.errors import Reason
 from gateway.core.values import Outcome
-from gateway.credentials.fetches import KINDS
+from gateway.credentials.health import KINDS
 from gateway.grants.approvals.answers import STEPS
 
 type Series = tuple[str, ...]
