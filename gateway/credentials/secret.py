@@ -141,6 +141,14 @@ def tidy(raw: bytes, *, lines: bool = False, field: str | None = None) -> bytes:
     return value
 
 
+def tidy_named(raw: bytes, what: str) -> bytes:
+    """As `tidy`, for one of several secrets that a source needs. An error says which."""
+    try:
+        return tidy(raw)
+    except SecretError as error:
+        raise SecretError(f"{what} is unusable: {error}") from None
+
+
 def _picked(document: str, field: str) -> str:
     try:
         value = json.loads(document)

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
 from gateway.core.values import Request
-from gateway.credentials.secret import SecretError, tidy
+from gateway.credentials.secret import SecretError, tidy_named
 from gateway.credentials.sigv4.scope import GLOBAL_REGION, SigningScope, of_host
 from gateway.credentials.sigv4.signature import KEY_ID, SESSION_TOKEN, Keys, signed
 from gateway.credentials.sources.provider import InnerSecret, IssuedSecret
@@ -142,22 +142,15 @@ def _own_keys() -> tuple[Keys, float | None]:
 
 def _checked(key_id: bytes, secret: bytes, token: bytes | None = None) -> Keys:
     keys = Keys(
-        _tidied(key_id, "access key id"),
-        _tidied(secret, "secret access key"),
-        token and _tidied(token, "session token"),
+        tidy_named(key_id, "the access key id"),
+        tidy_named(secret, "the secret access key"),
+        token and tidy_named(token, "the session token"),
     )
     if not _KEY_ID.fullmatch(keys.access_key_id):
         raise SecretError(
             "the access key id has a character that no id has; see that it is not the secret key"
         )
     return keys
-
-
-def _tidied(value: bytes, what: str) -> bytes:
-    try:
-        return tidy(value)
-    except SecretError as error:
-        raise SecretError(f"the {what} is unusable: {error}") from None
 
 
 def _issued(keys: Keys, lifetime: float | None, used: tuple[bytes, ...] = ()) -> IssuedSecret:

@@ -5,20 +5,21 @@ import json
 import re
 from dataclasses import replace
 
-from gateway.credentials.secret import SecretError, tidy
+from gateway.credentials.secret import SecretError, tidy_named
 from gateway.credentials.sources.oauth2_endpoint import (
     TOKEN_TYPE,
     TokenEndpoint,
     error_of,
     succeeded,
 )
-from gateway.credentials.sources.oauth2_refreshing import Redeemed, Refresher
+from gateway.credentials.sources.oauth2_refreshing import Redeemed, obtain
 from gateway.credentials.sources.oauth2_store import TokenRow
 from gateway.credentials.sources.provider import InnerSecret, IssuedSecret
 from gateway.credentials.sources.service import ServiceClient, host_of
 from gateway.policy.eval.credential import OAuth2Source, Source
 from gateway.storage.database import Database
 from gateway.storage.encryption import Encryptor
+from gateway.storage.errors import StoreError
 
 _JWT = re.compile(rb"eyJ[\w-]+\.[\w-]+\.[\w-]*")
 
@@ -41,7 +42,8 @@ class OAuth2Minter:
             # A late answer may hold the only copy of a rotated token.
             client = replace(client, http=replace(client.http, timeout=3 * client.http.timeout))
         self._endpoint = TokenEndpoint(source, client)
-        self._refresher = Refresher()
+        self._given = b""
+        """Whoever asks again wants another: this one is old, or an upstream refused it."""
 
     async def fetch(self, previous: IssuedSecret | None) -> IssuedSecret:
         source = self._source
@@ -57,11 +59,7 @@ class OAuth2Minter:
         """A policy names no revocation endpoint, so the token is left to expire."""
 
     async def _line(self, source: Source) -> bytes:
-        value = await self._secret(source)
-        try:
-            return tidy(value)
-        except SecretError as error:
-            raise SecretError(f"a secret that it needs is unusable: {error}") from None
+        return tidy_named(await self._secret(source), "a secret that it needs")
 
     async def _exchange(self, subject: bytes, secret: bytes | None) -> IssuedSecret:
         # RFC 8693, section 3: a JWT may be a workload's identity or the server's own access token.
@@ -94,7 +92,12 @@ class OAuth2Minter:
                 return Redeemed(successor, error)
 
         row = TokenRow(database, self._encryptor, seed, host_of(source.token_url))
-        return await self._refresher.obtain(row, self._cache_key(secret), redeem)
+        try:
+            issued = await obtain(row, self._cache_key(secret), redeem, other_than=self._given)
+        except StoreError as error:
+            raise SecretError(f"the refresh token's store failed: {error}") from None
+        self._given = issued.value
+        return issued
 
     def _cache_key(self, secret: bytes | None) -> str:
         """Equal for those that would send the same request, and so may share its answer."""

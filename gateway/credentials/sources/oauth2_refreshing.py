@@ -39,39 +39,26 @@ type Redeem = Callable[[str], Awaitable[Redeemed]]
 _UNFINISHED: set[asyncio.Task[object]] = set()
 
 
-class Refresher:
-    def __init__(self) -> None:
-        self._given = b""
-        """Whoever asks again wants another: this one is old, or an upstream refused it."""
-
-    async def obtain(self, row: TokenRow, cache_key: str, redeem: Redeem) -> IssuedSecret:
-        """Raises SecretError. If it is cancelled, a refresh that has begun still goes on."""
-        try:
-            issued = await self._obtain(row, cache_key, redeem)
-        except StoreError as error:
-            raise SecretError(f"the refresh token's store failed: {error}") from None
-        self._given = issued.value
-        return issued
-
-    async def _obtain(self, row: TokenRow, cache_key: str, redeem: Redeem) -> IssuedSecret:
-        deadline = time.monotonic() + WAIT_SECONDS
-        while True:
-            tokens, free = await row.look()
-            if (token := tokens.access.get(cache_key)) and token.value.encode() != self._given:
-                left = min(token.expires - time.time(), token.lifetime)
-                if left > token.lifetime / 2:
-                    return IssuedSecret(token.value.encode(), left, used=(tokens.refresh.encode(),))
-            if free:
-                issued = await asyncio.shield(_detach(_refresh(row, tokens, cache_key, redeem)))
-                if issued:
-                    return issued
-            if time.monotonic() >= deadline:
-                raise SecretError(
-                    "another refresh with the same token has not ended; if its process died, "
-                    "this one takes over within 20 seconds",
-                    retry_after=1.0,
-                )
-            await asyncio.sleep(_POLL_SECONDS)
+async def obtain(row: TokenRow, cache_key: str, redeem: Redeem, other_than: bytes) -> IssuedSecret:
+    """Raises SecretError or StoreError. If it is cancelled, a refresh that has begun goes on."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while True:
+        tokens, free = await row.look()
+        if (token := tokens.access.get(cache_key)) and token.value.encode() != other_than:
+            left = min(token.expires - time.time(), token.lifetime)
+            if left > token.lifetime / 2:
+                return IssuedSecret(token.value.encode(), left, used=(tokens.refresh.encode(),))
+        if free:
+            issued = await asyncio.shield(_detach(_refresh(row, tokens, cache_key, redeem)))
+            if issued:
+                return issued
+        if time.monotonic() >= deadline:
+            raise SecretError(
+                "another refresh with the same token has not ended; if its process died, "
+                "this one takes over within 20 seconds",
+                retry_after=1.0,
+            )
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def settle() -> None:
