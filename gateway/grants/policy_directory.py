@@ -67,10 +67,10 @@ class PolicyDirectory:
         self._in_force: dict[Path, Template] = {}
         self._named: dict[str, Path] = {}
         self._clashing: dict[Path, Template] = {}
-        self._guardrails: Guardrails | None = None
+        self.guardrails: Guardrails | None = None
         if guardrails is not None:
             self._watchers[guardrails] = self._watcher(guardrails, load_guardrails)
-            self._guardrails = self._watchers[guardrails].load()
+            self.guardrails = self._watchers[guardrails].load()
         self._broken_at_start: dict[Path, Exception] = {}
         expect_files_in(directory)
         for path in self._list():
@@ -87,10 +87,6 @@ class PolicyDirectory:
     @property
     def in_sync(self) -> bool:
         return not self._broken
-
-    @property
-    def guardrails(self) -> Guardrails | None:
-        return self._guardrails
 
     def names(self) -> list[str]:
         return sorted(self._named)
@@ -112,7 +108,7 @@ class PolicyDirectory:
     def version_of(self, name: str) -> object:
         """Stays equal for as long as `bind` gives the same for this name."""
         path = self._named.get(name)
-        return path and (self._in_force[path], self._guardrails)
+        return path and (self._in_force[path], self.guardrails)
 
     def credential_names(self) -> set[str]:
         files = (each for template in self._in_force.values() for each in template.included_files)
@@ -122,14 +118,14 @@ class PolicyDirectory:
         """Raises UnknownPolicy or PolicyError."""
         template = self.template(name)
         template.check_tenant(tenant)
-        policy = template.bind(params, tenant, self._guardrails)
+        policy = template.bind(params, tenant, self.guardrails)
         if self._vet is not None:
             self._vet(policy)
         return policy
 
     def record_loaded(self, record: Record) -> None:
         """Records what is in force at the start, and what is not."""
-        for each in (self._guardrails, *self._in_force.values()):
+        for each in (self.guardrails, *self._in_force.values()):
             if each is not None:
                 record("policy_loaded", actor=_ACTOR, **_fields(each))
         for path, error in sorted(self._broken_at_start.items()):
@@ -183,7 +179,7 @@ class PolicyDirectory:
             if isinstance(result, Exception):
                 self._reject(path, result, record)
             elif isinstance(result, Guardrails):
-                self._guardrails = result
+                self.guardrails = result
                 self._accept(path, result, record)
             elif result is not None:
                 self._clashing[path] = result
@@ -274,7 +270,7 @@ class PolicyDirectory:
 
     def _report(self, path: Path, error: Exception, record: Record) -> None:
         bug = None if isinstance(error, PolicyError) else error
-        good = self._guardrails if path == self._guardrails_path else self._in_force.get(path)
+        good = self.guardrails if path == self._guardrails_path else self._in_force.get(path)
         fields: dict[str, object] = {"policy": path.stem, "policy_digest": None}
         fields |= _fields(good) if good else {}
         fields["problems"] = problems_of(error)

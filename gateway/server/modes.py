@@ -23,8 +23,7 @@ from gateway.grants.workloads.sessions import WorkloadSessions
 from gateway.grants.workloads.settings import WorkloadSettings
 from gateway.grants.workloads.token_cache import TokenCache
 from gateway.grants.workloads.token_review import TokenReview
-from gateway.grants.workloads.vercel import Vercel
-from gateway.grants.workloads.vercel_tokens import VercelTokens
+from gateway.grants.workloads.vercel import Vercel, VercelTokens
 from gateway.policy.eval.credential import Credential
 from gateway.policy.eval.policy import Policy
 from gateway.policy.load.errors import PolicyError

@@ -18,7 +18,7 @@ from gateway.core.http_client import HttpClient
 from gateway.grants.workloads.keys import signing_keys
 from gateway.grants.workloads.settings import VercelSettings
 from gateway.grants.workloads.subjects import Subject
-from gateway.grants.workloads.vercel_tokens import VercelTokens
+from gateway.grants.workloads.vercel import VercelTokens
 from gateway.policy.load.errors import PolicyError
 from tests.checkout import ROOT
 from tests.e2e.kit.forwarded import LISTEN, PUBLIC_URL, Issuer, forward_url, key_set

@@ -120,10 +120,8 @@ class IdempotencyStore:
         def delete(db: Connection) -> int:
             return idempotency.delete_some_expired(db, now)
 
-        now, deadline = (
-            self.clock(),
-            time.monotonic() + _RENEW_EVERY,
-        )  # The next renewal must not be late.
+        now = self.clock()
+        deadline = time.monotonic() + _RENEW_EVERY  # The next renewal must not be late.
         with suppress(StoreError):
             while await self.database.transaction(delete) and time.monotonic() < deadline:
                 pass

@@ -1,15 +1,108 @@
-"""From the token on a request that Vercel forwarded to the grant that its audience names."""
+"""Verifies the token that Vercel's firewall adds to a request, and finds the grant it names."""
 
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 from urllib.parse import urlsplit
 
+import jwt
+
+from gateway.core.errors import Denial, Reason
+from gateway.core.http_client import HttpClient
 from gateway.grants.cached_grant import unauthenticated
 from gateway.grants.principal import ClientCredentials, Identities, Principal
 from gateway.grants.registry import GrantRegistry
 from gateway.grants.workloads.bindings_file import BindingsFile
+from gateway.grants.workloads.keys import KeySet
 from gateway.grants.workloads.sessions import WorkloadSessions
-from gateway.grants.workloads.vercel_tokens import VercelTokens
+from gateway.grants.workloads.settings import VercelSettings
+from gateway.grants.workloads.subjects import (
+    Subject,
+    TokenRejected,
+    Unverifiable,
+    unverified_claims,
+)
+from gateway.grants.workloads.token_cache import UNVERIFIABLE
 
+_SKEW = 60
+"""What Vercel's own SDK allows."""
+_TIMEOUT = 5.0
 _GRANT = "/vercel/grant/"
+_ROUTE = re.compile(r"/vercel/(?:workload|grant/[0-9a-f]{64})")
+_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_CLAIMS = {"team": "team_id", "project": "project_id", "sandbox": "sandbox_id"}
+
+
+class VercelTokens:
+    """With no cache or rate limit: a check is one local RSA operation, less than a handshake."""
+
+    def __init__(
+        self, settings: VercelSettings, http: HttpClient, clock: Callable[[], float]
+    ) -> None:
+        self._url = settings.url
+        self._clock = clock
+        http = replace(http.for_service("vercel"), timeout=_TIMEOUT)
+        self._keys = {
+            issuer: KeySet(f"{issuer}/.well-known/jwks", "--vercel-issuer", http, clock)
+            for issuer in settings.issuers
+        }
+
+    async def subject(self, token: bytes, address: str) -> tuple[Subject, float]:
+        return (await self.verify(token))[0], self._clock()
+
+    async def verify(self, token: bytes) -> tuple[Subject, str]:
+        """Whose token it is, and what its audience adds to our URL. Raises Denial."""
+        try:
+            # All of the claims are looked at first, so that most bad tokens cost no fetch.
+            claims = unverified_claims(token)
+            issuer = claims.get("iss")
+            if not isinstance(issuer, str) or issuer not in self._keys:
+                raise TokenRejected("the token is not from an issuer that --vercel-issuer names")
+            route, subject = self._route(claims), self._subject(claims)
+            await _check_signature(token, self._keys[issuer])
+        except TokenRejected as error:
+            raise Denial(Reason.UNAUTHENTICATED, str(error)) from None
+        except Unverifiable:
+            raise Denial(Reason.IDENTITY_UNAVAILABLE, UNVERIFIABLE, retry_after=10) from None
+        return subject, route
+
+    def _route(self, claims: Mapping[str, Any]) -> str:
+        match claims.get("aud"):
+            case str(audience) | [str(audience)] if audience.startswith(self._url):
+                if _ROUTE.fullmatch(route := audience.removeprefix(self._url).rstrip("/")):
+                    return route
+        raise TokenRejected(
+            "the token is for another audience: the forwardURL must be --forwarded-url, "
+            "followed by /vercel/grant/HASH or /vercel/workload"
+        )
+
+    def _subject(self, claims: Mapping[str, Any]) -> Subject:
+        now, expires, starts = self._clock(), claims.get("exp"), claims.get("nbf", 0)
+        if not (isinstance(expires, int) and now - _SKEW < expires < 2**53):
+            raise TokenRejected("the token has expired")
+        if not (isinstance(starts, int) and starts <= now + _SKEW):
+            raise TokenRejected("the token is not valid yet; check the gateway's clock")
+        attributes = {}
+        for name, claim in _CLAIMS.items():
+            if not (isinstance(value := claims.get(claim), str) and _ID.fullmatch(value)):
+                raise TokenRejected(f"the token is not a sandbox's: it has no valid {claim}")
+            attributes[name] = value
+        given = claims.get("sandbox_name")
+        sandbox = attributes["sandbox"]
+        attributes["sandbox_name"] = given if given and isinstance(given, str) else sandbox
+        whose = f"{attributes['team']}:{sandbox}"
+        return Subject(kind="vercel", id=whose, attributes=attributes, expires=expires + _SKEW)
+
+
+async def _check_signature(token: bytes, keys: KeySet) -> None:
+    try:
+        header = jwt.get_unverified_header(token)
+        if header.get("alg") != "RS256" or not isinstance(name := header.get("kid"), str):
+            raise TokenRejected("the token must be signed with RS256, and name its key")
+        jwt.PyJWS().decode(token, await keys.key(name), algorithms=["RS256"])
+    except (jwt.PyJWTError, RecursionError):
+        raise TokenRejected("the token's signature is not valid") from None
 
 
 class Vercel:
