@@ -11,7 +11,8 @@ from gateway.core.formats.body import Body
 from gateway.core.http import fields
 from gateway.core.values import Decision, End, Limits, Request, ResponsePart
 from gateway.grants.approvals.pending import PendingApprovals
-from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore, StoredResponse
+from gateway.grants.idempotency.store import IdempotencyLock, IdempotencyStore
+from gateway.grants.idempotency.stored_response import StoredResponse
 from gateway.grants.quotas.enforcer import QuotaEnforcer
 from gateway.proxy.active_requests import ActiveRequests
 from gateway.proxy.auditor import RequestAuditor
