@@ -25,7 +25,7 @@ from gateway.server.listeners import Listeners, server_tls
 from gateway.server.modes import MultiGrantMode
 from gateway.server.reload import CertificateReloader
 from gateway.server.settings import Settings
-from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics, Status, samples_of
+from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics, Samples
 from gateway.server.telemetry.reporter import Reporter
 from gateway.server.workers import Worker
 from gateway.storage.state import Running
@@ -80,7 +80,7 @@ class Server:
                 for bound in listener.sockets:
                     await service.listener.adopt(bound, listener.kind)
             with startup.explained():
-                admin = application(self._status, self._metrics_registry(), self._api())
+                admin = application(self._why_not_ready, self._metrics_registry(), self._api())
                 context = self._admin_context
                 await stack.enter_async_context(listening(admin, listeners.admin, context))
                 announce: Callable[[Running], None]
@@ -146,10 +146,10 @@ class Server:
             )
 
     def _metrics_registry(self) -> MetricsRegistry:
-        samples = self._worker.metrics.aggregate if self._worker else samples_of
-        return MetricsRegistry(
-            lambda: samples(self._metrics, self._status()), single_process=self._worker is None
-        )
+        if self._worker is None:
+            return MetricsRegistry(self._samples, single_process=True)
+        shared = self._worker.metrics
+        return MetricsRegistry(lambda: shared.aggregate(self._samples()), single_process=False)
 
     def _api(self) -> AuthMiddleware:
         service = self._service
@@ -199,29 +199,44 @@ class Server:
     def _flush(self) -> None:
         self._reporter.flush()
         if self._worker is not None:
-            self._worker.metrics.publish(self._metrics, self._status())
+            self._worker.metrics.publish(self._samples())
 
-    def _status(self) -> Status:
+    def _why_not_ready(self) -> str | None:
         service = self._service
-        reloaders = service.mode.reloaders
-        return Status(
-            open_requests=len(service.active_requests),
-            open_connections=service.listener.connections,
-            draining=self._draining,
-            starting=self._worker is not None and not self._worker.all_serve(),
-            audit_healthy=service.recorder.healthy,
-            policy_in_sync=all(each.in_sync for each in reloaders),
-            reloads_ok=sum(each.loaded for each in reloaders),
-            reloads_failed=sum(each.rejected for each in reloaders),
-            ca_expires=service.ca.expires,
-            log_lines_dropped=self._log_writer.dropped,
-            switches_readable=service.kill_switch.readable and service.mode.readable,
-            audit_lag=service.recorder.lag,
-            store_used=service.space.used_ratio,
-            awaiting_approval=service.approvals.waiting,
-            approvals=service.approvals.steps,
-            credential_fetches=service.secrets.keyring.fetches,
-        )
+        if self._draining:
+            return "draining"
+        if self._worker is not None and not self._worker.all_serve():
+            return "starting"
+        if not service.recorder.healthy:
+            return "the audit log cannot be written"
+        if not (service.kill_switch.readable and service.mode.readable):
+            return "the credential switches cannot be read"
+        return None
+
+    def _samples(self) -> Samples:
+        """This process's own. A series that is left out stands at 0."""
+        service = self._service
+        reloaders, fetches = service.mode.reloaders, service.secrets.keyring.fetches
+        return {
+            **self._metrics.samples(),
+            **{("credential_fetches_total", *labels): n for labels, n in fetches.items()},
+            **{("approvals_total", step): n for step, n in service.approvals.steps.items()},
+            ("policy_reloads_total", "ok"): sum(each.loaded for each in reloaders),
+            ("policy_reloads_total", "failed"): sum(each.rejected for each in reloaders),
+            ("log_lines_dropped_total",): self._log_writer.dropped,
+            ("cpu_seconds_total",): time.process_time(),
+            ("open_requests",): len(service.active_requests),
+            ("open_connections",): service.listener.connections,
+            ("requests_awaiting_approval",): service.approvals.waiting,
+            ("draining",): self._draining,
+            ("audit_healthy",): service.recorder.healthy,
+            ("audit_lag_seconds",): service.recorder.lag,
+            ("store_used_ratio",): service.space.used_ratio,
+            ("policy_in_sync",): all(each.in_sync for each in reloaders),
+            ("ca_expiry_timestamp_seconds",): service.ca.expires,
+            # Last: other workers take it to mean that the gauges above are written.
+            ("workers",): 1,
+        }
 
     def _warn_of_risks(self) -> None:
         listeners, ca = self._listeners, self._service.ca

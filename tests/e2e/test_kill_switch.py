@@ -259,6 +259,7 @@ def test_unreadable_switches_stop_credentialed_traffic_until_they_are_back(gatew
             assert (denied.status, denied.reason) == (503, "store_unavailable")
             assert gateway.get(OPEN + "/").status == 200
             assert gateway.admin("/readyz").status == 503
+            assert b"switches" in gateway.admin("/readyz").body
             assert call(gateway, "GET", "/v1/credentials").reason == "store_unavailable"
         finally:
             rename("away", "credential_switches")

@@ -165,6 +165,7 @@ def test_a_signal_lets_open_requests_end(serve, routes, tls_upstream, how):
     with open_request(gateway, tls_upstream) as (client, release):
         gateway.process.send_signal(how)
         eventually(lambda: gateway.admin("/readyz").status == 503, "unreadiness")
+        assert b"draining" in gateway.admin("/readyz").body
         assert gateway.admin("/healthz").status == 200
         assert gateway.metric("gateway_open_requests") == 1
         with pytest.raises(ConnectionRefusedError):
@@ -245,6 +246,7 @@ def test_it_is_not_ready_while_the_audit_log_is_locked(serve, routes):
         database.execute("BEGIN IMMEDIATE")
         assert gateway.get(f"{API}/").status == 503
         eventually(lambda: gateway.admin("/readyz").status == 503, "unreadiness")
+        assert b"audit log" in gateway.admin("/readyz").body
         assert gateway.metric("gateway_audit_healthy") == 0
     eventually(lambda: gateway.admin("/readyz").status == 200, "recovery")
 

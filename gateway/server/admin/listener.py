@@ -15,24 +15,19 @@ from starlette.types import ASGIApp
 
 from gateway.server.admin.console import pages
 from gateway.server.admin.embedded import EmbeddedServer
-from gateway.server.telemetry.metrics import MetricsRegistry, Status
+from gateway.server.telemetry.metrics import MetricsRegistry
 
 
-def application(status: Callable[[], Status], metrics: MetricsRegistry, api: ASGIApp) -> Starlette:
+def application(
+    why_not_ready: Callable[[], str | None], metrics: MetricsRegistry, api: ASGIApp
+) -> Starlette:
     # These are coroutines so that they run on the event loop, which owns what they read.
     async def healthz(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
     async def readyz(request: Request) -> Response:
-        now = status()
-        if now.draining:
-            return PlainTextResponse("not ready: draining\n", 503)
-        if now.starting:
-            return PlainTextResponse("not ready: starting\n", 503)
-        if not now.audit_healthy:
-            return PlainTextResponse("not ready: the audit log cannot be written\n", 503)
-        if not now.switches_readable:
-            return PlainTextResponse("not ready: the credential switches cannot be read\n", 503)
+        if cause := why_not_ready():
+            return PlainTextResponse(f"not ready: {cause}\n", 503)
         return PlainTextResponse("ready\n")
 
     async def scrape(request: Request) -> Response:

@@ -3,10 +3,9 @@
 All label values are listed here, so neither a sandbox nor a policy can add a series.
 """
 
-import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, product
 from typing import Literal
@@ -133,28 +132,6 @@ _RARE = frozenset(REQUESTS.series()) - {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
-    """A running gateway at one moment."""
-
-    open_requests: int
-    open_connections: int
-    draining: bool
-    audit_healthy: bool
-    policy_in_sync: bool
-    reloads_ok: int
-    reloads_failed: int
-    ca_expires: float
-    log_lines_dropped: int
-    switches_readable: bool
-    audit_lag: float = 0.0
-    awaiting_approval: int = 0
-    approvals: Mapping[str, int] = field(default_factory=dict)
-    credential_fetches: Mapping[tuple[str, str], int] = field(default_factory=dict)
-    store_used: float = 0.0
-    starting: bool = False
-
-
 class _Histogram:
     def __init__(self, family: Family) -> None:
         self._family = family
@@ -170,7 +147,7 @@ class _Histogram:
 
 
 class RequestMetrics:
-    """SharedMetrics over the requests that have ended.
+    """Totals over the requests that have ended.
 
     They are plain numbers, since prometheus_client's own counters take a lock for each change.
     """
@@ -192,35 +169,16 @@ class RequestMetrics:
             if outcome.upstream_seconds is not None:
                 self.upstream.observe(outcome.upstream_seconds)
 
-
-def samples_of(metrics: RequestMetrics, status: Status) -> Samples:
-    """This process's own. A series that is left out stands at 0."""
-    fetches = status.credential_fetches
-    return {
-        **{("requests_total", *labels): n for labels, n in metrics.requests.items()},
-        **metrics.duration.samples(),
-        **metrics.added.samples(),
-        **metrics.upstream.samples(),
-        ("transferred_bytes_total", "up"): metrics.bytes_up,
-        ("transferred_bytes_total", "down"): metrics.bytes_down,
-        ("redactions_total",): metrics.redactions,
-        **{("credential_fetches_total", *labels): n for labels, n in fetches.items()},
-        **{("approvals_total", step): n for step, n in status.approvals.items()},
-        ("policy_reloads_total", "ok"): status.reloads_ok,
-        ("policy_reloads_total", "failed"): status.reloads_failed,
-        ("log_lines_dropped_total",): status.log_lines_dropped,
-        ("cpu_seconds_total",): time.process_time(),
-        ("open_requests",): status.open_requests,
-        ("open_connections",): status.open_connections,
-        ("requests_awaiting_approval",): status.awaiting_approval,
-        ("draining",): status.draining,
-        ("audit_healthy",): status.audit_healthy,
-        ("audit_lag_seconds",): status.audit_lag,
-        ("store_used_ratio",): status.store_used,
-        ("policy_in_sync",): status.policy_in_sync,
-        ("ca_expiry_timestamp_seconds",): status.ca_expires,
-        ("workers",): 1,  # Last: other workers take it to mean that the gauges above are written.
-    }
+    def samples(self) -> Samples:
+        return {
+            **{("requests_total", *labels): n for labels, n in self.requests.items()},
+            **self.duration.samples(),
+            **self.added.samples(),
+            **self.upstream.samples(),
+            ("transferred_bytes_total", "up"): self.bytes_up,
+            ("transferred_bytes_total", "down"): self.bytes_down,
+            ("redactions_total",): self.redactions,
+        }
 
 
 class MetricsRegistry(CollectorRegistry):

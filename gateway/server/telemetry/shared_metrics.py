@@ -6,7 +6,7 @@ aligned double that means something alone, so nobody needs a lock, which could d
 
 import mmap
 
-from gateway.server.telemetry.metrics import FAMILIES, RequestMetrics, Samples, Status, samples_of
+from gateway.server.telemetry.metrics import FAMILIES, Samples
 
 _FAMILIES = {series: family for family in FAMILIES for series in family.series()}
 _CELLS = {series: cell for cell, series in enumerate(_FAMILIES)}
@@ -39,13 +39,13 @@ class WorkerMetrics:
             for series, family in _FAMILIES.items()
         }
 
-    def publish(self, metrics: RequestMetrics, status: Status) -> None:
-        for series, value in samples_of(metrics, status).items():
+    def publish(self, own: Samples) -> None:
+        for series, value in own.items():
             self._own[_CELLS[series]] = self._inherited[series] + value
 
-    def aggregate(self, metrics: RequestMetrics, status: Status) -> Samples:
+    def aggregate(self, own: Samples) -> Samples:
         # Published first: what one scrape has shown, no later one may lack.
-        self.publish(metrics, status)
+        self.publish(own)
         alive = [row for row in self._rows if row[_ALIVE]]
         return {
             series: family.combine(

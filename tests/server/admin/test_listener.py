@@ -2,7 +2,6 @@ import asyncio
 import re
 import signal
 import socket
-from dataclasses import replace
 
 import httpx
 import pytest
@@ -12,18 +11,23 @@ from starlette.responses import Response
 from gateway.core.errors import Reason
 from gateway.core.values import Outcome
 from gateway.server.admin.listener import application, listening
-from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics, Status, samples_of
+from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics
 from tests.checkout import ROOT
 
-FINE = Status(3, 2, False, True, True, 5, 4, 1e9, 6, True)
+OTHERS = {
+    ("open_requests",): 3,
+    ("open_connections",): 2,
+    ("policy_reloads_total", "failed"): 4,
+    ("log_lines_dropped_total",): 6,
+}
 
 
-def get(path, status=FINE, traffic=None):
+def get(path, why_not_ready=None, traffic=None):
     async def ask():
         handler = signal.getsignal(signal.SIGTERM)
-        samples = samples_of(traffic or RequestMetrics(), status)
+        samples = (traffic or RequestMetrics()).samples() | OTHERS
         metrics = MetricsRegistry(lambda: samples, single_process=True)
-        app = application(lambda: status, metrics, api=Response())
+        app = application(lambda: why_not_ready, metrics, api=Response())
         bound = socket.create_server(("127.0.0.1", 0))
         host, port = bound.getsockname()
         async with (
@@ -38,19 +42,13 @@ def get(path, status=FINE, traffic=None):
 
 
 @pytest.mark.parametrize(
-    ("change", "status", "text"),
-    [
-        ({"policy_in_sync": False}, 200, "ready"),
-        ({"draining": True}, 503, "draining"),
-        ({"audit_healthy": False}, 503, "audit log"),
-        ({"switches_readable": False}, 503, "switches"),
-    ],
+    ("cause", "status", "text"),
+    [(None, 200, "ready\n"), ("draining", 503, "not ready: draining\n")],
 )
-def test_readiness_says_whether_a_request_would_be_served(change, status, text):
-    response = get("/readyz", replace(FINE, **change))
-    assert response.status_code == status
-    assert text in response.text
-    assert get("/healthz", replace(FINE, **change)).status_code == 200
+def test_readiness_says_whether_a_request_would_be_served(cause, status, text):
+    response = get("/readyz", cause)
+    assert (response.status_code, response.text) == (status, text)
+    assert get("/healthz", cause).status_code == 200
 
 
 def test_metrics_show_traffic_and_status():
