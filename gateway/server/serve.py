@@ -22,7 +22,6 @@ from gateway.server.app import Service
 from gateway.server.environment.client_environment import ClientEnvironment
 from gateway.server.heap import Heap
 from gateway.server.listeners import Listeners, server_tls
-from gateway.server.modes import MultiGrantMode
 from gateway.server.reload import CertificateReloader
 from gateway.server.settings import Settings
 from gateway.server.telemetry.metrics import MetricsRegistry, RequestMetrics, Samples
@@ -153,7 +152,6 @@ class Server:
 
     def _api(self) -> AuthMiddleware:
         service = self._service
-        many = service.mode if isinstance(service.mode, MultiGrantMode) else None
         state = self._settings.state
         backend = Backend(
             credentials=CredentialAdmin(
@@ -168,10 +166,7 @@ class Server:
             space=service.space,
             audit=AuditLog(self._settings.database, state, service.secrets.encryptor),
             environment=ClientEnvironment(state, service.trusted, self._proxy_url),
-            grants=many.grants if many else None,
-            policy_directory=many.policy_directory if many else None,
-            registry=many.registry if many else None,
-            single_sandbox=None if many else service.mode.default,
+            mode=service.mode,
         )
         return AuthMiddleware(backend)
 

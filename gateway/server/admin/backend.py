@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 from gateway.grants.approvals.answers import ApprovalAdmin
-from gateway.grants.policy_directory import PolicyDirectory
-from gateway.grants.principal import Principal
-from gateway.grants.registry import GrantRegistry
-from gateway.grants.store import Grants
 from gateway.server.admin.audit_log import AuditLog
 from gateway.server.admin.credential_admin import CredentialAdmin
 from gateway.server.admin.tokens import AdminTokens
 from gateway.server.environment.client_environment import ClientEnvironment
+from gateway.server.modes import MultiGrantMode, SinglePolicyMode
 from gateway.storage.space import Space
 
 
@@ -24,9 +21,4 @@ class Backend:
     approvals: ApprovalAdmin
     audit: AuditLog
     space: Space
-    # Only a gateway for many sandboxes has these three.
-    grants: Grants | None = None
-    policy_directory: PolicyDirectory | None = None
-    registry: GrantRegistry | None = None
-    single_sandbox: Principal | None = None
-    """In a gateway for one sandbox, its grant and policy."""
+    mode: SinglePolicyMode | MultiGrantMode

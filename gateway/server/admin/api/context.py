@@ -12,6 +12,7 @@ from gateway.policy.load.errors import quoted, suggestion
 from gateway.server.admin.access import AdminPrincipal, Role
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
+from gateway.server.modes import MultiGrantMode
 
 
 # Dependencies and routes are coroutines, so that they run on the loop, which owns the backend.
@@ -66,15 +67,15 @@ def no_other_query(
     return check
 
 
-def required[T](found: T | None) -> T:
-    """A field of the backend, which a gateway for one sandbox may lack."""
-    if found is None:
+def multi_grant(gateway: Backend) -> MultiGrantMode:
+    """The grants and their policies, which a gateway for one sandbox lacks."""
+    if not isinstance(gateway.mode, MultiGrantMode):
         detail = (
             "this gateway serves one sandbox, which needs no grant. For grants, start it with "
             "`gateway serve --policies DIR` in place of --policy."
         )
         raise ApiProblem(409, "single_sandbox", detail)
-    return found
+    return gateway.mode
 
 
 Gateway = Annotated[Backend, Depends(_backend)]

@@ -20,8 +20,8 @@ from gateway.server.admin.api.context import (
     Limit,
     RequestModel,
     Time,
+    multi_grant,
     no_other_query,
-    required,
 )
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
@@ -136,7 +136,7 @@ async def create_grant(
     traceparent: _Parents = None,
 ) -> CreatedGrant:
     """Give one sandbox its authority."""
-    grants, environment = required(gateway.grants), gateway.environment
+    grants, environment = multi_grant(gateway).grants, gateway.environment
     if caller.tenant is not None and body.tenant not in (None, caller.tenant):
         raise ApiProblem(404, "unknown_tenant", f"this token has only the tenant {caller.tenant}.")
     if caller.tenant is not None and body.identity is not None:
@@ -158,7 +158,7 @@ async def create_grant(
     gateway.space.spend(grant.tenant or "", size)
     variables = _placeholders(gateway, grant)
     env = await environment.env(token, variables, body.trust_dir, body.proxy_url)
-    await required(gateway.registry).refresh()
+    await multi_grant(gateway).registry.refresh()
     return CreatedGrant(**dict(_described(grant)), token=token, env=dict(env), ca=environment.ca)
 
 
@@ -187,14 +187,14 @@ async def list_grants(
         if not equals or where.setdefault(f"labels.{name}", value) != value:
             detail = f"label: expected NAME=VALUE, and one value for {quoted(name)}."
             raise ApiProblem(400, "malformed_request", detail)
-    page = await required(gateway.grants).list(where, after, limit, confined_to=caller.tenant)
+    page = await multi_grant(gateway).grants.list(where, after, limit, confined_to=caller.tenant)
     return GrantPage(items=[_described(grant) for grant in page.items], next=page.next)
 
 
 @router.get("/{id}")
 async def get_grant(id: str, caller: Caller, gateway: Gateway) -> Grant:
     """One grant, without its token."""
-    return _described(await required(gateway.grants).get(id, confined_to=caller.tenant))
+    return _described(await multi_grant(gateway).grants.get(id, confined_to=caller.tenant))
 
 
 @router.patch("/{id}")
@@ -203,17 +203,17 @@ async def update_grant(
 ) -> UpdatedGrant:
     """Change a grant. Open streams that it no longer allows are reset."""
     _check_room(gateway, caller.tenant)
-    grant = await required(gateway.grants).update(
+    grant = await multi_grant(gateway).grants.update(
         id, **body.model_dump(), actor=caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
-    await required(gateway.registry).refresh()
+    await multi_grant(gateway).registry.refresh()
     return UpdatedGrant(**dict(_described(grant)), placeholders=_placeholders(gateway, grant))
 
 
 @router.post("/{id}/suspend")
 async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """Deny its requests and end its streams, until it is resumed."""
-    grant = await required(gateway.grants).suspend(
+    grant = await multi_grant(gateway).grants.suspend(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     return await _in_force(gateway, grant)
@@ -223,7 +223,7 @@ async def suspend_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
 async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """Undo `suspend`, or wake a grant that went idle. Only an admin lifts an admin's suspension."""
     _check_room(gateway, caller.tenant)
-    grant = await required(gateway.grants).resume(
+    grant = await multi_grant(gateway).grants.resume(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     return await _in_force(gateway, grant)
@@ -232,14 +232,14 @@ async def resume_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
 @router.post("/{id}/revoke")
 async def revoke_grant(id: str, caller: Harness, gateway: Gateway) -> Grant:
     """End it for good. A grant that has already ended stays as it is."""
-    grant = await required(gateway.grants).revoke(
+    grant = await multi_grant(gateway).grants.revoke(
         id, caller.actor, confined_to=caller.tenant, rank=_rank(caller)
     )
     return await _in_force(gateway, grant)
 
 
 async def _in_force(gateway: Backend, grant: GrantRecord) -> Grant:
-    await required(gateway.registry).refresh()
+    await multi_grant(gateway).registry.refresh()
     return _described(grant)
 
 
@@ -267,7 +267,9 @@ def _placeholders(gateway: Backend, grant: GrantRecord) -> dict[str, str]:
     if grant.policy is None or grant.tenant is None:
         return {}
     try:
-        policy = required(gateway.policy_directory).bind(grant.policy, grant.params, grant.tenant)
+        policy = multi_grant(gateway).policy_directory.bind(
+            grant.policy, grant.params, grant.tenant
+        )
     except (UnknownPolicy, PolicyError):  # Its file has changed, and the grant allows nothing.
         return {}
     return placeholders(policy.credentials)

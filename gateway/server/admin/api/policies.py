@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from gateway.policy.load.template import Template
 from gateway.server.admin.access import Role
-from gateway.server.admin.api.context import Caller, Gateway, required
+from gateway.server.admin.api.context import Caller, Gateway, multi_grant
+from gateway.server.modes import MultiGrantMode
 
 router = APIRouter(tags=["policies"])
 _VERSION = version("sandbox-gateway")
@@ -39,7 +40,7 @@ class Trust(BaseModel):
 @router.get("/policies")
 async def list_policies(caller: Caller, gateway: Gateway) -> PolicyList:
     """The policies in force. A confined token gets those whose `tenants` admit its tenant."""
-    policy_directory = required(gateway.policy_directory)
+    policy_directory = multi_grant(gateway).policy_directory
     templates = map(policy_directory.template, policy_directory.names())
     usable = (each for each in templates if caller.tenant is None or each.admits(caller.tenant))
     return PolicyList(items=[_policy(each) for each in usable])
@@ -76,6 +77,6 @@ async def whoami(caller: Caller, gateway: Gateway) -> Identity:
         name=caller.name,
         role=caller.role,
         tenant=caller.tenant,
-        many=gateway.policy_directory is not None,
+        many=isinstance(gateway.mode, MultiGrantMode),
         version=_VERSION,
     )

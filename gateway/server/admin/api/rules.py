@@ -29,9 +29,11 @@ from gateway.policy.load.substitution import SUBSTITUTION
 from gateway.policy.load.template import LoadedPolicy, Template
 from gateway.policy.tools.explanation import Explanation, explain
 from gateway.policy.tools.sample_request import as_sent
-from gateway.server.admin.api.context import AdminOrAuditor, Gateway, RequestModel, required
+from gateway.server.admin.api.context import AdminOrAuditor, Gateway, RequestModel
+from gateway.server.admin.api.policies import Parameter
 from gateway.server.admin.backend import Backend
 from gateway.server.admin.problems import ApiProblem
+from gateway.server.modes import MultiGrantMode, SinglePolicyMode
 
 router = APIRouter(tags=["policies"])
 type _Entries = Iterable[Origin[Any]]
@@ -41,10 +43,7 @@ _OWN, _DIGEST = re.compile(r"\0([^\0]*)\0"), re.compile(r"[0-9a-f]{64}")
 _RESOLVER: Any = yaml.resolver.Resolver()
 
 
-class ParameterDetails(BaseModel):
-    name: str
-    required: bool
-    description: str | None
+class ParameterDetails(Parameter):
     default: str | None = Field(description="In a gateway for one sandbox, the value in force.")
 
 
@@ -197,10 +196,10 @@ class Question(RequestModel):
 async def list_policy_details(caller: AdminOrAuditor, gateway: Gateway) -> PolicyDetailsList:
     """The policies in force, each with its rules as they are written and then the guardrails'."""
     # Off the loop, since writing out thousands of rules would hold up the sandboxes.
-    if gateway.single_sandbox is not None:
-        items = [await run_in_threadpool(_of_policy, gateway.single_sandbox.policy)]
+    if isinstance(gateway.mode, SinglePolicyMode):
+        items = [await run_in_threadpool(_of_policy, gateway.mode.default.policy)]
     else:
-        policy_directory = required(gateway.policy_directory)
+        policy_directory = gateway.mode.policy_directory
         templates = [policy_directory.template(name) for name in policy_directory.names()]
         items = await run_in_threadpool(_of_templates, templates, policy_directory.guardrails)
     return PolicyDetailsList(items=items)
@@ -225,8 +224,8 @@ async def explain_request(
 
 def _bound(gateway: Backend, name: str, question: Question) -> tuple[Policy, str]:
     params = question.params or {}
-    if gateway.single_sandbox is None:
-        policy_directory = required(gateway.policy_directory)
+    if isinstance(gateway.mode, MultiGrantMode):
+        policy_directory = gateway.mode.policy_directory
         try:
             tenant = question.tenant or (policy_directory.template(name).tenants or ["default"])[0]
             return policy_directory.bind(name, params, tenant), tenant
@@ -236,7 +235,7 @@ def _bound(gateway: Backend, name: str, question: Question) -> tuple[Policy, str
             told = "; ".join(problem.message for problem in error.problems[:5])
             detail = told.replace("give --param ", "give ").replace(" (--tenant)", "")
             raise ApiProblem(422, "invalid_value", detail) from None
-    policy, tenant = gateway.single_sandbox.policy, gateway.single_sandbox.grant.tenant
+    policy, tenant = gateway.mode.default.policy, gateway.mode.default.grant.tenant
     if name != policy.name:
         detail = f"there is no policy {quoted(name)}: this gateway serves {quoted(policy.name)}."
         raise ApiProblem(404, "unknown_policy", detail)
