@@ -5,6 +5,7 @@ is told of its span needs one any sooner.
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from time import monotonic, time_ns
 
@@ -24,14 +25,16 @@ from gateway.core.http import traceparent
 from gateway.core.http.fields import without
 from gateway.core.http.traceparent import Parent
 from gateway.core.logs import event
+from gateway.core.rate_limit import TokenBucket, TokenBuckets
 from gateway.core.values import Decision, Outcome, Request
 from gateway.policy.eval.hosts import HostPattern
 from gateway.proxy.exchange import Exchange
 from gateway.server.telemetry.tracing import attributes
 from gateway.server.telemetry.tracing.export import SpanQueue
 from gateway.server.telemetry.tracing.settings import TracingSettings
-from gateway.server.telemetry.tracing.span_rate_limiter import SpanRateLimiter
 
+SHARES = 5
+"""All grants together get this many times what one does."""
 _LOG_INTERVAL = 60.0
 
 _log = logging.getLogger(__name__)
@@ -47,6 +50,18 @@ class _OpenSpans:
 
     def at(self, moment: float) -> int:
         return self.epoch + int(moment * 1e9)
+
+
+class SpanRateLimiter:
+    """Bounds how many requests get spans, so that no sandbox can flood the collector."""
+
+    def __init__(self, per_second: int, clock: Callable[[], float] = monotonic) -> None:
+        self._clock = clock
+        self._grants = TokenBuckets(per_second, per_second, fill_interval=1)
+        self._all = TokenBucket(per_second * SHARES, per_second * SHARES, fill_interval=1)
+
+    def take(self, grant: str) -> bool:
+        return self._grants.take(grant, self._clock(), shared=self._all)
 
 
 class Spans:

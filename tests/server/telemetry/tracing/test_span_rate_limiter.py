@@ -1,4 +1,4 @@
-from gateway.server.telemetry.tracing.span_rate_limiter import SHARES, SpanRateLimiter
+from gateway.server.telemetry.tracing.spans import SHARES, SpanRateLimiter
 
 
 def test_each_grant_and_all_together_are_bounded_within_a_second():
