@@ -15,13 +15,11 @@ const KEY = "sandbox-gateway-token";
 const ROOT = new URL("..", import.meta.url);
 const WAIT_FOR_OTHER_TABS = 150;
 
-export class ApiError extends Error {
-  constructor(status, reason, detail) {
-    super(detail);
+class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
     this.name = "ApiError";
     this.status = status;
-    this.reason = reason;
-    this.detail = detail;
   }
 }
 
@@ -44,7 +42,7 @@ export async function post(path, body) {
 export async function signIn(text) {
   const candidate = String(text).trim();
   if (!/^[\x21-\x7e]+$/.test(candidate)) {
-    throw new ApiError(401, "unauthenticated", "that is not a token: paste it whole, and alone.");
+    throw new ApiError(401, "that is not a token: paste it whole, and alone.");
   }
   const caller = await call("GET", "/v1/whoami", undefined, undefined, candidate);
   keep(candidate);
@@ -76,7 +74,7 @@ export function linkError() {
 async function call(method, path, params, body, bearer) {
   const url = new URL(`.${path}`, ROOT);
   if (!url.href.startsWith(`${ROOT.href}v1/`)) {
-    throw new ApiError(404, "not_found", "there is no such thing.");
+    throw new ApiError(404, "there is no such thing.");
   }
   const pairs = params instanceof URLSearchParams ? params : Object.entries(params ?? {});
   for (const [name, values] of pairs) {
@@ -92,13 +90,13 @@ async function call(method, path, params, body, bearer) {
     const options = { credentials: "same-origin", redirect: "error", cache: "no-store" };
     response = await fetch(url, { ...options, method, headers, body: JSON.stringify(body) });
   } catch {
-    throw new ApiError(0, "unreachable", "the gateway does not answer. Is it still running?");
+    throw new ApiError(0, "the gateway does not answer. Is it still running?");
   }
   const answer = await response.json().catch(() => null);
   if (response.ok && answer !== null) return answer;
   if (response.status === 401 && bearer && bearer === token) end();
   const detail = answer?.detail ?? `the answer (${response.status}) is not the gateway's, or is cut off.`;
-  throw new ApiError(response.status, answer?.reason ?? "bad_answer", detail);
+  throw new ApiError(response.status, detail);
 }
 
 function stored() {

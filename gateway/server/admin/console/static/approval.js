@@ -2,9 +2,19 @@
 
 import { get, post } from "./api.js";
 import { block, fill, h } from "./dom.js";
-import { bytes, moment, plain } from "./format.js";
-import { ago, badge, code, facts, field, note, warning } from "./parts.js";
-import { linkTo } from "./routes.js";
+import { bytes, moment } from "./format.js";
+import {
+  ago,
+  badge,
+  code,
+  facts,
+  field,
+  idLink,
+  note,
+  policyLink,
+  recorded,
+  warning,
+} from "./parts.js";
 import { may } from "./session.js";
 import { cause, loaded, notify } from "./states.js";
 
@@ -71,26 +81,23 @@ function answerForm({ id, state }, onAnswered) {
 }
 
 function described(approval, onAnswered) {
-  const { request, state, grant, policy, answered } = approval;
+  const { request, state, grant, policy, answered, details } = approval;
   return h(
     "div.padded",
     h("p.actions", badge(state), h("span.muted", "asked ", ago(approval.created))),
     h("p.url", h("strong", approval.method), " ", request.url),
     approval.message && note(approval.message),
     facts([
-      ["Grant", h("a.mono", { href: linkTo("grants", grant) }, grant)],
+      ["Grant", idLink("grants", grant)],
       ["Tenant", approval.tenant],
-      ["Rule", [approval.rule, " in ", h("a", { href: linkTo("policies", policy) }, policy)]],
+      ["Rule", [approval.rule, " in ", policyLink(policy)]],
       ["Credential added", approval.credential],
       ["Expires", ["pending", "approved"].includes(state) && ago(approval.expires)],
       ["Answered", answered && `${moment(answered)} by ${approval.answered_by}`],
       ["Comment", approval.comment],
     ]),
     // Apart from the facts above, since a sandbox may have a say in these names.
-    Object.keys(approval.details).length > 0 && [
-      h("h3", "Recorded"),
-      facts(Object.entries(approval.details).map(([name, value]) => [name, code(plain(value))])),
-    ],
+    Object.keys(details).length > 0 && [h("h3", "Recorded"), recorded(details)],
     held(request),
     answerForm(approval, onAnswered),
   );

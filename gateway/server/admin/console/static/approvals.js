@@ -7,7 +7,7 @@ import { words } from "./format.js";
 import { ago, code, heading, tabs } from "./parts.js";
 import { changed, link, linkTo } from "./routes.js";
 import { every } from "./session.js";
-import { cause, empty, loaded, moreButton } from "./states.js";
+import { cause, empty, loadedCard, moreButton } from "./states.js";
 
 const STATES = ["pending", "approved", "used", "denied", "expired"];
 
@@ -87,10 +87,7 @@ export function approvalsPage({ id, params }, signal) {
     link("approvals", { state: each }),
     each === (state ?? "pending"),
   ]);
-  const list = h(
-    "div.card",
-    loaded(() => inbox(state, id, signal)),
-  );
+  const list = loadedCard(() => inbox(state, id, signal));
   return [
     heading("Approvals", "Requests that wait for a person, oldest first", tabs("State", choices)),
     // Nothing is chosen for the approver, so a request never changes under the Approve button.

@@ -5,11 +5,11 @@ import { chart, total } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { filtersOf } from "./filters.js";
 import { liveResults } from "./live.js";
-import { asOfNow, heading, table } from "./parts.js";
+import { asOfNow, buttonLink, heading, table } from "./parts.js";
 import { columns, requestRow } from "./request-rows.js";
 import { changed, go, here } from "./routes.js";
 import { searchForm } from "./search-form.js";
-import { empty, loaded, moreButton } from "./states.js";
+import { empty, loadedCard, pagedRows } from "./states.js";
 
 const PAGE = 50;
 
@@ -21,8 +21,7 @@ function nothing(filters) {
       "Each request that a sandbox sends is recorded here.",
     );
   const wider =
-    filters.has("since") &&
-    h("a.button", { href: here({ since: null, until: null }) }, "Search all time");
+    filters.has("since") && buttonLink("Search all time", here({ since: null, until: null }));
   return empty(
     "search",
     "No requests match",
@@ -32,19 +31,12 @@ function nothing(filters) {
 }
 
 async function pagedResults(filters) {
-  const body = h("tbody");
-  let after = null;
-  const notes = [];
-  async function more() {
-    const page = await get("/v1/audit/requests", changed(filters, { limit: PAGE, after }));
-    body.append(...page.items.map((request) => requestRow(request, true)));
-    notes.push(...page.notes.map((note) => h("p.note.warn", { role: "note" }, note)));
-    return (after = page.next);
-  }
-  await more();
-  if (!body.rows.length) return [...notes, nothing(filters)];
-  const older = after && moreButton("Load older", more);
-  return [...notes, table("Requests", columns(true), body), older];
+  const read = (after) => get("/v1/audit/requests", changed(filters, { limit: PAGE, after }));
+  const render = (request) => requestRow(request, true);
+  const { body, button, notes } = await pagedRows(read, render, "Load older");
+  const warnings = notes.map((note) => h("p.note.warn", { role: "note" }, note));
+  if (!body.rows.length) return [warnings, nothing(filters)];
+  return [warnings, table("Requests", columns(true), body), button];
 }
 
 // The results report a wrong filter, so the chart only appears when it has something to show.
@@ -74,9 +66,6 @@ export function auditPage({ params }, signal) {
     searchForm(params),
     // Without a start, the chart would cover a day and the rows all time.
     !live && filters.has("since") && histogram(filters),
-    h(
-      "div.card",
-      loaded(() => (live ? liveResults(filters, signal) : pagedResults(filters))),
-    ),
+    loadedCard(() => (live ? liveResults(filters, signal) : pagedResults(filters))),
   ];
 }

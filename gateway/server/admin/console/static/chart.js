@@ -100,7 +100,8 @@ function onkeydown({ key, target }) {
 export function chart(timeline, filters, height) {
   const usual = `${span(timeline.step_seconds)} a bar, in UTC`;
   const reading = h("span.reading", usual);
-  const onmouseleave = () => fill(reading, usual);
+  const describe = (text) => fill(reading, text);
+  const onmouseleave = () => describe(usual);
   const label = "Allowed and denied requests over time";
   const picture = svg("svg", {
     height,
@@ -115,20 +116,11 @@ export function chart(timeline, filters, height) {
   const caption = h("figcaption", key("allow", "allowed"), key("deny", "denied"), reported, reading);
   const figure = h("figure.chart", caption, picture);
   // Drawn in pixels, so that its text keeps its size at any width.
-  const observer = new ResizeObserver(
-    ([
-      {
-        contentRect: { width },
-      },
-    ]) => {
-      if (!figure.isConnected) return observer.disconnect();
-      if (width <= LEFT || !timeline.items.length) return;
-      fill(
-        picture,
-        draw(timeline, filters, width, height, (text) => fill(reading, text)),
-      );
-    },
-  );
+  const observer = new ResizeObserver(([{ contentRect }]) => {
+    if (!figure.isConnected) return observer.disconnect();
+    if (contentRect.width <= LEFT || !timeline.items.length) return;
+    fill(picture, draw(timeline, filters, contentRect.width, height, describe));
+  });
   observer.observe(figure);
   return figure;
 }

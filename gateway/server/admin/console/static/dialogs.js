@@ -9,15 +9,16 @@ export function present(dialog) {
   return dialog;
 }
 
+/** Each of `buttons` closes it, with its value as the `returnValue`. */
+export function showPrompt(title, text, ...buttons) {
+  const form = h("form", { method: "dialog" }, h("h2", title), text, h("div.actions", buttons));
+  return present(h("dialog.prompt", { "aria-label": title }, form));
+}
+
 /** Resolves to whether the user chose `verb`. The focus starts on Cancel. */
 export function confirmed(title, text, verb) {
-  const buttons = h(
-    "div.actions",
-    h("button", { value: "", autofocus: true }, "Cancel"),
-    h("button.danger", { value: "yes" }, verb),
-  );
-  const form = h("form", { method: "dialog" }, h("h2", title), text, buttons);
-  const dialog = present(h("dialog.prompt", { "aria-label": title }, form));
+  const cancel = h("button", { value: "", autofocus: true }, "Cancel");
+  const dialog = showPrompt(title, text, cancel, h("button.danger", { value: "yes" }, verb));
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"));
   });

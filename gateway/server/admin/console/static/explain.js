@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { block, fill, h } from "./dom.js";
-import { badge, code, facts, field } from "./parts.js";
+import { badge, code, facts, field, ruleSource } from "./parts.js";
 import { me } from "./session.js";
 import { cause } from "./states.js";
 
@@ -31,7 +31,7 @@ function verdict(policy, found) {
       ["Narrowed", json(found.narrowed)],
       ["Recorded", json(found.details)],
     ]),
-    rule?.text && h("figure.source", h("figcaption", rule.where), block(rule.text)),
+    rule?.text && ruleSource(rule.text, rule.where),
   ];
 }
 

@@ -9,18 +9,20 @@ import {
   ago,
   asOfNow,
   badge,
+  buttonLink,
   card,
   code,
   copyButton,
   facts,
   heading,
   note,
-  tabs,
+  parameterTabs,
+  policyLink,
   tags,
   warning,
 } from "./parts.js";
 import { ranking } from "./ranking.js";
-import { changed, here, link, linkTo, reload } from "./routes.js";
+import { changed, link, reload } from "./routes.js";
 import { may, me } from "./session.js";
 import { cause, empty, loaded, notify } from "./states.js";
 import { timeline } from "./timeline.js";
@@ -106,7 +108,7 @@ function summary(grant) {
   const { tenant, policy, created, expires } = grant;
   return facts([
     ["Tenant", tenant && h("a", { href: link("audit", { tenant }) }, tenant)],
-    ["Policy", policy && h("a", { href: linkTo("policies", policy) }, policy)],
+    ["Policy", policyLink(policy)],
     ["Parameters", tags("params", grant.params)],
     ["Labels", tags("labels", grant.labels)],
     ["Created", created && moment(created)],
@@ -172,10 +174,7 @@ function traffic(id, filters, show) {
     card(
       "Timeline",
       loaded(() => timeline(id, show)),
-      tabs(
-        "Show",
-        views.map(([name, value]) => [name, here({ show: value }), value === show]),
-      ),
+      parameterTabs("Show", "show", show, views),
     ),
   ];
 }
@@ -184,16 +183,10 @@ async function story(id, show) {
   const grant = await find(id);
   if (!grant) {
     const text = ["This token sees no grant with the id ", code(id), "."];
-    return empty(
-      "search",
-      "No such grant",
-      text,
-      h("a.button", { href: link("grants") }, "Show all grants"),
-    );
+    return empty("search", "No such grant", text, buttonLink("Show all grants", link("grants")));
   }
   const filters = new URLSearchParams({ grant: id });
-  const search =
-    may.readLog() && h("a.button", { href: link("audit", filters) }, "Search its requests");
+  const search = may.readLog() && buttonLink("Search its requests", link("audit", filters));
   const title = ["Grant ", h("span.mono", shortId(id)), " ", grant.state && badge(grant.state)];
   return h(
     "div.stack",

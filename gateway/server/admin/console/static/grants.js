@@ -3,10 +3,21 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count, shortId, words } from "./format.js";
-import { ago, badge, code, heading, note, row, table, tabs, tags } from "./parts.js";
+import {
+  ago,
+  badge,
+  buttonLink,
+  code,
+  heading,
+  note,
+  parameterTabs,
+  row,
+  table,
+  tags,
+} from "./parts.js";
 import { changed, go, here, link, linkTo } from "./routes.js";
 import { may, me } from "./session.js";
-import { empty, loaded, moreButton } from "./states.js";
+import { empty, loadedCard, pagedRows } from "./states.js";
 
 const STATES = ["active", "suspended", "revoked", "expired"];
 const COLUMNS = [
@@ -36,23 +47,11 @@ function grantRow(grant) {
 }
 
 async function managed(filters) {
-  const body = h("tbody");
-  let after = null;
-  async function more() {
-    const page = await get("/v1/grants", changed(filters, { after }));
-    body.append(...page.items.map(grantRow));
-    return (after = page.next);
-  }
-  await more();
-  if (body.rows.length)
-    return [table("Grants", COLUMNS, body), after && moreButton("Load newer", more)];
+  const read = (after) => get("/v1/grants", changed(filters, { after }));
+  const { body, button } = await pagedRows(read, grantRow, "Load newer");
+  if (body.rows.length) return [table("Grants", COLUMNS, body), button];
   if (filters.size)
-    return empty(
-      "grants",
-      "No grants match",
-      null,
-      h("a.button", { href: link("grants") }, "Show all grants"),
-    );
+    return empty("grants", "No grants match", null, buttonLink("Show all grants", link("grants")));
   return empty("grants", "No grants yet", [
     "A harness makes one for each sandbox. So does ",
     code("gateway grant create"),
@@ -90,13 +89,8 @@ function filterForm(params) {
     });
   function onsubmit(event) {
     event.preventDefault();
-    go(
-      here(
-        Object.fromEntries(
-          [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]),
-        ),
-      ),
-    );
+    const typed = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
+    go(here(Object.fromEntries(typed)));
   }
   const inputs = [
     !me.tenant && input("tenant", "Tenant", "Tenant"),
@@ -113,7 +107,7 @@ export function grantsPage({ params }) {
     return [
       head,
       note("This gateway serves a single sandbox, and has no grants to manage. ", busiest),
-      h("div.card", loaded(logged)),
+      loadedCard(logged),
     ];
   }
   const state = params.get("state");
@@ -122,23 +116,13 @@ export function grantsPage({ params }) {
     ...STATES.map((each) => [words(each), each]),
     ...(may.readLog() ? [["In the log", "logged"]] : []),
   ];
-  const states = tabs(
-    "State",
-    choices.map(([title, value]) => [title, here({ state: value }), value === state]),
-  );
+  const states = parameterTabs("State", "state", state, choices);
   if (state === "logged")
-    return [head, h("div.toolbar", states), note(busiest), h("div.card", loaded(logged))];
+    return [head, h("div.toolbar", states), note(busiest), loadedCard(logged)];
   const filters = changed("", {
     state,
     tenant: params.get("tenant"),
     label: params.getAll("label"),
   });
-  return [
-    head,
-    h("div.toolbar", states, filterForm(params)),
-    h(
-      "div.card",
-      loaded(() => managed(filters)),
-    ),
-  ];
+  return [head, h("div.toolbar", states, filterForm(params)), loadedCard(() => managed(filters))];
 }

@@ -1,7 +1,8 @@
 // Keyboard shortcuts. None of them changes a grant or answers an approval.
 
-import { present } from "./dialogs.js";
+import { showPrompt } from "./dialogs.js";
 import { h } from "./dom.js";
+import { facts } from "./parts.js";
 import { go, here, link } from "./routes.js";
 
 const PLACES = { o: "overview", s: "audit", g: "grants", a: "approvals", p: "policies" };
@@ -15,20 +16,9 @@ const HELP = [
 ];
 
 export function showShortcuts() {
-  const lines = HELP.map(([keys, what]) =>
-    h(
-      "div",
-      h(
-        "dt",
-        keys.split(" ").map((key) => h("kbd", key)),
-      ),
-      h("dd", what),
-    ),
-  );
-  const title = "Keyboard shortcuts";
-  const close = h("div.actions", h("button", "Close"));
-  const form = h("form", { method: "dialog" }, h("h2", title), h("dl.facts", lines), close);
-  present(h("dialog.prompt", { "aria-label": title }, form));
+  const kbd = (key) => h("kbd", key);
+  const lines = facts(HELP.map(([keys, what]) => [keys.split(" ").map(kbd), what]));
+  showPrompt("Keyboard shortcuts", lines, h("button", "Close"));
 }
 
 function step(by) {

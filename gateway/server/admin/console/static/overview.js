@@ -2,9 +2,9 @@ import { get } from "./api.js";
 import { chart, total } from "./chart.js";
 import { h } from "./dom.js";
 import { count, relative } from "./format.js";
-import { asOfNow, badge, card, heading, tabs } from "./parts.js";
+import { asOfNow, badge, buttonLink, card, heading, parameterTabs } from "./parts.js";
 import { ranking } from "./ranking.js";
-import { changed, here, link } from "./routes.js";
+import { changed, link } from "./routes.js";
 import { PERIODS, searchBox } from "./search-form.js";
 import { may, me, TAKES_MORE } from "./session.js";
 import { empty, loaded } from "./states.js";
@@ -103,7 +103,7 @@ export function overviewPage({ params }) {
     first = null;
     const timeline = await asked;
     if (total(timeline)) return chart(timeline, all, 190);
-    const earlier = h("a.button", { href: link("audit") }, "Search all time");
+    const earlier = buttonLink("Search all time", link("audit"));
     return empty(
       "overview",
       "No requests in this period",
@@ -111,15 +111,11 @@ export function overviewPage({ params }) {
       earlier,
     );
   });
-  const periods = Object.entries(PERIODS).map(([value, title]) => [
-    title,
-    here({ since: value }),
-    value === since,
-  ]);
+  const periods = Object.entries(PERIODS).map(([value, title]) => [title, value]);
   const none = "Nothing was denied.";
   return [
     heading("Overview", "What sandboxes sent, and what was stopped", asOfNow()),
-    h("div.toolbar", searchBox(all), tabs("Period", periods)),
+    h("div.toolbar", searchBox(all), parameterTabs("Period", "since", since, periods)),
     summary,
     h("section.card", { "aria-label": "Traffic" }, traffic),
     h(

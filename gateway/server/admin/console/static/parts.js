@@ -1,9 +1,9 @@
 // The small pieces that pages are made of.
 
-import { h } from "./dom.js";
+import { block, h } from "./dom.js";
 import { clock, day, moment, plain, relative, shortId } from "./format.js";
 import { icon } from "./icons.js";
-import { link, linkTo, reload } from "./routes.js";
+import { here, link, linkTo, reload } from "./routes.js";
 
 const TONES = {
   good: ["allow", "active", "ok", "approved", "used"],
@@ -59,6 +59,19 @@ export function tabs(label, choices) {
   return h("nav.tabs", { "aria-label": label }, choices.map(tab));
 }
 
+/** Tabs that set one parameter of this page. `choices` are [title, value]. */
+export function parameterTabs(label, name, chosen, choices) {
+  const choice = ([title, value]) => [title, here({ [name]: value }), value === chosen];
+  return tabs(label, choices.map(choice));
+}
+
+/** What a rule recorded about a request. */
+export const recorded = (details) =>
+  facts(Object.entries(details).map(([name, value]) => [name, code(plain(value))]));
+
+export const ruleSource = (text, ...caption) =>
+  h("figure.source", h("figcaption", caption), text && block(text));
+
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const code = (text) => text && h("code", text);
 export const note = (...text) => h("p.note", text);
@@ -72,6 +85,9 @@ export const ago = (time) =>
   time && h("time", { datetime: time, title: moment(time) }, relative(time));
 export const grantLink = (id) =>
   id && h("a.mono", { href: linkTo("grants", id), title: id }, shortId(id));
+export const idLink = (page, id) => id && h("a.mono", { href: linkTo(page, id) }, id);
+export const policyLink = (name) => name && h("a", { href: linkTo("policies", name) }, name);
+export const buttonLink = (text, href) => h("a.button", { href }, text);
 
 /** Labels or parameters. Each leads to the requests that have it. */
 export function tags(kind, values) {

@@ -1,20 +1,16 @@
 // The loaded policies, each with its rules and the explain form.
 
 import { get } from "./api.js";
-import { block, h } from "./dom.js";
+import { h } from "./dom.js";
 import { explainForm } from "./explain.js";
-import { badge, card, code, facts, heading, note, tabs } from "./parts.js";
+import { badge, card, code, facts, heading, note, ruleSource, tabs } from "./parts.js";
 import { link, linkTo } from "./routes.js";
 import { may, me, TAKES_MORE } from "./session.js";
 import { empty, loaded } from "./states.js";
 
 function ruleEntry(policy, { name, effect, hosts, where, text, guardrail }) {
   const requests = link("audit", { where: [`policy=${policy.name}`, `rule=${name}`] });
-  const caption = h(
-    "figcaption",
-    where,
-    effect !== "require_approval" && h("a", { href: requests }, "Its requests"),
-  );
+  const search = effect !== "require_approval" && h("a", { href: requests }, "Its requests");
   return h(
     "details.rule",
     { open: policy.rules.length <= 8 },
@@ -26,7 +22,7 @@ function ruleEntry(policy, { name, effect, hosts, where, text, guardrail }) {
       " ",
       h("span.muted", hosts?.join(", ")),
     ),
-    h("figure.source", caption, text && block(text)),
+    ruleSource(text, where, search),
   );
 }
 

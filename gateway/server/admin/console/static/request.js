@@ -4,7 +4,21 @@ import { get } from "./api.js";
 import { present } from "./dialogs.js";
 import { block, fill, h } from "./dom.js";
 import { bytes, count, duration, moment, plain } from "./format.js";
-import { badge, code, copyButton, facts, iconButton, note, tags, warning } from "./parts.js";
+import {
+  badge,
+  buttonLink,
+  code,
+  copyButton,
+  facts,
+  iconButton,
+  idLink,
+  note,
+  policyLink,
+  recorded,
+  ruleSource,
+  tags,
+  warning,
+} from "./parts.js";
 import { authority } from "./request-rows.js";
 import { current, here, link, linkTo } from "./routes.js";
 import { may, TAKES_MORE } from "./session.js";
@@ -30,7 +44,7 @@ async function ruleText({ policy: name, policy_digest: digest, rule }) {
   if (!found?.text) return note("This rule has no text in the policy's file.");
   // The digest does not cover the guardrails.
   const caveat = found.guardrail && "A guardrail as it is now. It may have changed since";
-  return h("figure.source", h("figcaption", h("span", found.where), caveat), block(found.text));
+  return ruleSource(found.text, h("span", found.where), caveat);
 }
 
 function grounds(request) {
@@ -41,24 +55,14 @@ function grounds(request) {
     tenant,
     param: Object.entries(params ?? {}).map((pair) => pair.join("=")),
   };
+  const version = h("span.mono.muted", { title: digest }, digest?.slice(0, 19));
   return section(
     "Decision",
     facts([
       ["Reason", similar("reason", request.reason)],
       ["Rule", similar("rule", rule) ?? "None"],
-      [
-        "Policy",
-        policy && [
-          h("a", { href: linkTo("policies", policy) }, policy),
-          " ",
-          h("span.mono.muted", { title: digest }, digest?.slice(0, 19)),
-        ],
-      ],
-      [
-        "Approval",
-        request.approval &&
-          h("a.mono", { href: linkTo("approvals", request.approval) }, request.approval),
-      ],
+      ["Policy", policy && [policyLink(policy), " ", version]],
+      ["Approval", idLink("approvals", request.approval)],
     ]),
     policy && rule && loaded(() => ruleText(request)),
     policy &&
@@ -76,10 +80,7 @@ function sender(request) {
   return section(
     "Sandbox",
     facts([
-      [
-        "Grant",
-        request.grant && h("a.mono", { href: linkTo("grants", request.grant) }, request.grant),
-      ],
+      ["Grant", idLink("grants", request.grant)],
       ["Tenant", similar("tenant", request.tenant)],
       ["Labels", tags("labels", request.labels)],
       ["Parameters", tags("params", request.params)],
@@ -108,8 +109,7 @@ function exchange(request) {
 
 async function story(id) {
   const request = await get(`/v1/audit/requests/${encodeURIComponent(id)}`);
-  const { detail, ...recorded } = request.details ?? {};
-  const details = Object.entries(recorded).map(([name, value]) => [name, code(plain(value))]);
+  const { detail, ...details } = request.details ?? {};
   const around = {
     grant: request.grant,
     until: new Date(+new Date(request.time) + 1).toISOString(),
@@ -128,12 +128,12 @@ async function story(id) {
       h(
         "p.actions",
         h("a.button.primary", { href: linkTo("grants", request.grant) }, "Open the timeline"),
-        h("a.button", { href: link("audit", around) }, "What led up to this"),
+        buttonLink("What led up to this", link("audit", around)),
       ),
     grounds(request),
     sender(request),
     exchange(request),
-    details.length > 0 && section("Recorded", facts(details)),
+    Object.keys(details).length > 0 && section("Recorded", recorded(details)),
     h("details", h("summary", "JSON"), block(JSON.stringify(request, null, 2))),
   ];
 }

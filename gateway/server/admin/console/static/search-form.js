@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { conditions, filtersOf, isId, withFilter } from "./filters.js";
 import { icon } from "./icons.js";
-import { code, tabs } from "./parts.js";
+import { code, parameterTabs } from "./parts.js";
 import { changed, go, here, link, linkTo, reload } from "./routes.js";
 import { cause, notify } from "./states.js";
 
@@ -97,10 +97,7 @@ export function searchForm(params) {
     ["Allowed", "allow"],
     ["Denied", "deny"],
     ["Reported", "report"],
-  ].map(([title, decision]) => [title, here({ decision }), params.get("decision") === decision]);
-  return h(
-    "div",
-    h("div.toolbar", searchBox(params), period(params), tabs("Decision", decisions)),
-    chips(params),
-  );
+  ];
+  const decision = parameterTabs("Decision", "decision", params.get("decision"), decisions);
+  return h("div", h("div.toolbar", searchBox(params), period(params), decision), chips(params));
 }

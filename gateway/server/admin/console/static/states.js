@@ -38,6 +38,8 @@ export function loaded(render) {
   return element;
 }
 
+export const loadedCard = (render) => h("div.card", loaded(render));
+
 /** A button that calls `more`, which resolves to whether there is more still. */
 export function moreButton(label, more) {
   let busy = false;
@@ -53,6 +55,19 @@ export function moreButton(label, more) {
   }
   const foot = h("div.card-foot", h("button", { type: "button", onclick }, label));
   return foot;
+}
+
+/** The first page of rows, and a button for the next if there is one. `read` takes the cursor. */
+export async function pagedRows(read, render, label) {
+  const body = h("tbody");
+  let page;
+  async function more() {
+    page = await read(page?.next);
+    body.append(...page.items.map(render));
+    return page.next;
+  }
+  const button = (await more()) && moreButton(label, more);
+  return { body, button, notes: page.notes };
 }
 
 export function notify(text) {
