@@ -1,35 +1,21 @@
-"""mitmproxy's HTTP/2 layers, patched, and driven over a transport.
-
-As they come, they advertise 2 GiB windows and acknowledge at once, end running streams on a
-graceful GOAWAY, drop 1xx responses, keep every stream's id, and write error pages of their own.
-"""
+"""Drives h2 over a transport, with bounds on what a peer can make it hold or do."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import h2.connection
 import h2.events
-import h2.exceptions
+from h2.config import H2Configuration
+from h2.connection import ConnectionState, H2Connection
 from h2.errors import ErrorCodes
+from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
+from h2.stream import StreamState
 from hpack import Encoder
-from hyperframe.frame import Frame, GoAwayFrame, HeadersFrame, PingFrame, SettingsFrame
-from mitmproxy.proxy import commands, events
-from mitmproxy.proxy.layer import CommandGenerator
-from mitmproxy.proxy.layers.http import _events as layer_events
-from mitmproxy.proxy.layers.http._base import HttpEvent, ReceiveHttp
-from mitmproxy.proxy.layers.http._http2 import (
-    Http2Client,
-    Http2Connection,
-    Http2Server,
-    StreamState,
-)
-from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection
+from hyperframe.frame import Frame, GoAwayFrame, HeadersFrame, SettingsFrame
 
 from gateway.core.values import End, Headers, Limits
-from gateway.proxy.codecs.context import bare_context
 from gateway.proxy.codecs.http2.bulk import framed
 from gateway.proxy.codecs.http2.floods import FrameBudget, Frames, expansion
 from gateway.proxy.transport import Transport
@@ -58,16 +44,11 @@ class Reset:
 
 
 @dataclass(slots=True)
-class GoingAway:
+class GoingAway(h2.events.Event):
     last_stream: int
 
 
 type Event = Head | bytes | End | Reset | GoingAway
-
-
-@dataclass
-class _Ours(HttpEvent):
-    event: Event
 
 
 @dataclass(slots=True)
@@ -82,44 +63,33 @@ class _Encoder(Encoder):
         return super().encode(headers, huffman=False)
 
 
-class _Connection(BufferedH2Connection):
-    """A stream's window reopens only as its data is passed on.
-
-    The connection's reopens at once, so that one slow reader does not stall the other streams.
-    """
-
+class _Connection(H2Connection):
     MAX_CLOSED_STREAMS = 4096
 
-    def __init__(self, config: Any, limits: Limits) -> None:
+    def __init__(self, limits: Limits, *, server: bool) -> None:
+        # Its header checks end the whole connection over one bad head, and quote what they read.
+        # `core.http.fields` makes the same checks on both sides.
+        config = H2Configuration(
+            client_side=not server,
+            validate_inbound_headers=False,
+            validate_outbound_headers=False,
+            normalize_inbound_headers=False,
+            normalize_outbound_headers=False,
+        )
         super().__init__(config)
-        self.credit: dict[int, _Credit] = {}
-        self.pongs = 0
-        self._owed = 0
         # Twice the limit, so that a head somewhat over it gets a 431 and not a GOAWAY.
         largest_head = 2 * (limits.header_size + limits.url_size)
         self.local_settings.initial_window_size = FIRST_WINDOW
         self.local_settings.max_frame_size = self.max_inbound_frame_size = _LARGEST_FRAME
         self.local_settings.max_header_list_size = self.decoder.max_header_list_size = largest_head
         self.local_settings.max_concurrent_streams = MOST_STREAMS
-        if config.client_side:
+        if not server:
             self.local_settings.enable_push = 0
-        self.local_settings.acknowledge()
+        self.local_settings.acknowledge()  # Or h2 would send the old ones.
         self.encoder = _Encoder()
         self.budget = FrameBudget()
-        self.frames = Frames(server=not config.client_side, largest_head=largest_head)
+        self.frames = Frames(server=server, largest_head=largest_head)
         self.incoming_buffer = self.frames
-
-    def initiate_connection(self) -> None:
-        h2.connection.H2Connection.initiate_connection(self)
-        self.increment_flow_control_window(_CONNECTION_WINDOW)
-
-    def acknowledge_received_data(self, acknowledged_size: int, stream_id: int) -> None:
-        if credit := self.credit.get(stream_id):
-            credit.owed += acknowledged_size
-        self._owed += acknowledged_size
-        if self._owed > _CONNECTION_WINDOW // 4:
-            self.increment_flow_control_window(self._owed)
-            self._owed = 0
 
     def _receive_frame(self, frame: Frame) -> list[h2.events.Event]:
         if self.config.client_side:
@@ -143,58 +113,13 @@ class _Connection(BufferedH2Connection):
             known[SettingCodes.HEADER_TABLE_SIZE] = _LARGEST_TABLE
         return super()._receive_settings_frame(frame)
 
-    def _receive_ping_frame(self, frame: PingFrame) -> tuple[list[Frame], list[h2.events.Event]]:
-        self.pongs += "ACK" in frame.flags
-        return super()._receive_ping_frame(frame)
-
     def _receive_goaway_frame(
         self, frame: GoAwayFrame
     ) -> tuple[list[Frame], list[h2.events.Event]]:
+        """h2 would end the running streams on a graceful one too."""
         if frame.error_code != ErrorCodes.NO_ERROR:
             return super()._receive_goaway_frame(frame)
-        return [], [_GracefulGoAway(frame.last_stream_id)]
-
-
-class _GracefulGoAway(h2.events.Event):
-    def __init__(self, last_stream: int) -> None:
-        self.last_stream = last_stream
-
-
-class _Patched(Http2Connection):
-    broken = False
-
-    def protocol_error(
-        self, message: str, error_code: int = ErrorCodes.PROTOCOL_ERROR
-    ) -> CommandGenerator[None]:
-        self.broken = True
-        yield from super().protocol_error(message, error_code)
-
-    def handle_h2_event(self, event: h2.events.Event) -> CommandGenerator[bool]:
-        match event:
-            case h2.events.RequestReceived() | h2.events.ResponseReceived():
-                # Its own reading ends the whole connection over one bad head.
-                self.streams[event.stream_id] = StreamState.HEADERS_RECEIVED
-                ours = _Ours(event.stream_id, Head(_pairs(event.headers), bool(event.stream_ended)))
-            case h2.events.InformationalResponseReceived():
-                ours = _Ours(event.stream_id, Head(_pairs(event.headers), False))
-            case h2.events.StreamReset():
-                self.streams.pop(event.stream_id, None)
-                ours = _Ours(event.stream_id, Reset(event.error_code == ErrorCodes.REFUSED_STREAM))
-            case _GracefulGoAway():
-                ours = _Ours(0, GoingAway(event.last_stream))
-            case _:
-                return (yield from super().handle_h2_event(event))
-        yield ReceiveHttp(ours)
-        return False
-
-
-class _Server(_Patched, Http2Server):
-    pass
-
-
-class _Client(_Patched, Http2Client):
-    # Streams go by their own ids, so the maps of ids and the queue in between are not needed.
-    _handle_event = Http2Client._handle_event2
+        return [], [GoingAway(frame.last_stream_id)]
 
 
 class Http2Codec:
@@ -204,39 +129,53 @@ class Http2Codec:
         self.transport = transport
         self.limits = limits
         self.closed = False
-        self._layer: _Patched = _Server(bare_context()) if server else _Client(bare_context())
-        self._layer.h2_conn._frame_dispatch_table.clear()  # As in __del__.
-        self._layer.h2_conn = self._h2 = _Connection(self._layer.h2_conf, limits)
+        self.is_broken = False
+        """The peer broke the protocol. Requests that came in the same read are lost with it."""
+        self.pongs = 0
+        self._has_settings = False
+        self._credit: dict[int, _Credit] = {}
+        self._owed = 0
+        self._h2 = _Connection(limits, server=server)
         self._h2.initiate_connection()
+        self._h2.increment_flow_control_window(_CONNECTION_WINDOW)
         self._flush()
 
     def __del__(self) -> None:
         self._h2._frame_dispatch_table.clear()  # Bound methods: a cycle that would keep buffers.
 
     def feed(self, data: bytes) -> Iterator[tuple[int, Event]]:
-        layer = self._layer
+        try:
+            events = self._h2.receive_data(data)
+        except (ProtocolError, ValueError, IndexError) as error:  # h2 lets the last two slip.
+            self.is_broken = True
+            self.fail(ErrorCodes.PROTOCOL_ERROR, f"HTTP/2 protocol error: {error}".encode())
+            return
         trailers: dict[int, Headers] = {}
-        for command in layer._handle_event(events.DataReceived(layer.conn, data)):
-            if isinstance(command, commands.SendData):
-                self.transport.write(command.data)
-            elif isinstance(command, commands.CloseConnection):
-                self.closed = True
-            elif isinstance(command, ReceiveHttp):
-                event = command.event
-                match event:
-                    case layer_events.RequestData() | layer_events.ResponseData():
-                        yield event.stream_id, event.data
-                    case _Ours():
-                        yield event.stream_id, event.event
-                    case layer_events.RequestTrailers() | layer_events.ResponseTrailers():
-                        trailers[event.stream_id] = _pairs(event.trailers.fields)
-                    case layer_events.RequestEndOfMessage() | layer_events.ResponseEndOfMessage():
-                        yield event.stream_id, End(trailers.pop(event.stream_id, ()))
-
-    @property
-    def is_broken(self) -> bool:
-        """The peer broke the protocol. Requests that came in the same read are lost with it."""
-        return self._layer.broken
+        for event in events:
+            match event:
+                case h2.events.DataReceived():
+                    yield event.stream_id, event.data
+                    self._acknowledge(event.stream_id, event.flow_controlled_length)
+                case h2.events.RequestReceived() | h2.events.ResponseReceived():
+                    yield event.stream_id, Head(_pairs(event.headers), bool(event.stream_ended))
+                case h2.events.InformationalResponseReceived():
+                    yield event.stream_id, Head(_pairs(event.headers), False)
+                case h2.events.TrailersReceived():
+                    trailers[event.stream_id] = _pairs(event.headers)
+                case h2.events.StreamEnded():
+                    yield event.stream_id, End(trailers.pop(event.stream_id, ()))
+                case h2.events.StreamReset():
+                    yield event.stream_id, Reset(event.error_code == ErrorCodes.REFUSED_STREAM)
+                case h2.events.RemoteSettingsChanged():
+                    self._has_settings = True
+                case h2.events.PingAckReceived():
+                    self.pongs += 1
+                case GoingAway():
+                    yield 0, event
+                case h2.events.ConnectionTerminated():
+                    self.closed = True
+                    return
+        self._flush()
 
     @property
     def has_more(self) -> bool:
@@ -257,9 +196,7 @@ class Http2Codec:
     @property
     def peers_most_streams(self) -> int | None:
         """None until the peer's settings have come."""
-        if isinstance(self._layer, _Client) and self._layer.provisional_max_concurrency:
-            return None
-        return self._h2.remote_settings.max_concurrent_streams
+        return self._h2.remote_settings.max_concurrent_streams if self._has_settings else None
 
     @property
     def peer_quits_at_goaway(self) -> bool:
@@ -272,10 +209,6 @@ class Http2Codec:
         settings = self._h2.remote_settings
         return (settings.max_concurrent_streams, settings.max_header_list_size) == (100, None)
 
-    @property
-    def pongs(self) -> int:
-        return self._h2.pongs
-
     def ping(self) -> None:
         self._h2.ping(bytes(8))
         self._h2.budget.note_sent()
@@ -287,21 +220,18 @@ class Http2Codec:
             known._expected_content_length = None
 
     def new_stream(self) -> int:
-        stream = self._h2.get_next_available_stream_id()
-        self._layer.streams[stream] = StreamState.EXPECTING_HEADERS
-        return stream
+        return self._h2.get_next_available_stream_id()
 
     def track(self, stream: int) -> None:
-        self._h2.credit[stream] = _Credit()
+        self._credit[stream] = _Credit()
 
     def forget(self, stream: int) -> None:
-        self._h2.credit.pop(stream, None)
-        self._layer.streams.pop(stream, None)
+        self._credit.pop(stream, None)
 
     def reopen_window(self, stream: int) -> None:
         """All that came has been passed on. A stream that keeps up earns a larger window."""
-        credit = self._h2.credit.get(stream)
-        if credit and credit.owed >= credit.window // 4 and not self._layer.is_closed(stream):
+        credit = self._credit.get(stream)
+        if credit and credit.owed >= credit.window // 4 and self._is_open(stream):
             growth = min(credit.owed, _LARGEST_WINDOW - credit.window)
             self._h2.increment_flow_control_window(credit.owed + growth, stream)
             credit.owed = 0
@@ -309,7 +239,9 @@ class Http2Codec:
             self._flush()
 
     def may_send(self, stream: int) -> bool:
-        return not self.closed and self._layer.is_open_for_us(stream)
+        if self.closed or not self._is_open(stream):
+            return False
+        return self._h2.streams[stream].state_machine.state is not StreamState.HALF_CLOSED_LOCAL
 
     def window(self, stream: int) -> int:
         return self._h2.local_flow_control_window(stream)
@@ -328,11 +260,11 @@ class Http2Codec:
         if trailers:
             self.send_head(stream, trailers, end=True)
         else:
-            h2.connection.H2Connection.end_stream(self._h2, stream)
+            self._h2.end_stream(stream)
             self._flush()
 
     def reset(self, stream: int, code: ErrorCodes) -> None:
-        if not self.closed and not self._layer.is_closed(stream):
+        if not self.closed and self._is_open(stream):
             self._h2.reset_stream(stream, code)
             self._flush()
 
@@ -341,11 +273,29 @@ class Http2Codec:
         if not self.closed:
             self.transport.write(GoAwayFrame(0, last_stream_id=last_stream).serialize())
 
-    def fail(self, code: ErrorCodes) -> None:
-        with suppress(h2.exceptions.ProtocolError):
-            self._h2.close_connection(code)
+    def fail(self, code: ErrorCodes, why: bytes | None = None) -> None:
+        with suppress(ProtocolError):
+            self._h2.close_connection(code, why)
         self._flush()
         self.closed = True
+
+    def _is_open(self, stream: int) -> bool:
+        """In either direction."""
+        known = self._h2.streams.get(stream)
+        is_over = self._h2.state_machine.state is ConnectionState.CLOSED
+        return known is not None and not known.closed and not is_over
+
+    def _acknowledge(self, stream: int, size: int) -> None:
+        """A stream's window reopens only as its data is passed on.
+
+        The connection's reopens at once, so that one slow reader does not stall the other streams.
+        """
+        if credit := self._credit.get(stream):
+            credit.owed += size
+        self._owed += size
+        if self._owed > _CONNECTION_WINDOW // 4:
+            self._h2.increment_flow_control_window(self._owed)
+            self._owed = 0
 
     def _flush(self) -> None:
         if data := self._h2.data_to_send():
