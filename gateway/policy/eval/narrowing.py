@@ -52,9 +52,10 @@ _NO_REPLY = [
 ]
 # OpenAI's two formats name the cap on a reply differently, and each refuses the other's name.
 _REPLY_CAPS = {
-    "/v1/responses": "json.max_output_tokens",
-    "/v1/chat/completions": "json.max_completion_tokens",
+    "/v1/responses": ("json.max_output_tokens",),
+    "/v1/chat/completions": ("json.max_completion_tokens", "json.max_tokens"),
 }
+_ANY_REPLY_CAP = frozenset(name for names in _REPLY_CAPS.values() for name in names)
 
 
 @dataclass(frozen=True, slots=True)
@@ -253,10 +254,11 @@ class Narrowing:
         document: Any = _ABSENT
         done: dict[str, object] = {}
         applied: list[Change] = []
-        for change in self.changes:
+        changes = [*self.changes, *_caps_for_format(self.changes, views)]
+        for change in changes:
             field = change.field
             try:
-                if change.is_inherited and _has_no_place(change, self.changes, views):
+                if change.is_inherited and _has_no_place(change, changes, views):
                     continue
                 if field.place in ("json", "form") and _is_for_other_messages(change, views):
                     continue
@@ -272,7 +274,8 @@ class Narrowing:
                         before = (headers, query, document)
                     narrow = _in_form if field.place == "form" else _in_json
                     document = narrow(document, change)
-                    query = _without(query, self._overriding[field])
+                    keys = self._overriding.get(field)
+                    query = _without(query, _in_query(field) if keys is None else keys)
             except ValueError as error:
                 detail = f"the rule narrows {field.text}, which cannot be done: {error}"
                 raise Denial(Reason.DENIED_BY_RULE, detail) from None
@@ -313,27 +316,50 @@ def _has_no_place(change: Change, changes: list[Change], views: RequestViews) ->
         any(path.matches_all(views.path_views) for path in _NO_REPLY)
         or _is_other_formats_cap(change, changes, views.request.path)
     ):
-        document = views.body.json_if_labelled
-        return _in_json(document, replace(change, verb="remove")) is document
+        return not _is_in_body(change, views)
     return False
 
 
 def _is_other_formats_cap(change: Change, changes: list[Change], path: str) -> bool:
     """Only if the path's own is capped too, or a sandbox could change formats to escape the cap."""
-    own, name = _REPLY_CAPS.get(path), change.field.text
+    own, name = _REPLY_CAPS.get(path, ()), change.field.text
     return (
-        name != own
-        and name in _REPLY_CAPS.values()
-        and any(each.field.text == own and each.verb != "remove" for each in changes)
+        name not in own
+        and name in _ANY_REPLY_CAP
+        and any(each.field.text in own and each.verb != "remove" for each in changes)
     )
+
+
+def _caps_for_format(changes: list[Change], views: RequestViews) -> list[Change]:
+    """An include's `max` on a reply, under this format's names that it does not give itself."""
+    own = _REPLY_CAPS.get(views.request.path)
+    if own is None or views.methods <= _BODILESS:
+        return []
+    inherited = [each for each in changes if each.is_inherited]
+    caps = [each for each in inherited if each.verb == "max" and each.field.text in _ANY_REPLY_CAP]
+    if not caps:
+        return []
+    given = {each.field.text for each in changes if each.is_inherited or each.verb == "remove"}
+    cap = min(caps, key=lambda each: (each.field.text not in own, each.value))
+    added = [replace(cap, field=FieldName.parse(name)) for name in own if name not in given]
+    try:
+        asked = [each for each in added if _is_in_body(each, views)]
+    except ValueError:
+        return added  # Making them gives the denial.
+    has_own = any(each.field.text in own and each.verb != "remove" for each in inherited)
+    return asked if asked or has_own else added[:1]
+
+
+def _is_in_body(change: Change, views: RequestViews) -> bool:
+    document = views.body.json_if_labelled
+    return _in_json(document, replace(change, verb="remove")) is not document
 
 
 def _is_for_other_messages(change: Change, views: RequestViews) -> bool:
     """A handshake has no body, and an event that only acts on a response takes no added field."""
     if views.request.event in (None, "response.create"):
         return views.judges_messages
-    document = views.body.json_if_labelled
-    return _in_json(document, replace(change, verb="remove")) is document
+    return not _is_in_body(change, views)
 
 
 def _limit(name: str, value: object) -> int | float:

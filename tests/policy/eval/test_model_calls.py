@@ -417,4 +417,4 @@ def test_a_cap_for_one_of_openais_formats_is_not_escaped_through_the_other():
     narrow = {"max": {"json.max_output_tokens": 5}}
     include = {"use": "preset:openai", "with": {"host": "a.test"}, "narrow": narrow}
     decision = decide(CHAT, {"model": "m"}, include=include, allow={"hosts": "b.test"})
-    assert decision.details["narrowed"] == {"json.max_output_tokens": "max"}
+    assert decision.details["narrowed"] == {"json.max_completion_tokens": "max"}

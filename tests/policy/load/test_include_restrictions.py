@@ -51,6 +51,44 @@ def test_a_cap_leaves_the_presets_other_requests_and_its_denials_as_they_are(ant
     assert not decide(anthropic, f"{ANTHROPIC}/v1/messages", CALL | fetch).allowed
 
 
+@pytest.mark.parametrize(
+    ("cap", "path", "asked", "got"),
+    [
+        ("max_tokens", "responses", {}, {"max_output_tokens": 50}),
+        ("max_tokens", "chat/completions", {}, {"max_tokens": 50}),
+        (
+            "max_completion_tokens",
+            "responses",
+            {"max_output_tokens": 99},
+            {"max_output_tokens": 50},
+        ),
+        ("max_completion_tokens", "responses", {"max_output_tokens": 9}, {"max_output_tokens": 9}),
+        ("max_output_tokens", "responses", {}, {"max_output_tokens": 50}),
+        ("max_output_tokens", "responses/input_tokens", {}, {}),
+        ("max_output_tokens", "chat/completions", {}, {"max_completion_tokens": 50}),
+        ("max_output_tokens", "chat/completions", {"max_tokens": 99}, {"max_tokens": 50}),
+        (
+            "max_tokens",
+            "chat/completions",
+            {"max_tokens": 9, "max_completion_tokens": 99},
+            {"max_tokens": 9, "max_completion_tokens": 50},
+        ),
+    ],
+)
+def test_one_cap_holds_for_both_of_openais_formats(tmp_path, cap, path, asked, got):
+    narrow = f"narrow: {{max: {{json.{cap}: 50}}}}"
+    policy = load(save(tmp_path, p=f'include: {{use: "preset:openai", {narrow}}}'))
+    url = f"https://api.openai.com/v1/{path}"
+    assert sent(policy, url, {"model": "m"} | asked) == {"model": "m"} | got
+
+
+def test_a_cap_is_not_put_on_a_name_that_is_then_removed(tmp_path):
+    narrow = "narrow: {max: {json.max_output_tokens: 50}, remove: json.max_tokens}"
+    policy = load(save(tmp_path, p=f'include: {{use: "preset:openai", {narrow}}}'))
+    url = "https://api.openai.com/v1/chat/completions"
+    assert sent(policy, url, CALL | {"max_tokens": 99}) == CALL | {"max_completion_tokens": 50}
+
+
 def test_a_call_with_no_reply_gains_no_field_but_has_its_own_narrowed(tmp_path):
     narrow = "narrow: {set: {json.store: false, json.user: agent}}"
     policy = load(save(tmp_path, p=f'include: {{use: "preset:openai", {narrow}}}'))
