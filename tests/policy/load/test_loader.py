@@ -76,6 +76,8 @@ denny: []""") == [
         (rule("narrow: {set: {json.a: 1}, remove: json.a}"), "undo each other"),
         (rule("record: headers.cookie"), "never recorded"),
         ("deny: {hosts: a.test, record: json.a}", "only an allow rule takes it"),
+        (rule("quiet: true"), "in an allow rule: only a deny rule takes it"),
+        (rule("wait: 5s"), "in an allow rule: only a require_approval rule takes it"),
         (rule("name: 'guardrails:x'"), "only the guardrails' rules"),
         ("sources: {env: A, hosts: a.test}", "only guardrails have `sources`"),
         ("params: {a: }", "write {} for a parameter"),

@@ -11,6 +11,12 @@ from gateway.policy.load.schema.policy import PolicySpec
 from gateway.policy.load.schema.rules import AllowSpec, ApprovalSpec, DenySpec
 from gateway.policy.load.schema.validation import EMPTY, Section
 
+_RULES: dict[type[Section], str] = {
+    AllowSpec: "an allow",
+    DenySpec: "a deny",
+    ApprovalSpec: "a require_approval",
+}
+
 
 def problems_of(
     error: ValidationError, document: Document, within: Location = ()
@@ -44,9 +50,9 @@ def _message(detail: Any, location: Location) -> str:
 
 
 def _unknown_key(key: str, section: type[Section]) -> str:
-    if section in (DenySpec, ApprovalSpec) and key in AllowSpec.model_fields:
-        kind = "deny" if section is DenySpec else "require_approval"
-        return f"unknown key {quoted(key)} in a {kind} rule: only an allow rule takes it"
+    takers = " or ".join(name for spec, name in _RULES.items() if key in _keys(spec))
+    if section in _RULES and takers:
+        return f"unknown key {quoted(key)} in {_RULES[section]} rule: only {takers} rule takes it"
     if section is AllowSpec and key == "require_approval":
         return "`require_approval` is a list of rules of its own: write it at the top level"
     return f"unknown key {quoted(key)}: {suggestion(key, _keys(section))}"
