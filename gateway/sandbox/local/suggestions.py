@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from gateway.core.formats.git_routes import Call, GitRoute, route
 from gateway.core.formats.mcp import CALL
@@ -22,6 +22,7 @@ from gateway.policy.eval.rules import AllowRule, AnyRule
 from gateway.policy.eval.views import RequestViews
 from gateway.policy.load.includes import Origin
 from gateway.policy.load.presets import name_of
+from gateway.policy.load.substitution import SUBSTITUTION
 from gateway.policy.load.template import LoadedPolicy
 from gateway.policy.tools.learn.path_tree import READS, WRITES, PathTree, literal
 
@@ -107,12 +108,29 @@ def _origin(rule: AnyRule, policy: Policy) -> Origin[Any]:
     return LoadedPolicy.of(policy).rule_origins[rule.name]
 
 
-def change(rule: AnyRule, policy: Policy) -> str:
+def change(rule: AnyRule, policy: Policy, attempt: Attempt | None = None) -> str:
     """Where to change it. A preset is replaced at each upgrade, so it is not edited in place."""
     path = _origin(rule, policy).included.file.path
     if name_of(path):
-        return f"change the rule {rule.name}, by its preset's parameters or in a copy of {path}"
+        names = ", ".join(_parameters(_origin(rule, policy), attempt))
+        by = f"by its preset's parameters ({names}) or " if names else ""
+        return f"change the rule {rule.name}, {by}in a copy of {path}"
     return f"change the rule {rule.name}, at {_origin(rule, policy)}"
+
+
+def _parameters(origin: Origin[Any], attempt: Attempt | None) -> list[str]:
+    """Those in the rule's conditions that the user can give: the outermost preset's."""
+    rule: Any = origin.included.file.written[cast(tuple[str, int], origin.location)]
+    written = [
+        value for key, value in rule.items() if key not in ("hosts", "credential", "private")
+    ]
+    names = dict(attempt.names) if attempt else {}
+    if "refused_refs" in names and "git" in rule:
+        deletes = set(names["refused_refs"]) <= set(names.get("deleted_refs", ()))
+        written = [rule["git"].get("delete" if deletes else "push")]
+    outermost = next(file for file in origin.included.chain if name_of(file.path))
+    used = dict.fromkeys(SUBSTITUTION.findall(str(written)))
+    return [name for name in used if name in outermost.params]
 
 
 def suggestions(host: str, attempts: Sequence[Attempt], policy: Policy) -> list[str]:
@@ -156,7 +174,7 @@ def _restricted(rules: Sequence[AllowRule], host: str, attempt: Attempt, policy:
     beside = [_beside(rule, attempt, policy) for rule in rules]
     for rule, found in zip(rules, beside, strict=True):
         if found is None:
-            return f"to allow it, {change(rule, policy)}"
+            return f"to allow it, {change(rule, policy, attempt)}"
     keys, note = beside[0] or ({}, "")
     return _line(
         host, keys | _carried_over(rules[0], policy), note, f"goes beyond {rules[-1].name}"

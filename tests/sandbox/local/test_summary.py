@@ -291,3 +291,18 @@ def test_what_report_mode_let_through_is_not_counted_as_denied():
     lines = summary.lines(policy_of())
     assert lines[0] == "gateway: 0 allowed, 1 denied, 2 let through by report mode"
     assert lines[1].endswith(": 2 let through, no_matching_rule")
+
+
+@pytest.mark.parametrize(
+    ("preset", "given"), [("github-pull-request", {"api_host": "api.test"}), ("gitlab", {})]
+)
+def test_a_refused_push_names_the_parameter_that_holds_the_branches(preset, given):
+    given = given | {"host": "a.test", "owner": "acme", "repo": "shop"}
+    policy = policy_of(include={"use": f"preset:{preset}", "with": given})
+    assert "parameters (branch_prefix) or" in summary_of(policy, push("refs/heads/fix"))
+    assert "parameters" not in summary_of(policy, push("refs/heads/agent/fix", "0"))
+
+
+def test_a_refused_model_call_names_the_parameters_of_its_rule():
+    policy = policy_of(include=MODELS | {"limits": {"requests": 5}}, **KEY)
+    assert "parameters (server_tools, extra_fields) or" in summary_of(policy, message("web_fetch"))
