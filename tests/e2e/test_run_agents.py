@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,23 @@ def test_missing_key_is_named_and_nothing_runs(user):
     assert done.returncode == 1
     assert "set ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN" in done.stderr
     assert not (user.work / "ran").exists()
+
+
+def test_agent_that_is_not_installed_is_named_before_its_key(user):
+    (user.home / "bin/codex").unlink()
+    user.environ["PATH"] = f"{user.home}/bin"
+    user.link("bin/bwrap", shutil.which("bwrap"))
+    done = user.run("codex")
+    assert (done.returncode, done.stderr) == (127, "Error: codex: command not found.\n")
+
+
+def test_policy_of_a_directory_above_is_named_but_not_used(user):
+    user.init(include=ALL, sandbox={"set_env": {"FROM": "init"}})
+    above = str(policy_path(user.work, user.environ))
+    user.work = user.write("src/deep/file").parent
+    done = user.run("claude", "echo ${FROM-preset}")
+    assert (done.stdout, above in done.stderr) == ("preset\n", True)
+    assert above in user.run("sh", "-c", "true").stderr
 
 
 def test_policy_in_the_project_is_never_picked_up(user):
@@ -111,6 +129,29 @@ def test_link_left_in_the_settings_is_not_written_through(user):
     assert not target.exists()
 
 
+def test_pipes_and_links_left_as_settings_neither_stop_the_next_run_nor_show_it_more(user):
+    private = user.write(user.home / "private/file").parent
+    plant = f"rm -r config && mkfifo config && ln -s '{private}' data && ln -s state state"
+    user.printed("opencode", f'cd "$XDG_CONFIG_HOME/.." && {plant}')
+    assert user.printed("opencode", 'test -e "$XDG_DATA_HOME/file" || echo hidden') == "hidden"
+
+
+@pytest.mark.parametrize(
+    ("variable", "login"),
+    [
+        ("CLAUDE_CONFIG_DIR", ".credentials.json"),
+        ("CODEX_HOME", "auth.json"),
+        ("GEMINI_CLI_HOME", ".gemini/oauth_creds.json"),
+        ("XDG_DATA_HOME", "opencode/auth.json"),
+    ],
+)
+def test_login_is_hidden_also_where_a_variable_has_moved_it(user, variable, login):
+    user.environ[variable] = str(user.home / "moved")
+    file = user.write(user.home / "moved" / login, "login")
+    user.init(include=ALL, sandbox={"read": ["~"]})
+    assert user.printed("claude", f"cat '{file}' 2>&- || echo hidden") == "hidden"
+
+
 def test_installation_under_nvm_is_shown_with_its_node_but_not_its_npmrc(user):
     prefix = user.home / ".nvm/versions/node/v22.0.0"
     package = prefix / "lib/node_modules/@openai/codex"
@@ -141,6 +182,15 @@ def test_link_that_the_project_puts_on_the_path_shows_nothing(user):
     user.link(user.work / "bin/node", private)
     user.environ["PATH"] = f"{user.work}/bin:{user.environ['PATH']}"
     assert user.printed("claude", "test -e ~/private || echo hidden") == "hidden"
+
+
+def test_link_that_a_run_at_the_top_left_shows_nothing_to_a_run_below(user):
+    private = user.write(user.home / "private/node_modules/tool/run", SHELL, 0o755)
+    user.write(".git/HEAD")
+    user.link(user.work / ".venv/bin/node", private)
+    user.environ["PATH"] = f"{user.work}/.venv/bin:{user.environ['PATH']}"
+    user.work = user.write("src/file").parent
+    assert user.run("claude", "test -e ~/private || echo hidden").stdout == "hidden\n"
 
 
 def test_set_env_overrides_a_preset_but_not_the_gateways_own_variables(user):

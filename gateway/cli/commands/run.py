@@ -3,6 +3,7 @@
 import logging
 import os
 import resource
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,11 @@ from gateway.core import logs, process
 from gateway.policy.load import presets
 from gateway.sandbox.local.agents import AGENTS, agent_of
 from gateway.sandbox.local.errors import SandboxError
-from gateway.sandbox.local.projects import policy_path, working_directory
+from gateway.sandbox.local.projects import (
+    directory_with_policy_above,
+    policy_path,
+    working_directory,
+)
 from gateway.sandbox.local.requirements import require_linux
 from gateway.sandbox.local.view import trace
 from gateway.server.settings import Settings, StartError
@@ -56,6 +61,12 @@ def _default_policy(values: dict[str, Any]) -> Path:
                 "written it. Run from a project's directory, or give --policy."
             )
         return file
+    if above := directory_with_policy_above(directory, os.environ):
+        warning = (
+            f"the policy of {above} is not used below it. Run from there, or give "
+            f"--policy {shlex.quote(str(policy_path(above, os.environ)))}"
+        )
+        click.echo(f"gateway: warning: {printable(warning)}", err=True)
     if (agent := agent_of(values["command"][0])) is None:
         known = ", ".join(agent.command for agent in AGENTS)
         raise click.UsageError(

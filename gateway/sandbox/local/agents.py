@@ -23,6 +23,8 @@ class Agent:
     """The variables that say where it keeps its files, each with a path in its own directory."""
     logins: tuple[str, ...]
     """Where it keeps a login when it runs outside, in the user's home."""
+    moved_logins: Mapping[str, tuple[str, ...]]
+    """The same under the directory that a variable names, if the user has set it."""
     first_settings: FirstSettings
 
     @property
@@ -97,6 +99,7 @@ AGENTS = (
         ),
         directories={"CLAUDE_CONFIG_DIR": "."},
         logins=(".claude.json", ".claude/.credentials.json"),
+        moved_logins={"CLAUDE_CONFIG_DIR": (".claude.json", ".credentials.json")},
         first_settings=_claude_settings,
     ),
     Agent(
@@ -105,6 +108,7 @@ AGENTS = (
         providers=({"CODEX_API_KEY": "codex", "OPENAI_API_KEY": "codex-openai"},),
         directories={"CODEX_HOME": "."},
         logins=(".codex/auth.json",),
+        moved_logins={"CODEX_HOME": ("auth.json",)},
         first_settings=_codex_settings,
     ),
     Agent(
@@ -113,6 +117,7 @@ AGENTS = (
         providers=({"GEMINI_API_KEY": "gemini-cli"},),
         directories={"GEMINI_CLI_HOME": "."},
         logins=(".gemini/oauth_creds.json", ".gemini/.env"),
+        moved_logins={"GEMINI_CLI_HOME": (".gemini/oauth_creds.json", ".gemini/.env")},
         first_settings=_gemini_settings,
     ),
     Agent(
@@ -133,6 +138,7 @@ AGENTS = (
             "XDG_STATE_HOME": "state",
         },
         logins=(".local/share/opencode/auth.json",),
+        moved_logins={"XDG_DATA_HOME": ("opencode/auth.json",)},
         first_settings=_opencode_settings,
     ),
 )
@@ -154,6 +160,16 @@ def selection(program: str, environ: Mapping[str, str]) -> Selection:
 
 def included(presets: Iterable[str]) -> list[Agent]:
     return [agent for agent in AGENTS if agent.preset in presets]
+
+
+def login_files(home: Path, environ: Mapping[str, str]) -> list[Path]:
+    """Of all agents. They may not exist."""
+    files = [home / name for agent in AGENTS for name in agent.logins]
+    for agent in AGENTS:
+        for variable, names in agent.moved_logins.items():
+            if directory := environ.get(variable):
+                files += [Path(directory, name).absolute() for name in names]
+    return files
 
 
 def require_key(agent: Agent, environ: Mapping[str, str]) -> None:

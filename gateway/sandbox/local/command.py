@@ -66,8 +66,12 @@ def needed_by(name: str, search_path: str, directory: Path, view: View) -> list[
     def is_planted(file: Path) -> bool:
         found = trace(file)
         inside = (path.is_relative_to(directory) for path in (*found.links, found.real))
-        return view.can_change(found) or any(inside)
+        # A run at the repository's top could write all of it.
+        linked = any(link.is_relative_to(top) for link in found.links)
+        leads_out = linked and not found.real.is_relative_to(top)
+        return view.can_change(found) or any(inside) or leads_out
 
+    top = _top(directory, view)
     paths = []
     if program := installed(name):
         real = program.resolve()
@@ -82,14 +86,19 @@ def needed_by(name: str, search_path: str, directory: Path, view: View) -> list[
 
 def check_repository(directory: Path, view: View, warn: Callable[[str], None]) -> None:
     """Below a repository's top, git would say only "not a git repository"."""
-    places = (directory, *directory.parents)
-    top = next((place for place in places if os.path.exists(place / ".git")), directory)
-    # A home that is a repository, for its dotfiles, is nothing to suggest.
-    if top != directory and not view.shows(top / ".git") and not _is_broad(top, view):
+    top = _top(directory, view)
+    if top != directory and not view.shows(top / ".git"):
         warn(
             f"git will not find the repository {top}, since the sandbox sees only a part of it. "
             f"Run from there, or add to the policy's `sandbox.write`: {_entries([top])}"
         )
+
+
+def _top(directory: Path, view: View) -> Path:
+    """Of its repository. A home that is one, for its dotfiles, does not count."""
+    places = (directory, *directory.parents)
+    top = next((place for place in places if os.path.exists(place / ".git")), directory)
+    return directory if _is_broad(top, view) else top
 
 
 def _venvs(directory: Path, activated: str | None) -> Iterator[Path]:

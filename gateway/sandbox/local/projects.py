@@ -33,3 +33,8 @@ def policy_path(directory: Path, environ: Mapping[str, str]) -> Path:
     return (
         xdg_directory(environ, "XDG_CONFIG_HOME", ".config") / "projects" / f"{label}-{digest}.yaml"
     )
+
+
+def directory_with_policy_above(directory: Path, environ: Mapping[str, str]) -> Path | None:
+    found = (each for each in directory.parents if os.path.lexists(policy_path(each, environ)))
+    return next(found, None)

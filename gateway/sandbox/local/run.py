@@ -71,7 +71,7 @@ class Run:
         agent, file = agents.agent_of(command[0]), policy.files[0]
         if agent and not included and file == policy_path(self._directory, environ):
             self._warn(f'{file} lacks {agent.command}: add "preset:{agent.preset}" to `include`.')
-        logins = (self._home / name for each in agents.AGENTS if included for name in each.logins)
+        logins = agents.login_files(self._home, environ) if included else []
         self._files = Files(
             layout,
             secrets=[
@@ -97,6 +97,8 @@ class Run:
         self._bubblewrap = find_bubblewrap(environ.get("PATH", os.defpath), view.can_replace)
         path, venv = self._environment["PATH"], environ.get("VIRTUAL_ENV")
         check_command(command[0], path, self._directory, view, self._warn, venv)
+        for each in included:
+            agents.require_key(each, environ)
         check_repository(self._directory, view, self._warn)
         if self._limits.processes is not None and os.geteuid() == 0:
             self._warn("root is exempt from the `processes` cap. Run as another user.")
@@ -158,7 +160,6 @@ class Run:
         own = []
         values: dict[str, str] = {}
         for agent in included:
-            agents.require_key(agent, environ)
             program = self._command[0] if agents.agent_of(self._command[0]) else agent.command
             layout.show(needed_by(program, environ.get("PATH", os.defpath), project, layout.view))
             own.append(agent_settings.settings_directory(agent, project, environ))
