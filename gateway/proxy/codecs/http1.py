@@ -1,7 +1,6 @@
-"""mitmproxy's HTTP/1 layers, patched, and driven over a transport.
+"""Reads and writes HTTP/1 over a transport (RFC 9112). h11's readers take the bodies apart.
 
-As they come, they raise on trailers, take a 103 for the final response, buffer a head of any size,
-and write error pages that quote what they could not read.
+A head is only split here. `core.http` checks it, so that a refusal has a cause and a record.
 """
 
 import asyncio
@@ -9,30 +8,19 @@ import re
 from dataclasses import dataclass
 
 import h11
-from h11._readers import ChunkedReader, ContentLengthReader
+from h11._readers import ChunkedReader, ContentLengthReader, Http10Reader
 from h11._receivebuffer import ReceiveBuffer
-from mitmproxy import http
-from mitmproxy.proxy import commands, events
-from mitmproxy.proxy.context import Context
-from mitmproxy.proxy.layer import CommandGenerator
-from mitmproxy.proxy.layers.http import _events as layer_events
-from mitmproxy.proxy.layers.http._base import ReceiveHttp
-from mitmproxy.proxy.layers.http._http1 import Http1Client, Http1Connection, Http1Server
 
+from gateway.core.http import fields
 from gateway.core.values import End, Headers
-from gateway.proxy.codecs.context import bare_context
 from gateway.proxy.transport import Transport
 
-_LAST_CHUNK = b"0\r\n\r\n"
 _MOST_AT_ONCE = 128 * 1024
 _CHUNKS_PER_TURN = 256
-_METHOD = re.compile(rb"\s*\S+\s")
+_VERSION = re.compile(rb"HTTP/\d\.\d")
+_REQUEST_LINE = re.compile(rb"\s*+(\S++)\s(\S*+)\s++(%s)\s*+" % _VERSION.pattern)
 _FALSE_SPACE = re.compile(rb"[\v\f\r]")
 _URL = re.compile(rb"([A-Za-z]+)://([^/?]*)(.*)")
-
-# Unless Python runs with -O, it checks the type of each field of each message. That is slow, and
-# leaves a cycle through an exception that holds every frame of the request.
-http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
 
 
 @dataclass(slots=True)
@@ -43,7 +31,7 @@ class RequestStart:
     target: bytes
     version: bytes
     headers: Headers
-    has_body: bool
+    has_body: bool = True
     unframed: bool = False
 
 
@@ -55,84 +43,21 @@ class ResponseStart:
     headers: Headers
 
 
-@dataclass(slots=True)
 class Unreadable:
-    """Nothing more can be read from the connection."""
-
-    request: RequestStart | None = None
-    """The head, if only its framing is at fault."""
+    """Nothing more can be read from the connection. It follows a head whose framing is at fault."""
 
 
 type Event = RequestStart | ResponseStart | bytes | End | Unreadable
-
-
-class _TrailerReader(ChunkedReader):
-    trailers: Headers = ()
-
-    def __call__(self, buf: ReceiveBuffer) -> h11.Data | h11.EndOfMessage | None:
-        event = super().__call__(buf)
-        if isinstance(event, h11.EndOfMessage) and event.headers:
-            self.trailers = tuple(event.headers.raw_items())
-            return h11.EndOfMessage()
-        return event
+type _BodyReader = ChunkedReader | ContentLengthReader | Http10Reader
 
 
 class _StrictBuffer(ReceiveBuffer):
     def maybe_extract_lines(self) -> list[bytearray] | None:
-        """Refuse what the layer would trim as white space, though HTTP has it as no such thing."""
+        """Refuse what Python would trim as white space, though HTTP has it as no such thing."""
         lines = super().maybe_extract_lines()
         if lines and _FALSE_SPACE.search(b"".join(lines)):
             raise ValueError
         return lines
-
-
-class _Patched(Http1Connection):
-    def read_body(self, event: events.Event) -> CommandGenerator[None]:
-        if type(self.body_reader) is ChunkedReader:
-            self.body_reader = _TrailerReader()
-        return super().read_body(event)
-
-    def make_pipe(self) -> CommandGenerator[None]:
-        """Leave what follows a 101 in the buffer, for `Http1Codec.detach`."""
-        self.state = self.done
-        yield from ()
-
-
-class _Server(_Patched, Http1Server):
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.buf = _StrictBuffer()
-        self._marked = False
-
-    def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
-        """Put a `/` before the target, so that it is taken for a path and left as it is.
-
-        Its reading of a whole URL changes some and refuses others that are valid.
-        """
-        head = self.buf._data
-        if head.startswith((b"\r", b"\n")):  # RFC 9112, 2.2: empty lines are ignored here.
-            self.buf.maybe_extract_at_most(len(head) - len(head.lstrip(b"\r\n")))
-        if not self._marked and (method := _METHOD.match(head)):
-            head.insert(method.end(), ord("/"))
-            self._marked = True
-        return super().read_headers(event)
-
-    def mark_done(self, *, request: bool = False, response: bool = False) -> CommandGenerator[None]:
-        """Stop after each exchange: the next request is read only when it is asked for."""
-        self._marked = False
-        pipelined, self.buf = self.buf, ReceiveBuffer()
-        yield from super().mark_done(request=request, response=response)
-        self.buf = pipelined
-
-
-class _Client(_Patched, Http1Client):
-    def read_body(self, event: events.Event) -> CommandGenerator[None]:
-        assert self.response is not None
-        if self.response.status_code < 200 and self.response.status_code != 101:
-            self.response = None
-            self.state = self.read_headers
-        else:
-            yield from super().read_body(event)
 
 
 class Http1Codec:
@@ -142,20 +67,19 @@ class Http1Codec:
         self.transport = transport
         self.closing = False
         """The messages so far allow no further exchange."""
-        self._layer: _Patched = _Server(bare_context()) if server else _Client(bare_context())
         self._server = server
-        self._turn_is_due = False
+        self._buffer = _StrictBuffer() if server else ReceiveBuffer()
         self._events: list[Event] = []  # Three at most, and an empty deque takes 760 bytes.
+        self._method = b""
+        self._awaits_head = server
+        self._body: _BodyReader | None = None
+        self._sends_chunks = False
         self._more_buffered = False
-        self._layer.state = self._layer.read_headers
-        del self._layer._paused_event_queue  # Nothing here pauses a layer.
-
-    def __del__(self) -> None:
-        del self._layer.state  # A bound method, so a cycle that would keep the layer's buffer.
+        self._turn_is_due = False
 
     @property
     def unparsed(self) -> bytearray:
-        return self._layer.buf._data
+        return self._buffer._data
 
     def peek(self) -> Event | None:
         """The next event, if no more bytes are needed for it."""
@@ -174,7 +98,7 @@ class Http1Codec:
         data = await self.transport.read()
         if not data:
             return False
-        if len(data) > _MOST_AT_ONCE and self._is_chunked():
+        if len(data) > _MOST_AT_ONCE and isinstance(self._body, ChunkedReader):
             self.transport.unread(data[_MOST_AT_ONCE:])
             data = data[:_MOST_AT_ONCE]
         if not self._pass_through(data):
@@ -189,139 +113,169 @@ class Http1Codec:
         return True
 
     def next_exchange(self) -> None:
+        """The next request is read only when it is asked for."""
+        self._method, self._awaits_head = b"", True
         self._more_buffered = bool(self.unparsed)
 
     def detach(self) -> None:
         """What follows is not HTTP/1: give the unparsed bytes back to the transport."""
         self._events.clear()
-        self.transport.unread(bytes(self.unparsed))
-        self.unparsed.clear()
+        self._unread()
 
     def send_request(self, method: bytes, target: bytes, headers: Headers) -> None:
-        request = _request(method, target, headers)
-        self._send(layer_events.RequestHeaders(1, request, end_stream=False))
+        self._method, self._awaits_head = method.upper(), True
+        self.closing |= ends_connection(b"HTTP/1.1", headers)
+        self._send_head(b"%s %s HTTP/1.1" % (method, target), headers)
 
     def send_response(self, status: int, phrase: bytes, headers: Headers) -> None:
-        if self._layer.request is None:
-            self._layer.request = _request(b"GET", b"/", ())  # It could not be read.
-        response = http.Response(b"HTTP/1.1", status, phrase, _fields(headers), None, None, 0, None)
-        self._send(layer_events.ResponseHeaders(self._stream, response))
+        self._send_head(b"HTTP/1.1 %d %s" % (status, phrase), headers)
+        self._sends_chunks &= self._method != b"HEAD"
+        if status >= 200:
+            framed = self._sends_chunks or fields.values(headers, b"content-length")
+            until_close = self._has_body(status) and not framed
+            self.closing |= until_close or ends_connection(b"HTTP/1.1", headers)
 
     def send_data(self, data: bytes) -> None:
         if data:  # An empty chunk would end the body.
-            kind = layer_events.ResponseData if self._server else layer_events.RequestData
-            self._send(kind(self._stream, data))
+            framed = b"%x\r\n%s\r\n" % (len(data), data) if self._sends_chunks else data
+            self.transport.write(framed)
 
     def send_end(self, trailers: Headers = ()) -> None:
-        if self._server:
-            self._send(layer_events.ResponseEndOfMessage(self._stream), trailers)
-        else:
-            self._send(layer_events.RequestEndOfMessage(self._stream), trailers)
+        if self._sends_chunks:
+            self.transport.write(_block(b"0", trailers))
 
-    @property
-    def _stream(self) -> int:
-        return self._layer.stream_id or 1
+    def _send_head(self, line: bytes, headers: Headers) -> None:
+        self._sends_chunks = b"chunked" in fields.tokens(headers, b"transfer-encoding")
+        self.transport.write(_block(line, headers))
 
-    def _is_chunked(self) -> bool:
-        return isinstance(getattr(self._layer, "body_reader", None), ChunkedReader)
+    def _has_body(self, status: int) -> bool:
+        return status >= 200 and status not in (204, 304) and self._method != b"HEAD"
+
+    def _unread(self) -> None:
+        self.transport.unread(bytes(self._buffer.maybe_extract_at_most(len(self._buffer)) or b""))
 
     def _pass_through(self, data: bytes) -> bool:
-        """The middle of a body of known length needs no parsing, nor the layer's three copies."""
-        layer = self._layer
-        if layer.state != layer.read_body or self.unparsed:
+        """The middle of a body of known length needs no parsing, nor the buffer's three copies."""
+        body = self._body
+        if self.unparsed or not isinstance(body, ContentLengthReader):
             return False
-        reader = layer.body_reader
-        if not isinstance(reader, ContentLengthReader) or reader._remaining <= len(data):
+        if body._remaining <= len(data):
             return False
-        reader._remaining -= len(data)
+        body._remaining -= len(data)
         self._events.append(data)
         return True
 
-    def _send(self, event: layer_events.HttpEvent, trailers: Headers = ()) -> None:
-        for command in self._layer.send(event):
-            if isinstance(command, commands.SendData):
-                if trailers and command.data == _LAST_CHUNK:
-                    self.transport.write(b"0\r\n%s\r\n" % bytes(_fields(trailers)))
-                else:
-                    self.transport.write(command.data)
-            elif isinstance(command, commands.CloseConnection):
-                self.closing = True
-
     def _feed(self, data: bytes) -> None:
-        layer = self._layer
-        layer.buf += data
+        self._buffer += data
         self._more_buffered = False
-        body: list[bytes] = []
-        last: Event | None = None
         try:
-            for command in layer.state(events.DataReceived(layer.conn, b"")):
-                if isinstance(command, commands.CloseConnection):
-                    self.closing = True
-                elif isinstance(command, commands.SendData):  # Its error page.
-                    last = Unreadable(
-                        _request_start(layer.request, True) if layer.request else None
-                    )
-                    break
-                elif isinstance(command, ReceiveHttp):
-                    event = self._translate(command.event)
-                    if isinstance(event, bytes):
-                        body.append(event)
-                        if len(body) == _CHUNKS_PER_TURN:
-                            # One-byte chunks are slow to read, and others want their turn.
-                            rest = layer.buf.maybe_extract_at_most(len(layer.buf))
-                            self.transport.unread(bytes(rest or b""))
-                            self._turn_is_due = True
-                            break
-                    elif isinstance(event, End | Unreadable):
-                        last = event
-                    else:
-                        self._events.append(event)
-        except (ValueError, IndexError, h11.ProtocolError):
-            last = Unreadable()
-        if body:
-            self._events.append(b"".join(body))
-        if last is not None:
-            self._events.append(last)
-        if isinstance(last, Unreadable):
-            self.closing = True
-            layer.state = layer.done
+            if self._awaits_head and self._server:
+                self._read_request()
+            elif self._awaits_head:
+                self._read_response()
+            if self._body is not None:
+                self._read_body(self._body)
+        except (ValueError, h11.ProtocolError):
+            self._events.append(Unreadable())
+            self.closing, self._awaits_head, self._body = True, False, None
 
-    def _translate(self, event: layer_events.HttpEvent) -> Event:
-        match event:
-            case layer_events.RequestData() | layer_events.ResponseData():
-                return event.data
-            case layer_events.RequestEndOfMessage() | layer_events.ResponseEndOfMessage():
-                return End(getattr(self._layer.body_reader, "trailers", ()))
-            case layer_events.RequestHeaders():
-                return _request_start(event.request, not event.end_stream)
-            case layer_events.ResponseHeaders():
-                head = event.response.data
-                self._more_buffered = head.status_code < 200 and head.status_code != 101
-                return ResponseStart(
-                    head.http_version, head.status_code, head.reason, head.headers.fields
-                )
-        return Unreadable()
+    def _read_request(self) -> None:
+        head = self.unparsed
+        if head.startswith((b"\r", b"\n")):  # RFC 9112, 2.2: empty lines are ignored here.
+            self._buffer.maybe_extract_at_most(len(head) - len(head.lstrip(b"\r\n")))
+        if not (lines := self._buffer.maybe_extract_lines()):
+            return
+        start = _request_start(lines)
+        self._events.append(start)
+        self._method, self._awaits_head = start.method.upper(), False
+        self.closing |= ends_connection(start.version, start.headers)
+        try:
+            self._body = _body_reader(start.headers) or ContentLengthReader(0)
+        except ValueError:
+            start.unframed = True
+            raise
+        start.has_body = not isinstance(self._body, ContentLengthReader) or self._body._length > 0
+
+    def _read_response(self) -> None:
+        if not (lines := self._buffer.maybe_extract_lines()):
+            return
+        start = _response_start(lines)
+        self._events.append(start)
+        if start.status < 200 and start.status != 101:
+            self._more_buffered = True
+            return
+        self._awaits_head = False
+        if self._has_body(start.status):
+            self._body = _body_reader(start.headers) or Http10Reader()
+        else:
+            self._body = ContentLengthReader(0)
+        until_close = isinstance(self._body, Http10Reader)
+        self.closing |= until_close or ends_connection(start.version, start.headers)
+
+    def _read_body(self, reader: _BodyReader) -> None:
+        pieces: list[bytes] = []
+        try:
+            while isinstance(event := reader(self._buffer), h11.Data):
+                pieces.append(event.data)
+                if len(pieces) == _CHUNKS_PER_TURN:
+                    self._unread()  # One-byte chunks are slow to read, and others want their turn.
+                    self._turn_is_due = True
+                    return
+        finally:
+            if pieces:
+                self._events.append(b"".join(pieces))
+        if event is not None:
+            self._events.append(End(tuple(event.headers.raw_items())))
+            self._body = None
 
 
-def _request_start(request: http.Request, has_body: bool) -> RequestStart:
-    head = request.data
-    scheme, authority, target = b"", b"", head.path[1:]
-    if head.method == b"CONNECT":
+def _request_start(lines: list[bytearray]) -> RequestStart:
+    if not (line := _REQUEST_LINE.fullmatch(bytes(lines[0]))):
+        raise ValueError
+    method, target, version = line.groups()
+    scheme = authority = b""
+    if method == b"CONNECT":
         authority, target = target, b""
     elif url := _URL.fullmatch(target):
         scheme, authority, target = url[1], url[2], b"/" + url[3].removeprefix(b"/")
-    return RequestStart(
-        head.method, scheme, authority, target, head.http_version, head.headers.fields, has_body
-    )
+    return RequestStart(method, scheme, authority, target, version, _headers(lines[1:]))
 
 
-def _request(method: bytes, target: bytes, headers: Headers) -> http.Request:
-    return http.Request(
-        "", 0, method, b"", b"", target, b"HTTP/1.1", _fields(headers), None, None, 0, None
-    )
+def _response_start(lines: list[bytearray]) -> ResponseStart:
+    version, status, *phrase = bytes(lines[0]).split(None, 2)
+    if not _VERSION.fullmatch(version):
+        raise ValueError
+    return ResponseStart(version, int(status), b"".join(phrase), _headers(lines[1:]))
 
 
-def _fields(headers: Headers) -> http.Headers:
-    fields = http.Headers.__new__(http.Headers)  # Its constructor checks each field's type again.
-    fields.fields = headers
-    return fields
+def _headers(lines: list[bytearray]) -> Headers:
+    """A folded value keeps its line break, for which a request is refused (RFC 9112, 5.2)."""
+    headers: list[tuple[bytes, bytes]] = []
+    for line in map(bytes, lines):
+        folded = line.startswith((b" ", b"\t"))
+        name, colon, value = line.partition(b":")
+        if folded and headers:
+            name, value = headers.pop()
+            headers.append((name, value + b"\r\n " + line.strip()))
+        elif name and colon and not folded:
+            headers.append((name, value.strip()))
+        else:
+            raise ValueError
+    return tuple(headers)
+
+
+def _body_reader(headers: Headers) -> _BodyReader | None:
+    """None if the headers name no framing. Raises ValueError if it could be read in two ways."""
+    if fields.is_chunked(headers):
+        return ChunkedReader()
+    length = fields.content_length(headers)
+    return None if length is None else ContentLengthReader(length)
+
+
+def ends_connection(version: bytes, headers: Headers) -> bool:
+    options = fields.tokens(headers, b"connection")
+    return b"close" in options or (version != b"HTTP/1.1" and b"keep-alive" not in options)
+
+
+def _block(line: bytes, headers: Headers) -> bytes:
+    return b"\r\n".join([line, *map(b": ".join, headers), b"", b""])

@@ -11,7 +11,7 @@ from gateway.core.http import fields
 from gateway.core.http.canonical import RawRequest
 from gateway.core.http.hosts import split_authority
 from gateway.core.values import BodyPart, End, Headers, ResponseHead, ResponsePart
-from gateway.proxy.codecs.http1 import Http1Codec, RequestStart, Unreadable
+from gateway.proxy.codecs.http1 import Http1Codec, RequestStart
 from gateway.proxy.downstream.connection import DownstreamConnection, send_denial
 from gateway.proxy.interfaces import DownstreamClosed, aborted
 
@@ -101,8 +101,6 @@ async def _next_request(
         raise aborted("the client left before the end of its headers") from None
     connection.on_shutdown = None
     event = codec.take()
-    if isinstance(event, Unreadable) and event.request is not None:
-        return replace(event.request, unframed=True)
     if not isinstance(event, RequestStart):
         raise Denial(Reason.MALFORMED_REQUEST, "the request line or a header is not valid HTTP")
     return event
@@ -179,7 +177,7 @@ class Http1Downstream:
         self._connection = connection
         self._codec = codec
         self._transport = connection.transport
-        self._request_ended = not has_body and (codec.skip_body() or raw.method == b"CONNECT")
+        self._request_ended = not has_body and codec.skip_body()
         self._head: ResponseHead | None = None
         # git and others send their token only after a 407, on the same connection.
         faulty = raw.fault is not None and raw.fault.reason is not Reason.UNAUTHENTICATED

@@ -6,7 +6,7 @@ from time import monotonic
 from gateway.core.errors import Denial, Reason
 from gateway.core.http import fields
 from gateway.core.values import BodyPart, End, Headers, Limits, ResponseHead, ResponsePart
-from gateway.proxy.codecs.http1 import Http1Codec, ResponseStart
+from gateway.proxy.codecs.http1 import Http1Codec, ResponseStart, ends_connection
 from gateway.proxy.transport import Transport
 from gateway.proxy.upstream.connection import (
     Outgoing,
@@ -166,10 +166,6 @@ class Http1Upstream:
             self._codec.detach()
         has_body = may_have_body(self._request.method, status)
         until_close = has_body and not chunked and not fields.values(headers, b"content-length")
-        connection = fields.tokens(received, b"connection")
-        closes = b"close" in connection or (
-            start.version == b"HTTP/1.0" and b"keep-alive" not in connection
-        )
         head = ResponseHead(
             status,
             start.phrase,
@@ -177,7 +173,7 @@ class Http1Upstream:
             has_body,
             chunked,
             until_close,
-            closes and not self._one_off,
+            ends_connection(start.version, received) and not self._one_off,
         )
         if not head.is_interim:
             self._head = head
