@@ -128,6 +128,14 @@ def test_allowed_name_that_does_not_resolve_is_refused(gateway, dns, name):
     assert dns.lookups(name) == 1
 
 
+def test_lookup_that_gets_no_answer_is_recorded_as_a_time_out(serve, namespace, dns, name):
+    gateway = serve(POLICY, namespace=namespace, environ={"RES_OPTIONS": "timeout:2"})
+    dns.unanswered.add(name)
+    answer = gateway.get(f"https://{name}/")
+    assert f"the DNS lookup of {name} timed out" in answer.body.decode()
+    assert (answer.status, gateway.row(host=name)["reason"]) == (504, "upstream_timeout")
+
+
 @pytest.mark.parametrize(
     "addresses",
     [

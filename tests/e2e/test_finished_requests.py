@@ -104,9 +104,12 @@ def denied(rig):
 def model_calls(rig):
     fetching = CALL | {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}
     assert rig.post("/v1/messages", json.dumps(CALL).encode(), JSON).status == 200
-    assert rig.post("/v1/messages", json.dumps(CALL | {"new": 1}).encode(), JSON).status == 200
     assert rig.post("/v1/messages", json.dumps(fetching).encode(), JSON).status == 403
     assert rig.post("/v1/messages", b"{" * 10_000, JSON).status == 403
+
+
+def unknown_field(rig):
+    assert rig.post("/v1/messages", json.dumps(CALL | {"new": 1}).encode(), JSON).status == 200
 
 
 def compressed(rig):
@@ -191,8 +194,9 @@ def not_http(rig):
 @pytest.mark.parametrize(
     "requests",
     [
-        *(allowed, denied, model_calls, compressed, repeated, over_a_limit, not_sent),
-        *(cut_by_the_upstream, cut_by_the_client, upgraded, model_calls_on_a_websocket, not_http),
+        *(allowed, denied, model_calls, unknown_field, compressed, repeated, over_a_limit),
+        *(not_sent, cut_by_the_upstream, cut_by_the_client, upgraded, model_calls_on_a_websocket),
+        not_http,
     ],
 )
 def test_finished_requests_and_their_connections_leave_no_cycle(rig, requests, version):

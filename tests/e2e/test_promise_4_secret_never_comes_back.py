@@ -84,6 +84,24 @@ def test_echoed_credential_is_masked(lane):
     assert not leaks(echoed.encode())
 
 
+def test_login_that_is_stored_in_base64_is_masked_when_echoed_decoded(serve, tls_upstream):
+    login = b"deploy:" + RAW
+    policy = """
+version: 1
+credentials:
+  api:
+    hosts: [api.example.com]
+    source: {env: LOGIN}
+    inject: {header: Authorization, format: "Basic {secret}"}
+allow: [{hosts: [api.example.com], credential: api}]
+"""
+    stored = base64.b64encode(login).decode()
+    gateway = serve(policy, routes={"api.example.com:443": tls_upstream}, environ={"LOGIN": stored})
+    path = tls_upstream.answer(b"bad login " + login)
+    assert gateway.get(f"https://api.example.com{path}").body == b"bad login " + b"*" * len(login)
+    assert tls_upstream.seen(path)[0].header("authorization") == f"Basic {stored}"
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_is_masked_in_headers_body_and_trailers(lane, form):
     text = b"before " + FORMS[form] + b" after"

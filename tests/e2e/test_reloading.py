@@ -141,10 +141,12 @@ def test_a_client_certificate_is_checked_on_every_connection(authority, version)
         session = ours.session
 
 
-def test_with_workers_and_a_broken_policy_commands_work_as_soon_as_it_is_ready(tmp_path):
+@pytest.mark.parametrize("broken", [False, True], ids=["sound policies", "a broken policy"])
+def test_with_workers_commands_work_as_soon_as_it_is_ready(tmp_path, broken):
     (policies := tmp_path / "policies").mkdir()
     (policies / "good.yaml").write_text("version: 1\nallow: [{hosts: [api.example.com]}]\n")
-    (policies / "typo.yaml").write_text("version: 1\nalow: []\n")
+    if broken:
+        (policies / "typo.yaml").write_text("version: 1\nalow: []\n")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     gateway = Gateway(tmp_path, None, executable=EXECUTABLE)
@@ -170,6 +172,7 @@ def test_with_workers_and_a_broken_policy_commands_work_as_soon_as_it_is_ready(t
             eventually(is_ready)
             assert State(gateway.state).running()  # Sooner than any command could look.
             gateway.cli("grant", "create", "--policy", "good", "--tenant", "default")
-            assert "typo.yaml:2" in str(eventually(lambda: gateway.logs("policy_rejected")))
+            if broken:
+                assert "typo.yaml:2" in str(eventually(lambda: gateway.logs("policy_rejected")))
         finally:
             process.terminate()

@@ -69,6 +69,8 @@ class Dns:
     def __init__(self, sock, host="127.0.0.1"):
         self.queries = Counter()
         """How often each (name, type) was asked for."""
+        self.unanswered = set()
+        """Names whose queries are dropped."""
         self._names = {}
         self._socket = sock
         sock.bind((host, 53))
@@ -89,7 +91,8 @@ class Dns:
     def _serve(self):
         with contextlib.suppress(OSError):
             while (received := self._socket.recvfrom(4096))[0]:
-                self._socket.sendto(self._answer(received[0]), received[1])
+                if answer := self._answer(received[0]):
+                    self._socket.sendto(answer, received[1])
 
     def _answer(self, query):
         labels, at = [], 12
@@ -99,6 +102,8 @@ class Dns:
         name, kind = ".".join(labels), int.from_bytes(query[at + 1 : at + 3])
         addresses = self._names.get(name, ((), ()))[self.queries[name, kind] > 0]
         self.queries[name, kind] += 1
+        if name in self.unanswered:
+            return None
         records = [
             struct.pack("!HHHIH", 0xC00C, kind, 1, 0, len(address.packed)) + address.packed
             for address in map(ip_address, addresses)
