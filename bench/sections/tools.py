@@ -1,22 +1,17 @@
 """The time that real `git clone`, `pip install` and `npm install` take, from local servers."""
 
-import os
 import shutil
-import subprocess
-import sys
-import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from bench import packages
 from bench.forge import forge
+from bench.jobs import Job, time_job
 from bench.report import Row, Target
 from bench.rig import FULL, BenchError, Effort, Rig
-from bench.subjects import Subject, direct, gateway, interleaved, mitmproxy, squid
+from bench.subjects import direct, gateway, interleaved, mitmproxy, squid
 
 _POLICY = """\
 version: 1
@@ -42,15 +37,6 @@ _MOST_TIMES = 1.15
 _FILES_IN_A_WHEEL, _FILES_IN_A_TARBALL = 60, 12
 
 
-@dataclass(frozen=True)
-class _Job:
-    name: str
-    command: str
-    makes: str
-    """A pattern for the files that it must leave."""
-    files: int
-
-
 def measure(rig: Rig, effort: Effort) -> Iterator[Row]:
     for program in ("git", "npm"):
         if not shutil.which(program):
@@ -68,11 +54,11 @@ def measure(rig: Rig, effort: Effort) -> Iterator[Row]:
         for job in _jobs(root, f"https://localhost:{there.port}", share):
             seconds: dict[str, list[float]] = defaultdict(list)
             costs: dict[str, list[float]] = defaultdict(list)
-            _run(job, neither)  # Untimed, to fill the page cache.
+            time_job(job, neither)  # Untimed, to fill the page cache.
             subjects = (ours, neither, stock, fast)
             for subject in interleaved(subjects, effort.transfer_rounds):
                 before = subject.cpu_seconds()
-                seconds[subject.name].append(_run(job, subject))
+                seconds[subject.name].append(time_job(job, subject))
                 if subject.process:
                     costs[subject.name].append(subject.cpu_seconds() - before)
             ratios = {
@@ -85,25 +71,25 @@ def measure(rig: Rig, effort: Effort) -> Iterator[Row]:
             yield Row(f"{job.name}, the proxy's CPU, s", costs, digits=2)
 
 
-def _jobs(root: Path, url: str, share: int) -> Iterator[_Job]:
+def _jobs(root: Path, url: str, share: int) -> Iterator[Job]:
     files, commits, wheels, tarballs = (size // share for size in (3000, 3000, 30, 150))
     (root / "git").mkdir(parents=True)
     packages.write_repository(root / "git" / "bench.git", files, commits)
-    yield _Job(
+    yield Job(
         f"`git clone`, {_megabytes(root / 'git')} MB",
         f"git clone --quiet {url}/git/bench.git",
         "bench/src/*/f*",
         files,
     )
     packages.write_wheels(root / "simple", wheels, _FILES_IN_A_WHEEL)
-    yield _Job(
+    yield Job(
         f"`pip install`, {wheels} wheels, {_megabytes(root / 'simple')} MB",
         f"pip install --quiet --no-compile --index-url {url}/simple --target site bench0",
         "site/*/m*.py",
         wheels * _FILES_IN_A_WHEEL,
     )
     packages.write_registry(root / "npm", f"{url}/npm", tarballs, _FILES_IN_A_TARBALL)
-    yield _Job(
+    yield Job(
         f"`npm install`, {tarballs} packages, {_megabytes(root / 'npm')} MB",
         f"npm install --no-audit --no-fund --prefix . --registry {url}/npm/ bench0",
         "node_modules/*/lib/m*.js",
@@ -113,46 +99,3 @@ def _jobs(root: Path, url: str, share: int) -> Iterator[_Job]:
 
 def _megabytes(directory: Path) -> int:
     return round(sum(path.stat().st_size for path in directory.rglob("*") if path.is_file()) / 1e6)
-
-
-def _run(job: _Job, subject: Subject) -> float:
-    """In an empty home, so with no cache. Each tool checks the hashes of what it fetches."""
-    with TemporaryDirectory(dir=subject.rig.directory) as directory:
-        home = Path(directory)
-        environ = _configure(subject, home)
-        begun = time.perf_counter()
-        done = subprocess.run(
-            job.command.split(), cwd=home, env=environ, capture_output=True, text=True, timeout=300
-        )
-        took = time.perf_counter() - begun
-        if done.returncode:
-            raise BenchError(f"{subject.name}: {job.name} failed: {done.stderr.strip()[-1000:]}")
-        if (found := len(list(home.glob(job.makes)))) != job.files:
-            raise BenchError(f"{subject.name}: {job.name} left {found} of {job.files} files")
-    return took
-
-
-def _configure(subject: Subject, home: Path) -> dict[str, str]:
-    """Behind a proxy a tool has no secret, so it cannot succeed by going around."""
-    options = dict(zip(subject.curl_options[::2], subject.curl_options[1::2], strict=True))
-    environ = {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "HOME": str(home),
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_TERMINAL_PROMPT": "0",
-        "PIP_CONFIG_FILE": os.devnull,
-        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-        "PIP_RETRIES": "0",
-        "npm_config_globalconfig": os.devnull,
-        "npm_config_update_notifier": "false",
-        "npm_config_fetch_retries": "0",
-    }
-    for name in ("GIT_SSL_CAINFO", "PIP_CERT", "npm_config_cafile"):
-        environ[name] = str(options["--cacert"])
-    if subject.process:
-        return environ | {"https_proxy": str(options["--proxy"])}
-    secret, port = subject.rig.secret, subject.rig.port
-    (home / ".gitconfig").write_text(f"[http]\nextraHeader = Authorization: Bearer {secret}\n")
-    (home / ".netrc").write_text(f"machine localhost login bench password {secret}\n")
-    (home / ".npmrc").write_text(f"//localhost:{port}/:_authToken={secret}\n")
-    return environ

@@ -1,6 +1,6 @@
 """Measures what a day's flood adds to an SQLite log: `python -m tests.audit.flooded_day`.
 
-The recorder and the file are real. The clock is not, so the recorder's chores are called from here.
+The recorder and the file are real. The clocks are not.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from pathlib import Path
 from gateway.core.errors import Reason
 from gateway.core.ids import new_id
 from gateway.core.values import Decision, Grant, Request
-from tests.audit.kit import recording
+from tests.audit.kit import SkippingLoop, recording
 
 START, DAY = 1_700_000_000, 86_400
 REASONS = [reason for reason in Reason if reason is not Reason.ALLOWED]
@@ -43,19 +43,16 @@ async def flood(file, rate, denials):
         "policy": "policy",
         "policy_digest": "sha256:" + "a" * 64,
     }
-    async with recording(file, clock=lambda: now, timeout=60, checkpoint_interval=DAY) as log:
-        for now in range(START, START + DAY):
+    async with recording(file, clock=lambda: now) as log:
+        while now < START + DAY:
             for _ in range(rate):
                 await log.decision(new_id(), *denials[next(numbers) % len(denials)], **subject)
-            log._report_counts_if_healthy()
-            if now % 5 == 0:
-                log._writer.sign()
-                log._writer._flush()
-                await asyncio.sleep(0)
+            await asyncio.get_running_loop().skip_a_second()
+            now += 1
 
 
 def measure(file, rate, denials):
-    asyncio.run(flood(file, rate, denials))
+    asyncio.run(flood(file, rate, denials), loop_factory=SkippingLoop)
     with closing(sqlite3.connect(file)) as db:
         totals = 'SELECT sum("count"), count(method), count(*) - count(method) FROM requests'
         [(total, single, counted)] = db.execute(totals)

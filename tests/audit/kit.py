@@ -42,12 +42,41 @@ async def recording(store, **options):
         await recorder.close()
 
 
-@contextmanager
-def hurried(recorder, timeout):
-    """For decisions that are meant to time out, so that those around them cannot."""
-    usual, recorder._writer._timeout = recorder._writer._timeout, timeout
-    yield
-    recorder._writer._timeout = usual
+class Impatient:
+    """A store that can cut the recorder's minute to a second.
+
+    It is for decisions that are meant to time out, so that those around them cannot. PostgreSQL
+    keeps to a limit of its own.
+    """
+
+    def __init__(self, store):
+        self._store, self._share = store, 1
+
+    def __getattr__(self, name):
+        return getattr(self._store, name)
+
+    def append(self, events, timeout):
+        self._store.append(events, timeout * self._share)
+
+    @contextmanager
+    def hurried(self):
+        self._share = 1 / 60
+        yield
+        self._share = 1
+
+
+class SkippingLoop(asyncio.SelectorEventLoop):
+    """An event loop whose clock can be put forward."""
+
+    _skipped = 0
+
+    def time(self):
+        return super().time() + self._skipped
+
+    async def skip_a_second(self):
+        self._skipped += 1
+        for _ in range(3):  # The timers fire, their tasks run, and then the caller goes on.
+            await asyncio.sleep(0)
 
 
 async def decide(recorder, decision=ALLOW, grant=GRANT, id=None, **request):

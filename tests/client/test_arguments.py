@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.client import AsyncClient, Client, GatewayError, discovery
+from gateway.client import AsyncClient, Client, GatewayError
 from gateway.storage.state import Running, State
 
 URL = "http://127.0.0.1:1"
@@ -8,7 +8,6 @@ URL = "http://127.0.0.1:1"
 
 @pytest.fixture(autouse=True)
 def _alone(monkeypatch):
-    monkeypatch.setattr(discovery, "_PAUSES", ())
     for name in ("URL", "TOKEN", "CA"):
         monkeypatch.delenv(f"GATEWAY_ADMIN_{name}", raising=False)
 

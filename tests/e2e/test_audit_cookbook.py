@@ -177,8 +177,7 @@ def test_the_log_is_proved_whole(night):
     assert verdict[-1].startswith("The log matches the checkpoint file")
 
 
-def test_a_harness_asks_what_its_tenant_did(night, monkeypatch):
-    monkeypatch.setattr("gateway.client.transport.PAGE_SIZE", 3)
+def test_a_harness_asks_what_its_tenant_did(night):
     made = {"name": "acme-ci", "role": "harness", "tenant": "acme"}
     token = night.gateway.api("POST", "/tokens", made).json()["token"]
     with Client(state=night.gateway.state, token=token) as client:

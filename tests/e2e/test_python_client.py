@@ -7,13 +7,14 @@ import re
 import subprocess
 import sys
 import threading
+import time
 import uuid
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from gateway.client import AsyncClient, Client, GatewayError, discovery
+from gateway.client import AsyncClient, Client, GatewayError
 from tests.e2e.kit.grants import SharedGateway
 from tests.e2e.kit.upstream import Server, Upstream
 from tests.e2e.kit.waiting import PATIENCE, eventually
@@ -48,7 +49,10 @@ def gateway(tmp_path_factory, authority, tls_upstream):
 
 
 class Between(Server):
-    """Passes calls on to the admin API. `before` may answer one, and `after` may lose an answer."""
+    """Passes calls on to the admin API. `before` may answer one, and `after` may lose an answer.
+
+    It asks for pages of two.
+    """
 
     def __init__(self, gateway, tls=None):
         self.gateway = gateway
@@ -66,8 +70,9 @@ class Between(Server):
                 continue
             names = ("authorization", "content-type", "idempotency-key")
             headers = {name: request.header(name) for name in names if request.header(name)}
+            target = re.sub(r"(?<=[?&]limit=)\d+", "2", request.target)
             with Wire.to(self.gateway.admin_address, "127.0.0.1") as admin:
-                answer = admin.request(request.method, request.target, headers, request.body)
+                answer = admin.request(request.method, target, headers, request.body)
             if self.after(request):
                 return
             wire.send(response(answer.body, status=answer.status))
@@ -75,7 +80,8 @@ class Between(Server):
 
 @pytest.fixture
 def between(gateway, monkeypatch):
-    monkeypatch.setattr(discovery, "_PAUSES", (0, 0, 0))
+    sleep = time.sleep  # The client's pauses between tries pass sooner.
+    monkeypatch.setattr(time, "sleep", lambda seconds: sleep(min(seconds, 0.05)))
     with Between(gateway) as between:
         yield between
 
@@ -196,13 +202,21 @@ def test_no_repr_shows_a_token(client, between):
     assert between.token not in shown
 
 
-def test_list_hides_its_pages(client, monkeypatch):
-    monkeypatch.setattr("gateway.client.transport.PAGE_SIZE", 2)
+def test_list_hides_its_pages(client, between):
     labels = {"batch": f"a&b={uuid.uuid4()}"}
     made = [client.create_grant(labels=labels).id for _ in range(5)]
     client.create_grant()
     client.revoke_grant(made.pop(1))
     assert sorted(g.id for g in client.list_grants(labels=labels, state="active")) == sorted(made)
+    assert "after=" in between.calls[-1].target
+
+
+def test_list_of_requests_hides_its_pages(client, between):
+    with client.grant(**READER) as grant:
+        assert all(passes(grant, f"{ISSUES}/{n}") for n in range(5))
+    rows = client.list_requests(since=timedelta(hours=1), where=[f"grant={grant.id}"])
+    assert [row.path[-1] for row in rows] == list("43210")
+    assert "after=" in between.calls[-1].target
 
 
 @pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
@@ -331,7 +345,8 @@ def test_approval_is_listed_shown_and_answered(client, answer, state, seen):
 
 
 def test_connection_is_reused_and_replaced_once_the_server_closes_it(between, monkeypatch):
-    monkeypatch.setattr("gateway.client.transport._KEPT_SECONDS", PATIENCE)
+    now = time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: now)  # No connection grows too old to keep.
     with Client(**between.access) as client, client.grant() as grant:
         assert len(between.calls) > len(between.wires) == 1
         between.wires[0].socket.shutdown(2)

@@ -14,7 +14,7 @@ from gateway.core.errors import Denial, Reason
 from gateway.core.ids import new_id
 from gateway.core.values import Decision, Grant, Outcome, Request
 from gateway.storage.sqlite.store import SqliteStore
-from tests.audit.kit import DENY, KEY, decide, hurried, locked, recording, rows, until, verified
+from tests.audit.kit import DENY, KEY, Impatient, decide, locked, recording, rows, until, verified
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 PARENT = f"00-{TRACE}-00f067aa0ba902b7-01"
@@ -246,8 +246,8 @@ def test_request_that_is_stopped_while_the_store_is_locked_is_counted(tmp_path):
     file = tmp_path / "gateway.db"
 
     async def run():
-        async with recording(file) as recorder:
-            with locked(file), hurried(recorder, 0.2):
+        async with recording(store := Impatient(SqliteStore(file))) as recorder:
+            with locked(file), store.hurried():
                 waiting = asyncio.create_task(decide(recorder))
                 await asyncio.sleep(0)
                 waiting.cancel()

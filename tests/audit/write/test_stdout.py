@@ -14,7 +14,7 @@ from gateway.audit.write.stdout import LineWriter, PrintingStore
 from gateway.core.errors import Denial
 from gateway.storage.errors import StoreError
 from gateway.storage.sqlite.store import SqliteStore
-from tests.audit.kit import child, decide, hurried, recording, rows, until, verified
+from tests.audit.kit import Impatient, child, decide, recording, rows, until, verified
 
 LONG = "/" + "a" * 4_000  # With the rest of its event, more than the pipe holds.
 WORKERS = """
@@ -63,9 +63,9 @@ def test_while_nobody_reads_requests_are_refused_and_then_nothing_is_missing(
     reading = threading.Event()
 
     async def run():
-        store = PrintingStore(SqliteStore(path), LineWriter(writer.fileno()))
+        store = Impatient(PrintingStore(SqliteStore(path), LineWriter(writer.fileno())))
         async with recording(store) as recorder:
-            with hurried(recorder, 0.3), pytest.raises(Denial, match="could not be recorded"):
+            with store.hurried(), pytest.raises(Denial, match="could not be recorded"):
                 await decide(recorder, path=LONG)
             assert not recorder.healthy
             recorder.change("grant_revoked", actor="operator")

@@ -10,7 +10,7 @@ from gateway.audit.write.denial_suppressor import DenialSuppressor
 from gateway.core.errors import Reason
 from gateway.core.values import Decision, Grant
 from tests.audit.flooded_day import DAY, REASONS, START
-from tests.audit.kit import DENY, decide, recording, rows, until, verified
+from tests.audit.kit import DENY, SkippingLoop, decide, recording, rows, until, verified
 from tests.grants.world import in_a_world
 
 
@@ -92,13 +92,13 @@ def test_counts_that_wait_are_stored_when_their_grant_ends_and_at_a_stop(tmp_pat
             for _ in range(1101):
                 await decide(log, DENY)
                 await decide(log, DENY, other)
-                log._report_counts(START)
+                await asyncio.get_running_loop().skip_a_second()
             await until(lambda: totals() == [1000, 1000])
             log.grant_ended("g1")
             await until(lambda: totals() == [1100, 1000])
             await decide(log, DENY)
 
-    asyncio.run(run())
+    asyncio.run(run(), loop_factory=SkippingLoop)
     assert totals() == [1101, 1100]
     assert len(verified(file, "decision")) == 2
 

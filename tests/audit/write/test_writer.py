@@ -11,7 +11,7 @@ from gateway.core.errors import Denial, Reason
 from gateway.core.values import Outcome
 from gateway.storage.errors import StoreError
 from gateway.storage.sqlite.store import SqliteStore
-from tests.audit.kit import child, decide, hurried, locked, recording, rows, until, verified
+from tests.audit.kit import Impatient, child, decide, locked, recording, rows, until, verified
 
 PRELUDE = """
 import asyncio, json, resource, sys
@@ -41,9 +41,9 @@ def allowed(database):
 
 def test_locked_store_denies_and_then_recovers_with_no_traffic(database, caplog):
     async def run():
-        async with recording(database) as recorder:
+        async with recording(store := Impatient(database.store())) as recorder:
             await decide(recorder, id="before")
-            with database.locked(), hurried(recorder, 1):
+            with database.locked(), store.hurried():
                 recorder.outcome("before", Outcome(200))
                 recorder.change("policy_loaded", actor="operator")
                 await asyncio.gather(*[refused(recorder, f"during{n}") for n in range(100)])
@@ -57,6 +57,19 @@ def test_locked_store_denies_and_then_recovers_with_no_traffic(database, caplog)
     [counted] = verified(database, "denials_counted")
     assert (counted["reason"], counted["details"]["count"]) == ("audit_unavailable", 100)
     assert [r.msg for r in caplog.records if r.levelname == "ERROR"] == ["audit_unavailable"]
+
+
+def test_caller_stops_waiting_for_a_locked_postgresql_and_the_late_row_is_a_denial(postgres):
+    async def run():
+        async with recording(postgres, timeout=1) as recorder:
+            await until(lambda: recorder.healthy and verified(postgres, "checkpoint"))
+            with postgres.locked():
+                await refused(recorder, "late")
+            await until(lambda: verified(postgres, "outcome"))
+
+    asyncio.run(run())
+    assert [event["id"] for event in verified(postgres, "decision")] == ["late"]
+    assert not allowed(postgres)
 
 
 def test_loop_runs_on_while_a_decision_waits_for_a_lock(database):
@@ -84,8 +97,9 @@ def test_start_and_close_survive_a_locked_store(path, caplog):
 
 def test_queue_overflow_is_recorded_as_a_count(database):
     async def run():
-        async with recording(database, queue_size=20_000) as recorder:
-            with database.locked(), hurried(recorder, 1):
+        store = Impatient(database.store())
+        async with recording(store, queue_size=20_000) as recorder:
+            with database.locked(), store.hurried():
                 for n in range(1000):
                     recorder.outcome(str(n), Outcome(200))
                 await refused(recorder, "during")
@@ -123,16 +137,18 @@ def test_commit_that_ends_after_its_caller_was_denied_is_shown_as_denied(path):
     release = threading.Event()
 
     class Stuck(SqliteStore):
+        def append_now(self, events):
+            return not any('"late"' in body for body, _ in events) and super().append_now(events)
+
         def append(self, events, timeout):
             if any('"late"' in body for body, _ in events):
                 release.wait(60)
             super().append(events, 60)
 
     async def run():
-        async with recording(Stuck(path, durable=True)) as recorder:
-            with hurried(recorder, 0.2):
-                await refused(recorder, "late")
-                await refused(recorder, "behind")
+        async with recording(Stuck(path), timeout=1) as recorder:
+            await refused(recorder, "late")
+            await refused(recorder, "behind")
             release.set()
             await until(lambda: verified(path, "outcome"))
 

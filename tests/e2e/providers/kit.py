@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gateway.client import WayAround
 from tests.e2e.kit.grants import SharedGateway
 from tests.e2e.kit.pki import client_context
 from tests.e2e.kit.upstream import Upstream, new_path
@@ -161,3 +162,10 @@ def examples(page):
     """The Python examples of docs/providers/PAGE.md."""
     text = (Path(__file__).parents[3] / f"docs/providers/{page}.md").read_text()
     return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+def known_settings(adapter, grant, **arguments):
+    """Those that the adapter offers in place of the unknown one among `arguments`."""
+    with pytest.raises(WayAround, match="is not known") as refused:
+        adapter.arguments(grant, **arguments)
+    return set(str(refused.value).partition("Known are: ")[2].split(", "))

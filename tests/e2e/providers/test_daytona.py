@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from gateway.client import WayAround, daytona
-from tests.e2e.providers.kit import HOST, NAME, examples, uploaded
+from tests.e2e.providers.kit import HOST, NAME, examples, known_settings, uploaded
 
 CREATE, POLICY = "/sandboxes", "/sandboxes/box/network-policy"
 ROUTE = {"gateway": "https://gateway.example.com:3128", "hosts": [HOST]}
@@ -131,11 +131,15 @@ def test_empty_list_of_hosts_is_refused(grant):
         daytona.arguments(grant, **ROUTE | {"hosts": []})
 
 
-def test_every_setting_of_the_installed_sdk_has_been_judged(sdk):
+def test_every_setting_of_the_installed_sdk_has_been_judged(sdk, grant):
     from daytona.v2 import NetworkPolicyInput
 
     with sdk.Daytona() as api:
         calls = [inspect.signature(call) for call in (api.v2.create, api.v2.create_from_build)]
     settings = {name for call in calls for name in call.parameters} - {"image", "builder"}
-    assert settings == {*daytona._HARMLESS, *daytona._REFUSED}
-    assert set(NetworkPolicyInput.__annotations__) == {"block_all", *daytona._REFUSED_POLICY}
+    known = known_settings(daytona, grant, **ROUTE, new=1)
+    assert settings - known == {"secrets", "ports", "kvm"}
+    known_policy = known_settings(daytona, grant, **ROUTE, network_policy={"new": 1})
+    policy = set(NetworkPolicyInput.__annotations__)
+    assert policy - known_policy == {"outbound_proxy", "allow_cidrs", "allow_domains"}
+    assert known <= settings and known_policy <= policy

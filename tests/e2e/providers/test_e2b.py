@@ -8,7 +8,7 @@ import pytest
 
 from gateway.client import WayAround, e2b
 from tests.e2e.kit import socks
-from tests.e2e.providers.kit import HOST, Refused, examples, inner_tls, uploaded
+from tests.e2e.providers.kit import HOST, Refused, examples, inner_tls, known_settings, uploaded
 
 CREATE, UPDATE = "/v2/sandboxes", "/sandboxes/box/network"
 ROUTE = {"gateway": "https://gateway.example.com:3128", "hosts": [HOST]}
@@ -119,8 +119,9 @@ def test_empty_list_of_hosts_is_refused(grant):
         e2b.arguments(grant, **ROUTE | {"hosts": []})
 
 
-def test_every_setting_of_the_installed_sdk_has_been_judged(sdk):
+def test_every_setting_of_the_installed_sdk_has_been_judged(sdk, grant):
     settings = {*inspect.signature(sdk.Sandbox.create).parameters, *sdk.ApiParams.__annotations__}
-    assert settings - {"opts"} == {*e2b._HARMLESS, *e2b._REFUSED}
-    network = {*e2b._HARMLESS_NETWORK, *e2b._REFUSED_NETWORK}
-    assert set(sdk.SandboxNetworkOpts.__annotations__) == network
+    assert settings - {"opts"} == {"debug", *known_settings(e2b, grant, **ROUTE, new=1)}
+    refused = {"egress_proxy", "allow_out", "deny_out", "rules", "allow_public_traffic"}
+    known = known_settings(e2b, grant, **ROUTE, network={"new": 1})
+    assert set(sdk.SandboxNetworkOpts.__annotations__) == refused | known
