@@ -4,7 +4,7 @@ import functools
 import os
 import pwd
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -140,7 +140,7 @@ def ask_kill_switch(
     target: AdminTarget,
     method: str,
     path: tuple[str, ...],
-    stored: Callable[["CredentialAdmin"], Awaitable[Answer]],
+    stored: Callable[["CredentialAdmin"], Awaitable[Any]],
     *,
     force: bool = False,
     tenant: str | None = None,
@@ -163,4 +163,5 @@ def ask_kill_switch(
 
     assert target.state is not None
     with reported(UnknownName):
-        return directly(target.state, target.database, stored, create=force)
+        done = directly(target.state, target.database, stored, create=force)
+    return {"items": list(map(asdict, done))} if isinstance(done, list) else asdict(done)

@@ -6,8 +6,9 @@ import json
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import click
 
@@ -21,13 +22,14 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _AS_JSON = (bool, dict, list, tuple)
 _compact = json.JSONEncoder(separators=(",", ":")).encode
 
-format_option = click.option(
-    "--format",
-    type=click.Choice(["table", "json", "csv"], case_sensitive=False),
-    default="table",
-    show_default=True,
-    help="json is one object a line.",
-)
+
+def formats(names: Sequence[str], *, help: str) -> Callable[[Any], Any]:
+    """The option `--format`. The first name is the default."""
+    choice = click.Choice(names, case_sensitive=False)
+    return click.option("--format", type=choice, default=names[0], show_default=True, help=help)
+
+
+format_option = formats(["table", "json", "csv"], help="json is one object a line.")
 
 
 def printable(text: str) -> str:

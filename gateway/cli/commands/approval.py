@@ -10,7 +10,7 @@ import click
 
 from gateway.cli.connection import AdminTarget, Answer, local_user, target_options
 from gateway.cli.errors import failure
-from gateway.cli.output import format_option, printable, write_objects, write_rows
+from gateway.cli.output import format_option, formats, printable, write_objects, write_rows
 from gateway.client.transport import paged
 
 if TYPE_CHECKING:
@@ -73,13 +73,7 @@ def list_(
 
 @approval.command()
 @click.argument("id")
-@click.option(
-    "--format",
-    type=click.Choice(["table", "json"], case_sensitive=False),
-    default="table",
-    show_default=True,
-    help="table is for reading, and json for programs.",
-)
+@formats(["table", "json"], help="table is for reading, and json for programs.")
 @target_options
 def show(id: str, format: str, target: AdminTarget) -> None:
     """Show the request as it will be sent, but for its credential.

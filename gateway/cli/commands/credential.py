@@ -1,22 +1,15 @@
 """`gateway credential`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.connection import (
-    AdminTarget,
-    Answer,
-    ask_kill_switch,
-    local_user,
-    target_options,
-)
+from gateway.cli.connection import AdminTarget, ask_kill_switch, local_user, target_options
 from gateway.cli.options.policy import TENANT
 from gateway.cli.output import format_option, printable, warn, write_rows
 
 if TYPE_CHECKING:
-    from gateway.server.admin.credential_admin import CredentialAdmin
+    from gateway.server.admin.credential_admin import CredentialAdmin, CredentialStatus, Switched
 
 _COLUMNS = ("name", "source", "health", "age_seconds", "expires_at")
 _TABLE = (*_COLUMNS, "disabled_by", "disabled_for", "problem")
@@ -46,9 +39,9 @@ def list_(format: str, target: AdminTarget) -> None:
       gateway credential list --format json
     """
 
-    async def stored(admin: "CredentialAdmin") -> Answer:
+    async def stored(admin: "CredentialAdmin") -> list["CredentialStatus"]:
         warn("no `gateway serve` answers here, so this shows only which names are disabled.")
-        return {"items": [asdict(status) for status in await admin.statuses()]}
+        return await admin.statuses()
 
     rows = ask_kill_switch(target, "GET", ("credentials",), stored)["items"]
     write_rows(rows, _TABLE if format == "table" else _ALL, format)
@@ -71,8 +64,8 @@ def disable(name: str, tenant: str | None, force: bool, target: AdminTarget) -> 
       gateway credential disable github
     """
 
-    async def stored(admin: "CredentialAdmin") -> Answer:
-        return asdict(await admin.disable(name, local_user(), tenant=tenant, force=force))
+    async def stored(admin: "CredentialAdmin") -> "Switched":
+        return await admin.disable(name, local_user(), tenant=tenant, force=force)
 
     path, whom = ("credentials", name, "disable"), f" for {tenant}" if tenant else ""
     answer = ask_kill_switch(target, "POST", path, stored, force=force, tenant=tenant)
@@ -96,8 +89,8 @@ def enable(name: str, tenant: str | None, target: AdminTarget) -> None:
       gateway credential enable github
     """
 
-    async def stored(admin: "CredentialAdmin") -> Answer:
-        return asdict(await admin.enable(name, local_user(), tenant=tenant))
+    async def stored(admin: "CredentialAdmin") -> "Switched":
+        return await admin.enable(name, local_user(), tenant=tenant)
 
     whom = f" for {tenant}" if tenant else ""
     answer = ask_kill_switch(target, "POST", ("credentials", name, "enable"), stored, tenant=tenant)

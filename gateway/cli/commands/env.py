@@ -7,7 +7,7 @@ import click
 
 from gateway.cli.errors import reported
 from gateway.cli.options.common import state_option
-from gateway.cli.output import warn
+from gateway.cli.output import formats, warn
 from gateway.server.environment.client_environment import publish
 from gateway.server.environment.formats import FORMATS
 from gateway.server.environment.trust import gather
@@ -16,16 +16,9 @@ from gateway.storage.state import Running, State, StateError
 
 
 @click.command()
-@click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(list(FORMATS), case_sensitive=False),
-    default="shell",
-    show_default=True,
-    help="shell also unsets the variables that hold secrets.",
-)
+@formats(list(FORMATS), help="shell also unsets the variables that hold secrets.")
 @state_option
-def env(format_name: str, state: State) -> None:
+def env(format: str, state: State) -> None:
     """Print the variables that make clients use and trust the running gateway.
 
     In the shell that runs the clients: eval "$(gateway env)"
@@ -45,7 +38,7 @@ def env(format_name: str, state: State) -> None:
             secret_variables=running.secret_variables,
             inherited=os.environ,
         )
-        text = FORMATS[format_name](environment)
+        text = FORMATS[format](environment)
     # As bytes, so that a path reaches the shell as it is, whatever the locale.
     click.echo(os.fsencode(text), nl=False)
 

@@ -11,7 +11,7 @@ from gateway.cli.connection import AdminTarget, Answer, target_options
 from gateway.cli.errors import failure, reported
 from gateway.cli.options.common import DURATION, stacked
 from gateway.cli.options.policy import param_option, param_values
-from gateway.cli.output import format_option, printable, warn, write_rows
+from gateway.cli.output import format_option, formats, printable, warn, write_rows
 from gateway.client.transport import Refused
 from gateway.client.trust import files_of
 from gateway.server.environment.formats import FORMATS
@@ -102,11 +102,8 @@ def grant() -> None:
     type=click.Path(file_okay=False, path_type=Path),
     help="Write the certificates to trust here, and name them in env.",
 )
-@click.option(
-    "--format",
-    type=click.Choice(["table", "json", "csv", "shell", "dotenv"], case_sensitive=False),
-    default="table",
-    show_default=True,
+@formats(
+    ["table", "json", "csv", "shell", "dotenv"],
     help="shell and dotenv print env, and the id on standard error.",
 )
 @target_options

@@ -1,16 +1,10 @@
 """`gateway tenant`."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING
-
 import click
 
-from gateway.cli.connection import AdminTarget, Answer, ask_kill_switch, local_user, target_options
+from gateway.cli.connection import AdminTarget, ask_kill_switch, local_user, target_options
 from gateway.cli.options.policy import TENANT
 from gateway.cli.output import format_option, write_rows
-
-if TYPE_CHECKING:
-    from gateway.server.admin.credential_admin import CredentialAdmin
 
 
 @click.group()
@@ -37,13 +31,14 @@ def freeze(name: str, force: bool, target: AdminTarget) -> None:
     Example:
       gateway tenant freeze acme
     """
-
-    async def stored(admin: "CredentialAdmin") -> Answer:
-        return asdict(await admin.freeze(name, local_user(), force=force))
-
-    if not ask_kill_switch(target, "POST", ("tenants", name, "freeze"), stored, force=force)[
-        "changed"
-    ]:
+    answer = ask_kill_switch(
+        target,
+        "POST",
+        ("tenants", name, "freeze"),
+        lambda admin: admin.freeze(name, local_user(), force=force),
+        force=force,
+    )
+    if not answer["changed"]:
         raise click.ClickException(f"{name} was already frozen, so nothing was stopped.")
     click.echo(f"{name} is now frozen.")
 
@@ -58,12 +53,9 @@ def thaw(name: str, target: AdminTarget) -> None:
     Example:
       gateway tenant thaw acme
     """
-
-    async def stored(admin: "CredentialAdmin") -> Answer:
-        return asdict(await admin.thaw(name, local_user()))
-
-    changed = ask_kill_switch(target, "POST", ("tenants", name, "thaw"), stored)["changed"]
-    click.echo(f"{name} {'is now thawed' if changed else 'was not frozen'}.")
+    path = "tenants", name, "thaw"
+    answer = ask_kill_switch(target, "POST", path, lambda admin: admin.thaw(name, local_user()))
+    click.echo(f"{name} {'is now thawed' if answer['changed'] else 'was not frozen'}.")
 
 
 @tenant.command("list")
@@ -76,9 +68,5 @@ def list_(format: str, target: AdminTarget) -> None:
     Example:
       gateway tenant list --format json
     """
-
-    async def stored(admin: "CredentialAdmin") -> Answer:
-        return {"items": [asdict(each) for each in await admin.frozen()]}
-
-    rows = ask_kill_switch(target, "GET", ("tenants", "frozen"), stored)["items"]
-    write_rows(rows, ("name", "frozen_by", "frozen_at"), format)
+    answer = ask_kill_switch(target, "GET", ("tenants", "frozen"), lambda admin: admin.frozen())
+    write_rows(answer["items"], ("name", "frozen_by", "frozen_at"), format)

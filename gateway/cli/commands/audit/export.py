@@ -56,13 +56,7 @@ _LONGEST_WAIT = 365 * 86400
     help="Leave a request that has been open for less than this to a later export.",
 )
 @click.option("--accept-gap", is_flag=True, help="Go on even if pruning has passed the cursor.")
-@click.option(
-    "--format",
-    type=click.Choice(["json", "csv", "ocsf"], case_sensitive=False),
-    default="json",
-    show_default=True,
-    help="json and ocsf are one object a line.",
-)
+@output.formats(["json", "csv", "ocsf"], help="json and ocsf are one object a line.")
 @state_option
 @database_option
 def export(

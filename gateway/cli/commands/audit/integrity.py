@@ -190,7 +190,6 @@ def view(dialect: str) -> None:
 
 @contextmanager
 def _explained(if_broken: str = "") -> Iterator[None]:
-
     try:
         yield
     except BrokenError as error:
@@ -199,36 +198,31 @@ def _explained(if_broken: str = "") -> Iterator[None]:
         raise failure(str(error)) from None
 
 
-def _chains(database: DatabaseUrl | None, state: State) -> "Chains":
-
+def _chains(database: DatabaseUrl | None, state: State) -> Chains:
     chains = open_chains(database, state)
     chains.span()  # A missing log says more than its missing key would.
     return chains
 
 
-def _keys(files: Sequence[Path], state: State) -> "Keys":
-
+def _keys(files: Sequence[Path], state: State) -> Keys:
     with usage_errors("--key"):
         return load_keys(files or [state.audit_public_key])
 
 
-def _load_checkpoint(file: Path | None) -> "LogSummary | None":
-
+def _load_checkpoint(file: Path | None) -> LogSummary | None:
     with usage_errors("--checkpoint"):
         return None if file is None else checkpoints.load(file)
 
 
 def _checked(
-    chains: "Chains", keys: "Keys", earlier: "LogSummary | None", **options: Any
-) -> "VerifyReport":
-
+    chains: Chains, keys: Keys, earlier: LogSummary | None, **options: Any
+) -> VerifyReport:
     first, last = chains.span()
     with progress("Verifying events", last - first + 1) as advance:
         return verifier.verify(chains, keys, earlier, advance=advance, **options)
 
 
-def _findings(report: "VerifyReport", earlier: "LogSummary | None") -> Iterator[str]:
-
+def _findings(report: VerifyReport, earlier: LogSummary | None) -> Iterator[str]:
     marker, summary = report.marker, report.summary
     gone = marker.removed
     count = summary.count - gone.count

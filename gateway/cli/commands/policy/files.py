@@ -10,7 +10,7 @@ import click
 
 from gateway.cli.options.common import PATH
 from gateway.cli.options.policy import TENANT, guardrails_option, param_option
-from gateway.cli.output import format_option, printable, write_rows
+from gateway.cli.output import format_option, formats, printable, write_rows
 from gateway.policy.load.errors import quoted, suggestion
 from gateway.policy.tools.check import checker
 from gateway.policy.tools.check.findings import Code, Finding
@@ -34,12 +34,8 @@ _RESULT_COLUMNS = tuple(field.name for field in fields(runner.PolicyTestResult))
     type=TENANT,
     help="Check it as granted to this tenant. By default, to each that it lists.",
 )
-@click.option(
-    "--format",
-    type=click.Choice(["table", "json", "csv", "sarif"], case_sensitive=False),
-    default="table",
-    show_default=True,
-    help="json is one object a line. sarif is for code scanning.",
+@formats(
+    ["table", "json", "csv", "sarif"], help="json is one object a line. sarif is for code scanning."
 )
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 @click.option(
