@@ -35,4 +35,4 @@ def verdict(decision: Decision, outcome: Outcome | None) -> tuple[str, Reason]:
     reason = outcome.denial.reason
     if not outcome.sent and not reason.blames_upstream:
         return "deny", reason
-    return decided, reason if decision.allowed else decision.reason
+    return decided, reason

@@ -76,3 +76,14 @@ def test_the_client_warns_when_its_default_limit_leaves_values_out(serve):
         with pytest.warns(UserWarning, match="over 100 values"):
             assert len(client.count_requests("path")) == 100
         assert len(client.count_requests("path", limit=101)) == 101
+
+
+def test_metrics_and_the_row_agree_when_the_upstream_then_fails(serve, plain_upstream):
+    path = plain_upstream.script(lambda wire, _: wire.send(b"not HTTP\r\n\r\n"))
+    routes = {"api.example.com:80": plain_upstream}
+    gateway = serve("version: 1", routes=routes, args=["--mode", "report"])
+    reason = gateway.get(f"http://api.example.com{path}").reason
+    assert reason.startswith("upstream_")
+    row = gateway.row(path=path)
+    assert (row["decision"], row["reason"]) == ("report", reason)
+    assert gateway.metric("gateway_requests_total", decision="report", reason=reason) == 1

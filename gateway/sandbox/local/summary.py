@@ -65,6 +65,8 @@ class RunSummary:
                     if len(self._removed) <= _MOST_FIELDS:
                         self._removed[name[:_LONGEST_TEXT]] = None
             return
+        if decided == "report":  # The advice is about the policy, whatever the upstream did.
+            reason = decision.reason
         self.denied += decided == "deny"
         self.reported += decided == "report"
         key = (host_entry(request), decided, reason, decision.rule)
