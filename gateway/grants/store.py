@@ -102,6 +102,7 @@ class Grants:
             records.check_not_frozen(db, grant)
             if key is not None and (row := grants.by_idempotency_key(db, key)):
                 first = _repeated(row.record().at(now), same=row.made_with == content)
+                records.check_not_frozen(db, first)  # It may have got its tenant since.
                 _check_rank(first, rank)
                 again = replace(first, traceparent=grant.traceparent or first.traceparent)
                 events.append(audit_event("grant_token_replaced", actor, again))

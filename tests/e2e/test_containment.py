@@ -243,3 +243,12 @@ def test_stopping_what_is_already_stopped_exits_1(gateway, tenant):
     ):
         exits(gateway, 0, *command)
         assert "nothing was stopped" in exits(gateway, 1, *command)
+
+
+def test_a_retry_gets_no_token_for_a_grant_whose_tenant_was_frozen_since(gateway, tenant):
+    key = {"Idempotency-Key": tenant}
+    gateway.grant(key).api("PATCH", "", {"tenant": tenant, "policy": "names"})
+    gateway.ok("POST", f"/v1/tenants/{tenant}/freeze")
+    answer = gateway.call("POST", "/v1/grants", None, key, json={})
+    gateway.ok("POST", f"/v1/tenants/{tenant}/thaw")
+    assert (answer.status_code, answer.json().get("reason")) == (403, "tenant_frozen")
