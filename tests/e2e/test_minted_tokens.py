@@ -1,5 +1,6 @@
 """The manual's GitHub App and OAuth 2 recipes, through real gateways."""
 
+import json
 import re
 import signal
 import sqlite3
@@ -11,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.clients.sandbox import Sandbox
+from tests.e2e.kit.grants import SharedGateway
 from tests.e2e.kit.waiting import PATIENCE, eventually
-from tests.e2e.sources.github import GitHub, pem
+from tests.e2e.sources.github import APP_ID, GitHub, pem
 from tests.e2e.sources.oauth import CLIENT_SECRET, OAuthServer
 
 MANUAL = (Path(__file__).parents[2] / "docs/credentials.md").read_text()
@@ -126,3 +128,60 @@ def test_two_processes_and_a_restart_never_replay_a_refresh_token(start, oauth, 
     files = [first.log_file, *(path for path in first.state.rglob("*") if path.is_file())]
     written = b"".join(path.read_bytes() for path in files)
     assert not [t for t in [*oauth.tokens, *oauth.refresh_tokens] if t.encode() in written]
+
+
+def read(sandbox):
+    return sandbox.request("GET", "https://api.github.com/repos/acme/shop", {"User-Agent": "a"})
+
+
+def app_policy(**more):
+    app = {"app_id": APP_ID, "private_key": {"env": "KEY"}, "owner": "acme"}
+    app |= {"repositories": ["shop"], "permissions": {"contents": "read"}, **more}
+    credential = {"hosts": ["api.github.com"], "source": {"github_app": app}}
+    rule = {"hosts": ["api.github.com"], "credential": "app"}
+    return json.dumps({"version": 1, "credentials": {"app": credential}, "allow": [rule]})
+
+
+def test_a_freeze_revokes_a_minted_token_once_no_other_tenant_shares_it(
+    database, authority, tmp_path
+):
+    with GitHub(authority.server_context("api.github.com")) as github:
+        gateway = SharedGateway(
+            tmp_path,
+            {"app": app_policy()},
+            routes={"api.github.com:443": github},
+            upstream_ca=authority.certificate,
+            environ={"KEY": pem()},
+            args=database.args,
+        )
+        with gateway:
+            one, two = (gateway.grant(policy="app", tenant=each) for each in ("one", "two"))
+            assert (read(one).status, read(two).status) == (200, 200)
+            [token] = github.live()
+
+            gateway.cli("tenant", "freeze", "one", *database.args)
+            eventually(lambda: read(one).reason == "tenant_frozen", "the freeze")
+            assert (read(two).status, github.live()) == (200, [token])
+
+            gateway.cli("tenant", "freeze", "two", *database.args)
+            eventually(lambda: github.tokens[token].revoked, "the revocation")
+            assert gateway.api("POST", "/grants", {"tenant": "two"}).status == 403
+
+            gateway.cli("tenant", "thaw", "one", *database.args)
+            eventually(lambda: read(one).status == 200, "a new token")
+            assert read(two).reason == "tenant_frozen"
+
+
+def test_a_private_api_url_is_asked_only_if_the_source_lists_its_range(serve, authority):
+    with GitHub(authority.server_context("api.github.com", "localhost")) as github:
+        api_url = f"https://localhost:{github.port}/api/v3"
+        routes = {"api.github.com:443": github}
+        gateway = serve(app_policy(api_url=api_url), routes=routes, environ={"KEY": pem()})
+        assert read(gateway).reason == "credential_unavailable"
+        assert not github.requests
+        eventually(lambda: gateway.audit(host="localhost", reason="address_not_public"), "its row")
+
+        gateway.rewrite_policy(app_policy(api_url=api_url, private=["127.0.0.0/8", "::1/128"]))
+        eventually(lambda: read(gateway).status == 200, "the token")
+        assert gateway.stop() == 0
+        assert [token.revoked for token in github.tokens.values()] == [True]
