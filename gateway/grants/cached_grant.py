@@ -106,6 +106,8 @@ class CachedGrant(Principal):
             self._directory_version, self._policy_version, params = -1, None, record.params
         tenant, params = record.tenant or "", params or record.params
         self.grant = Grant(record.id, tenant, params, record.labels, record.traceparent)
+        if self._policy_version is not None:  # Else its secrets are still the old binding's.
+            self._update_requester()
 
     def touch(self) -> None:
         """Keeps it in the cache, and makes it ready for use."""
@@ -135,6 +137,10 @@ class CachedGrant(Principal):
         else:
             self._policy_problem = None
             self.grant = replace(self.grant, params=self.policy.params)
+            self._update_requester()
+
+    def _update_requester(self) -> None:
+        self.credentials.requester = replace(self.credentials.requester, grant=self.grant)
 
     def check(self) -> None:
         record = self.record

@@ -29,7 +29,10 @@ class Principal:
 
     def use(self, policy: Policy) -> None:
         self.credentials.use(policy.credentials, self.grant.tenant)
-        self.credentials.requester = Requester(self.grant, policy.name, policy.digest)
+        denying = policy if policy.denies_addresses else None
+        self.credentials.requester = Requester(
+            self.grant, policy.name, policy.digest, denying=denying
+        )
         self.policy = policy
         self._refusal: str | None = None
 

@@ -21,7 +21,7 @@ from gateway.credentials.health import kind_of
 from gateway.credentials.secret import SecretError
 from gateway.credentials.sources.service import Requester, Send
 from gateway.policy.eval.credential import Source
-from gateway.proxy.interfaces import AddressDenial
+from gateway.proxy.interfaces import AddressDenial, Destination
 from gateway.proxy.upstream.dialler import UpstreamDialler
 
 
@@ -55,6 +55,12 @@ class SourceRequests:
         try:
             destination = await self.dialler.resolve(request)
             self.dialler.check(destination, private)
+            if refused := _refusal(requester, request, destination):
+                address, rule = refused
+                detail = f"the host resolves to an address that the rule {rule} forbids"
+                refusal = Denial(Reason.DENIED_BY_RULE, detail, rule)
+                outcome = Outcome(refusal.reason.status, refusal, address=address)
+                raise SecretError(f"it was not asked, because {detail}")
             outcome = Outcome(sent=True)
             reply = await send((destination.addresses, destination.port))
             outcome = Outcome(
@@ -71,13 +77,27 @@ class SourceRequests:
             outcome = Outcome(denial.reason.status, denial)
             raise SecretError(f"it cannot be reached ({denial.detail}); check its URL") from None
         except SecretError:
-            failure = Denial(Reason.UPSTREAM_UNREACHABLE, "no answer came; see the gateway's log")
-            outcome = Outcome(failure.reason.status, failure, sent=True)
+            if outcome.sent:
+                detail = "no answer came; see the gateway's log"
+                failure = Denial(Reason.UPSTREAM_UNREACHABLE, detail)
+                outcome = Outcome(failure.reason.status, failure, sent=True)
             raise
         finally:
             duration = 1000 * (monotonic() - began)
             self.recorder.outcome(request_id, replace(outcome, duration_ms=duration))
         return reply
+
+
+def _refusal(
+    requester: Requester, request: Request, destination: Destination
+) -> tuple[str, str | None] | None:
+    """The first address that a deny rule names, and that rule."""
+    if policy := requester.denying:
+        views = policy.views(request, None, requester.grant)
+        for address in filter(is_address, destination.addresses):
+            if refusal := policy.refusal_at(address, destination.port, views, None, None):
+                return address, refusal.rule
+    return None
 
 
 def _request(method: str, url: str) -> Request:

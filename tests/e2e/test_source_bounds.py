@@ -226,3 +226,48 @@ def test_the_sandbox_section_cannot_show_the_default_state_directory():
         plain = project.write("../home/.local/plain", "plain")
         project.policy(read=["../home/.local"])
         assert project.run("cat", token, plain).stdout == "plain"
+
+
+@pytest.mark.parametrize("where", ["policy.yaml", "guardrails.yaml"])
+def test_a_deny_rule_on_an_address_stops_a_token_request(
+    tmp_path, authority, tls_upstream, plain_upstream, where
+):
+    path = plain_upstream.script(lambda wire, _: wire.send(response(TOKEN)), new_path(""))
+    url = f"http://localhost:{plain_upstream.port}{path}"
+    files = {
+        "policy.yaml": json.loads(policy(oauth(url, private=["127.0.0.0/8", "::1/128"]))),
+        "guardrails.yaml": {"version": 1, "deny": [{"hosts": ["barred.example.com"]}]},
+    }
+    files[where]["deny"] = [{"name": "not-there", "hosts": [f"127.0.0.1:{plain_upstream.port}"]}]
+    (tmp_path / "guardrails.yaml").write_text(json.dumps(files["guardrails.yaml"]))
+    with Gateway(
+        tmp_path,
+        json.dumps(files["policy.yaml"]),
+        routes={"api.example.com:443": tls_upstream},
+        upstream_ca=authority.certificate,
+        environ={"KEY": SECRET},
+        args=["--guardrails", "guardrails.yaml"],
+    ) as gateway:
+        assert gateway.get(ORIGIN).reason == "credential_unavailable"
+        assert not plain_upstream.seen(path)
+        rows = eventually(lambda: gateway.audit(path=path, reason="denied_by_rule"), "its row")
+        assert (rows[0]["decision"], rows[0]["address"]) == ("deny", "127.0.0.1")
+        assert "not-there" in rows[0]["rule"]
+        eventually(lambda: "not-there" in str(gateway.logs("credential_unavailable")), "the cause")
+
+
+def test_a_token_request_is_recorded_with_the_grant_as_it_is_now(gateway, tls_upstream):
+    path = tls_upstream.script(lambda wire, _: wire.send(response(TOKEN)), new_path(""))
+    text = json.loads(policy(oauth(f"https://login.example.com{path}", client_id="${client}")))
+    name, _ = load(gateway, json.dumps(text | {"params": {"client": {"default": "usual"}}}))
+    holder = gateway.grant(policy=name, tenant="acme", labels={"job": "old"})
+    assert holder.get("https://login.example.com").reason == "no_matching_rule"
+    holder.api("PATCH", "", {"labels": {"job": "new"}})
+    eventually(lambda: holder.get("https://login.example.com") and is_relabelled(gateway, holder))
+    eventually(lambda: holder.get(ORIGIN).status == 200, "the token")
+    row = gateway.row(path=path)
+    assert (row["labels"], row["params"]) == ({"job": "new"}, {"client": "usual"})
+
+
+def is_relabelled(gateway, holder):
+    return any(row["labels"] == {"job": "new"} for row in gateway.audit(grant=holder.id))

@@ -12,6 +12,7 @@ from gateway.core.http_client import Addresses, HttpClient, HttpError, HttpRespo
 from gateway.core.values import Grant
 from gateway.credentials.secret import SecretError
 from gateway.policy.eval.credential import Source
+from gateway.policy.eval.policy import Policy
 
 _TOKEN = re.compile(r"[!-~]+")
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,12}")
@@ -26,6 +27,8 @@ class Requester:
     policy: str = ""
     policy_digest: str = ""
     credential: str | None = None
+    denying: Policy | None = None
+    """The policy, if it or its guardrails have a deny rule on an address."""
 
 
 type Send = Callable[[Addresses | None], Awaitable[HttpResponse]]
