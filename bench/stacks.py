@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from bench.rig import BenchError
 
-HTTP = "mitmproxy's HTTP layers, h11 and h2"
+HTTP = "the HTTP codecs"
 TLS = "TLS"
 PIPELINE = "the pipeline"
 AUDIT = "the audit store"
@@ -19,11 +19,11 @@ PARTS = (HTTP, TLS, PIPELINE, AUDIT, ENGINE, LOOP)
 _OWNERS = [
     (re.compile(pattern), part)
     for pattern, part in (
-        (r"/site-packages/(mitmproxy|h11|h2|hpack|hyperframe)/", HTTP),
+        (r"/site-packages/(h11|h2|hpack|hyperframe)/|/gateway/proxy/codecs/", HTTP),
         (r"/python3[.\d]*/ssl\.py$", TLS),
         (r"/python3[.\d]*/asyncio/|/site-packages/uvloop/", LOOP),
         (r"/gateway/(audit|storage)/", AUDIT),
-        (r"/gateway/proxy/(codecs/|downstream/|upstream/|tls/|transport)", ENGINE),
+        (r"/gateway/proxy/(downstream/|upstream/|tls/|transport)", ENGINE),
         (r"/gateway/(proxy|policy|credentials|grants|core/http|core/formats)/", PIPELINE),
     )
 ]

@@ -107,5 +107,5 @@ class Destination:
 
     addresses: tuple[str, ...]
     port: int
-    operators: bool = False
+    chosen_by_operator: bool = False
     """The operator chose it, so it may be any address but the gateway's own."""

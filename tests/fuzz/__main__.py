@@ -32,7 +32,7 @@ def load_targets():
         "gateway.proxy.downstream.client_hello",
         "graphql.language.lexer",
     ]
-    modules += ["graphql.language.parser", "mitmproxy.contrib.kaitaistruct.tls_client_hello"]
+    modules += ["graphql.language.parser"]
     with atheris.instrument_imports(include=modules):
         import gateway.core.formats.graphql_documents  # noqa: F401
         from tests.fuzz.targets import TARGETS

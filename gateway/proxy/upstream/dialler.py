@@ -50,15 +50,17 @@ class UpstreamDialler:
         route = self._routes.get((request.host, request.port))
         host, port = (route.address, route.address_port) if route else (request.host, request.port)
         if self._proxy_resolves and not is_address(host):
-            return Destination((host,), port, operators=True)
-        return Destination(await self._resolver.resolve(host), port, operators=route is not None)
+            return Destination((host,), port, chosen_by_operator=True)
+        return Destination(
+            await self._resolver.resolve(host), port, chosen_by_operator=route is not None
+        )
 
     def check(self, destination: Destination, private: tuple[Network, ...]) -> None:
         """Raises AddressDenial unless every address is public or within `private`."""
         for address in destination.addresses:
             if self._is_own(address, destination.port):
                 raise AddressDenial(address, "the host is the gateway itself")
-            if destination.operators:
+            if destination.chosen_by_operator:
                 continue
             kind = classify(address)
             if kind is not None and not any(reached(address) in network for network in private):
