@@ -143,7 +143,7 @@ def _advice(
         if rule and rule.startswith(PREFIX):
             return [*_causes(denied), f"to allow it, change the rule {rule}, in the guardrails"]
         return [*_causes(denied), *(f"to allow it, {change(each, policy)}" for each in found)]
-    if reason is not Reason.NO_MATCHING_RULE and not host.startswith("tcp://"):
+    if reason is not Reason.NO_MATCHING_RULE and (rule or not host.startswith("tcp://")):
         return [detail]
     fixes = suggestions(host, list(denied.attempts), policy)
     if len(fixes) > _MOST_SHOWN:

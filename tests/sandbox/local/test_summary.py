@@ -306,3 +306,11 @@ def test_a_refused_push_names_the_parameter_that_holds_the_branches(preset, give
 def test_a_refused_model_call_names_the_parameters_of_its_rule():
     policy = policy_of(include=MODELS | {"limits": {"requests": 5}}, **KEY)
     assert "parameters (server_tools, extra_fields) or" in summary_of(policy, message("web_fetch"))
+
+
+def test_a_tunnel_that_a_rule_allows_and_a_limit_stops_gets_the_cause():
+    policy, summary = policy_of(allow={"name": "db", "hosts": "tcp://a.test:5432"}), RunSummary()
+    outcome = Outcome(denial=Denial(Reason.RATE_LIMITED, "the limit is used up"))
+    tunnel = Request("CONNECT", "tcp", "a.test", 5432, "")
+    summary.finished("id", tunnel, Decision(Reason.ALLOWED, rule="db"), outcome)
+    assert summary.lines(policy)[2:] == ["    the limit is used up"]
