@@ -59,4 +59,8 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
         Path("east.pub").write_bytes(log.state.audit_public_key.read_bytes())
         Path("west.pub").write_bytes(public_pem(STRANGER))
         for command, file in commands:
-            Path(file or "printed").write_text(log.passes(*shlex.split(command)))
+            words = shlex.split(command)
+            if words[0] == "view":  # It reads no log, so it takes no --state.
+                assert "CREATE VIEW" in CliRunner().invoke(main, ["audit", *words]).stdout
+            else:
+                Path(file or "printed").write_text(log.passes(*words))
