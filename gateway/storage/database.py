@@ -32,6 +32,9 @@ class Connection(Protocol):
     def lock(self, name: str) -> None:
         """Until this transaction ends, keep out every other that locks the same name."""
 
+    def use_spare_space(self) -> None:
+        """If the disk is full, let this transaction have the space that was set aside."""
+
 
 class TransactionExecutor(Protocol):
     async def run[T](self, work: Callable[[Connection], T]) -> T: ...
@@ -65,6 +68,7 @@ class SqliteDatabase(Database):
     def __init__(self, path: Path, *, timeout: float = 2.0) -> None:
         """Create or migrate the file. `timeout` is how many seconds to wait for a lock."""
         file = SqliteFile(path)
+        file.give_up_spare()
         self._writing = _SqliteExecutor(file, timeout, writes=True)
         self._reading = _SqliteExecutor(file, timeout, writes=False)
 
@@ -106,15 +110,16 @@ class _SqliteExecutor:
             self._file.make_room()
         try:
             retry_on_busy(lambda: self._db.execute(self._begin), deadline)
-            with self._db, closing(_SqliteConnection(self._db)) as connection:
+            with self._db, closing(_SqliteConnection(self._db, self._file)) as connection:
                 return work(connection)
         except sqlite3.Error as error:
             raise explained(error, self._file.path) from error
 
 
 class _SqliteConnection:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, file: SqliteFile) -> None:
         self._db = db
+        self._file = file
         self._cursors: list[sqlite3.Cursor] = []
 
     def execute(self, sql: str, params: Sequence[Parameter] = ()) -> SqlCursor:
@@ -123,6 +128,9 @@ class _SqliteConnection:
 
     def lock(self, name: str) -> None:
         """A transaction already holds SQLite's only write lock."""
+
+    def use_spare_space(self) -> None:
+        self._file.give_up_spare()
 
     def close(self) -> None:
         # One that is left half read would keep later reads at this moment.

@@ -34,7 +34,8 @@ def open_stores(
     (state.path / _AUDIT_NOTE).unlink(missing_ok=True)
     if url is None:
         (state.path / _NOTE).unlink(missing_ok=True)
-        return SqliteStore(state.database, durable=durable), SqliteDatabase(state.database)
+        database = SqliteDatabase(state.database)  # First: on a full disk it frees the spare file.
+        return SqliteStore(state.database, durable=durable), database
     stores = open_store(url, state), open_database(url, state)
     state.publish(state.path / _NOTE, f"{url}\n".encode())
     return stores

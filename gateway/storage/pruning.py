@@ -62,6 +62,7 @@ class SqlitePruner(Pruner):
         self._db.close()
 
     def _change(self, statement: str, values: tuple[str | bytes | int, ...]) -> int:
+        self._file.give_up_spare()
         self._file.make_room()
         began = time.monotonic()
         try:

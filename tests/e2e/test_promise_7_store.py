@@ -182,6 +182,10 @@ def test_revoke_and_restart_work_when_another_program_has_filled_the_disk(small)
     holder = gateway.grant(policy="agent", tenant="quiet")
     with pytest.raises(OSError, match="No space"):
         (gateway.disk / "other").write_bytes(bytes(8 * MIB))
+    # It goes on writing, and must not get the space that is kept for the revocation.
+    eventually(lambda: gateway.logs("store_full"), "the next measurement")
+    with pytest.raises(OSError, match="No space"):
+        (gateway.disk / "more").write_bytes(bytes(8 * MIB))
 
     assert holder.api("POST", "/revoke")["state"] == "revoked"
     gateway.stop(signal.SIGKILL)

@@ -79,6 +79,7 @@ class Changes:
 
     def _store(self, db: Connection, events: Sequence[Event], *, final: bool = False) -> _Head:
         db.lock(self._lock)
+        db.use_spare_space()
         last = self._head
         # The last transaction has ended by now. Unless it is known to have committed, going on
         # from its head could leave a gap, and going on from the one before could fork the chain.

@@ -79,6 +79,9 @@ class _PostgresConnection:
     def lock(self, name: str) -> None:
         self.execute("SELECT pg_advisory_xact_lock(?)", (lock_key(name),))
 
+    def use_spare_space(self) -> None:
+        """The disk is the server's."""
+
 
 def _row(row: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(_loaded, row))

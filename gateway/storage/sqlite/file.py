@@ -28,7 +28,6 @@ class SqliteFile:
             with suppress(FileExistsError):
                 path.touch(0o600, exist_ok=False)
             self._identity = path.stat()
-            self._give_up_spare()
             self.largest_wal = self.wal_limit(self.capacity())
         except OSError as error:
             raise explained(error, path) from error
@@ -82,14 +81,15 @@ class SqliteFile:
                 self._spare.touch(0o600)
                 self._spare.write_bytes(os.urandom(_SPARE))  # Zeros could be compressed.
 
-    def _give_up_spare(self) -> None:
-        if shutil.disk_usage(self._real).free < _SPARE // 4:
-            self._spare.unlink(missing_ok=True)
+    def give_up_spare(self) -> None:
+        """If the disk is full. Not for routine writes: what fills the disk would take it."""
+        with suppress(OSError):
+            if shutil.disk_usage(self._real).free < _SPARE // 4:
+                self._spare.unlink(missing_ok=True)
 
     def make_room(self) -> None:
         """Empty a WAL that has outgrown its limit. If a reader prevents that, a later call will."""
         with suppress(OSError, sqlite3.Error):
-            self._give_up_spare()
             if self.wal_size() > self.wal_limit(self.capacity()):
                 with closing(self.connect(timeout=0.02)) as db:
                     # Commits go on during the first, which does most of the copying.
