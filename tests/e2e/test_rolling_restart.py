@@ -111,6 +111,8 @@ def kept_alive(port, ca, paths):
 def http2(port, ca, paths, lanes=1, body=lambda: b"x"):
     """httpx gives up the streams that are open when a GOAWAY comes."""
     options = {"proxy": f"http://127.0.0.1:{port}", "verify": client_context(ca), "http2": True}
+    # httpx never reads an idle connection, so a spare one must expire before its replica has gone.
+    options["limits"] = httpx.Limits(keepalive_expiry=1)
 
     async def lane(client):
         for path in paths:

@@ -5,6 +5,7 @@ import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 
@@ -100,8 +101,10 @@ def test_a_flood_of_denials_leaves_another_tenant_served_and_recorded(gateway, n
     for each in floods:
         each.result(PATIENCE)
     assert set(denied) == {"no_matching_rule"}
+    # By host, since the first grant to need the token also has the row of its minting.
+    rows = partial(gateway.audit, grant=quiet.id, host=HOST)
     eventually(
-        lambda: {row["path"] for row in gateway.audit(grant=quiet.id)} == {*paths, "/mistake"},
+        lambda: {row["path"] for row in rows()} == {*paths, "/mistake"},
         "a row for each of the quiet tenant's requests, its denial too",
     )
 

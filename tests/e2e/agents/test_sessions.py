@@ -98,7 +98,7 @@ def test_agent_calls_a_tool_without_the_key_and_resumes(user, model, agent, vari
 class Session(Screen):
     """A terminal for a program that draws on the whole screen."""
 
-    _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\s")
+    _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\s")
 
     def read_for(self, seconds):
         deadline = time.monotonic() + seconds
