@@ -47,6 +47,10 @@ class _Postgres(Sql):
 
     def member(self, event: Literal["d", "o"], name: str) -> str:
         text = f"(event_json({event}.body) ->> {self.bind(name)}::text)"
+        if cut := _cut(event, name):
+            holds, value = cut
+            plain = rf"strpos({event}.body, E'\\') = 0"
+            text = f"(CASE WHEN {plain} AND {holds} THEN {value} ELSE {text} END)"
         return text + _CASTS[name] if name in _CASTS else f'({text} COLLATE "C")'
 
     def merged(self, first: str, second: str) -> str:
@@ -92,3 +96,29 @@ class _Postgres(Sql):
 
     def apart(self, query: str) -> str:
         return f"{query} OFFSET 0"
+
+
+def _cut(event: Literal["d", "o"], name: str) -> tuple[str, str] | None:
+    """When a field that is often counted can be cut from an event's text, and how.
+
+    Parsing takes twice as long. In a text with no backslash every quote starts or ends a string, so
+    `"name":` is a key. Each condition shows that it is a top-level one, in any order of keys.
+    """
+    body = f"{event}.body"
+
+    def after(key: str, occurrence: int = 1) -> str:
+        return f"split_part({body}, '{key}', {occurrence + 1})"
+
+    if event == "d" and name in ("decision", "reason", "method"):  # Every decision has these.
+        only_once = f"""d.event = 'decision' AND {after(f'"{name}":', 2)} = ''"""
+        return only_once, f"""split_part({after(f'"{name}":')}, '"', 2)"""
+    no_details = f"""strpos({body}, '"details":') = 0"""
+    if event == "o" and name == "status":  # An outcome has no other map.
+        number = f"""rtrim(split_part({after('"status":')}, ',', 1), '}}')"""
+        return no_details, f"nullif({number}, '')"
+    if event == "d" and name == "labels":  # The other map, `params`, holds only strings.
+        entries = f"""split_part({after('"labels":{')}, '}}', 1)"""
+        quotes = f"""length({entries}) - length(replace({entries}, '"', ''))"""
+        ends_the_map = f"mod({quotes}, 2) = 0"
+        return f"{no_details} AND {ends_the_map}", f"'{{' || nullif({entries}, '') || '}}'"
+    return None
