@@ -148,3 +148,11 @@ def test_postgres_groups_values_and_not_whole_events(request, tmp_path):
     while "Plans" in plan:
         plan = plan["Plans"][0]
         assert not {"body", "d.body"} & set(plan.get("Output", []))
+
+
+def test_a_label_with_a_brace_is_counted_whole(database):
+    subject = encoding.subject(Grant("g", "acme", labels={"team": "}a}"}), "policy", "digest")
+    request = Request("GET", "https", "example.com", 443, "/")
+    write(database, [encoding.decision(HOUR, "1", request, Decision(Reason.ALLOWED), "", subject)])
+    [group] = query.groups(database.reader(), Selection(), "labels.team")
+    assert (group["labels.team"], group["count"]) == ("}a}", 1)
